@@ -1,0 +1,91 @@
+"""The public API for plugins, together with `shellquay.transports`, `.gateway` and `.testing`."""
+
+from shellquay.contracts.approval import (
+    Action,
+    Answer,
+    ApprovalQueue,
+    ApprovalRequest,
+    Approver,
+    PendingApproval,
+)
+from shellquay.contracts.audit import AuditEvent, AuditSink, AuditTrail, Outcome
+from shellquay.contracts.calls import Arguments, Call, Client, Principal, Result, Tool
+from shellquay.contracts.cli import Health, HealthCheck, Subcommand
+from shellquay.contracts.commands import Observer, ParseError, Rewrite, Rewriter, SessionInfo
+from shellquay.contracts.grading import Classifier, Finding, Grade, Verdict
+from shellquay.contracts.hosts import Host
+from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret
+from shellquay.contracts.settings import Config, HostSettings, Settings, SettingsModels
+from shellquay.contracts.syntax import Command, Parser, Script, Source
+from shellquay.errors import ErrorCode, QuayError
+from shellquay.files import write_atomically
+from shellquay.hookspecs import hookimpl
+from shellquay.output.cleaning import Cleaner
+from shellquay.output.masking import Masker
+from shellquay.output.patterns import Pattern
+from shellquay.policy.fence import Fence
+from shellquay.policy.journal import Ticket
+from shellquay.programs import ScriptResult, run_script
+from shellquay.runtime import Runtime
+from shellquay.sessions.marker import COMMAND_MARKER
+from shellquay.text import printable, shorten, table
+
+__all__ = [
+    "COMMAND_MARKER",
+    "CONTEXT_BYTES",
+    "MASK_PREFIX",
+    "Action",
+    "Answer",
+    "ApprovalQueue",
+    "ApprovalRequest",
+    "Approver",
+    "Arguments",
+    "AuditEvent",
+    "AuditSink",
+    "AuditTrail",
+    "Call",
+    "Classifier",
+    "Cleaner",
+    "Client",
+    "Command",
+    "Config",
+    "ErrorCode",
+    "Fence",
+    "Finding",
+    "Grade",
+    "Health",
+    "HealthCheck",
+    "Host",
+    "HostSettings",
+    "Masker",
+    "Observer",
+    "Outcome",
+    "ParseError",
+    "Parser",
+    "Pattern",
+    "PendingApproval",
+    "Principal",
+    "QuayError",
+    "Redactor",
+    "Result",
+    "Rewrite",
+    "Rewriter",
+    "Runtime",
+    "Script",
+    "ScriptResult",
+    "Secret",
+    "SessionInfo",
+    "Settings",
+    "SettingsModels",
+    "Source",
+    "Subcommand",
+    "Ticket",
+    "Tool",
+    "Verdict",
+    "hookimpl",
+    "printable",
+    "run_script",
+    "shorten",
+    "table",
+    "write_atomically",
+]

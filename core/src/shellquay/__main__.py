@@ -1,0 +1,5 @@
+import sys
+
+from shellquay.cli.main import main
+
+sys.exit(main())

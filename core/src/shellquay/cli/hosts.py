@@ -1,0 +1,5 @@
+"""Subcommands."""
+
+from shellquay.contracts.cli import Subcommand
+
+COMMANDS: list[Subcommand] = []

@@ -1,0 +1,39 @@
+"""`shellquay plugins`."""
+
+import json
+from argparse import ArgumentParser, Namespace
+
+from shellquay.contracts.cli import Subcommand
+from shellquay.plugins import installed_plugins
+from shellquay.runtime import Runtime
+from shellquay.text import table
+
+
+def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+async def _list(runtime: Runtime, arguments: Namespace) -> int:
+    runtime.check()
+    listed = []
+    rows = [["PLUGIN", "VERSION", "ADDS"]]
+    for name, entry in installed_plugins().items():
+        enabled = name in runtime.plugins.names
+        hooks = runtime.plugins.hooks_of(name) if enabled else []
+        distribution, version = (entry.dist.name, entry.dist.version) if entry.dist else ("", "")
+        listed.append(
+            {
+                "name": name,
+                "distribution": distribution,
+                "version": version,
+                "enabled": enabled,
+                "hooks": hooks,
+            }
+        )
+        adds = ", ".join(hook.removeprefix("shellquay_").replace("_", " ") for hook in hooks)
+        rows.append([name, version, adds if enabled else "(disabled)"])
+    print(json.dumps(listed) if arguments.json else table(rows))
+    return 0
+
+
+COMMAND = Subcommand("plugins", "list the installed plugins", _list, _configure)

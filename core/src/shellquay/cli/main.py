@@ -1,0 +1,103 @@
+"""Choosing a subcommand and running it."""
+
+import argparse
+import asyncio
+import gc
+import importlib.metadata
+import logging
+import os
+import signal
+import sys
+from contextlib import suppress
+
+from shellquay.cli import check, doctor, hosts, listing, run, serve
+from shellquay.contracts.cli import Subcommand
+from shellquay.errors import QuayError
+from shellquay.runtime import Runtime
+from shellquay.text import printable
+
+DESCRIPTION = "Real shells for AI agents, behind one policy pipeline. With no command, serves MCP on stdio."
+
+
+def main() -> int:
+    # Start-up makes many objects and no garbage. Collecting meanwhile would cost a third of its time.
+    gc.disable()
+    try:
+        return _main(sys.argv[1:])
+    except QuayError as error:
+        print(f"shellquay: {printable(error.message, keep=os.linesep)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+
+
+def _main(argv: list[str]) -> int:
+    if argv == ["--version"]:
+        print(f"shellquay {importlib.metadata.version('shellquay-core')}")
+        return 0
+    runtime = Runtime()
+    commands = _subcommands(runtime)
+    parser = argparse.ArgumentParser(prog="shellquay", description=DESCRIPTION, allow_abbrev=False)
+    parser.add_argument("--version", action="store_true", help="print the version")
+    choices = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
+    for name, command in sorted(commands.items()):
+        options = choices.add_parser(name, help=command.help, description=command.help, allow_abbrev=False)
+        if argv[:1] == [name]:
+            command.configure(options, runtime)
+    arguments = parser.parse_args(argv)
+    if arguments.version:
+        parser.error("--version takes no command")
+    if arguments.subcommand is None:
+        serve.preload()
+    gc.freeze()
+    gc.enable()
+    _log_to_stderr(runtime)
+    return asyncio.run(_run(commands.get(arguments.subcommand, serve.COMMAND), runtime, arguments))
+
+
+def _subcommands(runtime: Runtime) -> dict[str, Subcommand]:
+    own = [check.COMMAND, *doctor.COMMANDS, *hosts.COMMANDS, listing.COMMAND, run.COMMAND]
+    commands: dict[str, Subcommand] = {}
+    for command in [*own, *runtime.plugins.collect("shellquay_commands")]:
+        if other := commands.get(command.name):
+            owners = f"{other.run.__module__} and {command.run.__module__}"
+            raise QuayError("config_invalid", f"{owners} both add the command {command.name}. Disable one.")
+        commands[command.name] = command
+    return commands
+
+
+async def _run(command: Subcommand, runtime: Runtime, arguments: argparse.Namespace) -> int:
+    """Run to the end or to a signal, and leave no process behind either way."""
+    work = asyncio.ensure_future(command.run(runtime, arguments))
+    caught: list[int] = []
+
+    def stop(number: int) -> None:
+        caught.append(number)
+        work.cancel()
+
+    # SIGINT stays a KeyboardInterrupt, so that it can end a prompt that blocks the loop.
+    for name in ("SIGTERM", "SIGHUP"):
+        with suppress(AttributeError, NotImplementedError):
+            number = getattr(signal, name)
+            asyncio.get_running_loop().add_signal_handler(number, stop, number)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return await work
+    except asyncio.CancelledError:
+        return 128 + (caught[0] if caught else signal.SIGINT)
+    finally:
+        await runtime.close()
+
+
+def _log_to_stderr(runtime: Runtime) -> None:
+    class Masked(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            text = super().format(record)
+            return printable(text if hasattr(record, "masked") else runtime.masker.text(text), keep="\n")
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(Masked("shellquay: %(message)s"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])

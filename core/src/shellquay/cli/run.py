@@ -1,0 +1,84 @@
+"""`shellquay run`: one command through the whole pipeline, asking on this terminal."""
+
+import base64
+import json
+import logging
+import sys
+from argparse import ArgumentParser, Namespace
+
+from shellquay.cli.words import command_from
+from shellquay.contracts.calls import Client, Principal, Result
+from shellquay.contracts.cli import Subcommand
+from shellquay.errors import QuayError
+from shellquay.protocol.dispatch import Dispatcher
+from shellquay.runtime import Runtime
+from shellquay.text import printable
+
+logger = logging.getLogger(__name__)
+
+
+class _Terminal(Client):
+    def __init__(self, assume_yes: bool) -> None:
+        self.name = "shellquay run --yes" if assume_yes else "shellquay run"
+        self._assume_yes = assume_yes
+
+    async def confirm(self, prompt: str, key: str) -> bool | None:
+        if self._assume_yes:
+            return True
+        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+            return None
+        print(f"{prompt}\nRun it? [y/N] ", end="", file=sys.stderr, flush=True)
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
+    parser.add_argument("--host", help="where to run it (default: local)")
+    parser.add_argument("--cwd", help="the folder to run it in")
+    parser.add_argument("--timeout", type=float, metavar="SECONDS", help="interrupt it after this long")
+    parser.add_argument("--yes", action="store_true", help="approve it without being asked")
+    parser.add_argument("--json", action="store_true", help="print the result as an MCP client gets it")
+    parser.add_argument(
+        "command", nargs="+", metavar="COMMAND", help="after --; one word is read as shell text"
+    )
+
+
+async def _run(runtime: Runtime, arguments: Namespace) -> int:
+    for warning in runtime.check():
+        logger.warning("warning: %s", warning)
+    dispatcher = Dispatcher(runtime, runtime.tools)
+
+    async def call(tool: str, **given: object) -> Result:
+        return await dispatcher.call(tool, given, Principal(), _Terminal(arguments.yes))
+
+    result = await call(
+        "exec",
+        command=command_from(arguments.command),
+        host=arguments.host,
+        cwd=arguments.cwd,
+        timeout_sec=arguments.timeout,
+        wait_sec=365 * 24 * 3600,
+    )
+    if arguments.json:
+        print(json.dumps(result))
+    elif "error" in result:
+        raise QuayError(result["error"], f"{result['error']}: {result['message']}")
+    else:
+        for name, stream in (("stdout", sys.stdout), ("stderr", sys.stderr)):
+            page = {"chunk": result[name], **result.get(f"{name}_meta", {})}
+            reference, cursor = page.get("output_ref"), 0
+            while True:
+                if reference:
+                    page = await call("fetch_output", output_ref=reference, cursor=cursor, max_bytes=1 << 30)
+                binary = page.get("encoding") == "base64"
+                stream.buffer.write(base64.b64decode(page["chunk"]) if binary else page["chunk"].encode())
+                if (cursor := page.get("next_cursor")) is None:
+                    break
+            stream.buffer.flush()
+        if result.get("timed_out"):
+            print("shellquay: the command timed out.", file=sys.stderr)
+        if note := result.get("approval"):
+            print(f"shellquay: {printable(note)}", file=sys.stderr)
+    return int(result.get("exit_code", 1))
+
+
+COMMAND = Subcommand("run", "run one command through the whole pipeline", _run, _configure)

@@ -1,0 +1,97 @@
+"""Actions, and the backends that ask a person about them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from shellquay.contracts.calls import Arguments, Call
+from shellquay.contracts.grading import Verdict
+from shellquay.contracts.hosts import Host
+
+
+@dataclass(frozen=True)
+class Action:
+    """Something with an effect: a command, transfer, restore, new connection or keystroke."""
+
+    host: Host
+    text: str
+    """The exact command, or one line that describes any other action."""
+    verdict: Verdict
+    session_id: str | None = None
+    cwd: str | None = None
+    detail: str = ""
+    """More for the person who is asked, shown below the first three lines."""
+
+
+@dataclass(frozen=True)
+class ApprovalRequest:
+    call: Call
+    action: Action
+    prompt: str
+    """What to show. Control characters are escaped, and the first three lines can stand alone."""
+
+    @property
+    def key(self) -> str:
+        """Equal only for the same action by the same principal, in the same place."""
+        action = self.action
+        who = (self.call.principal.id, self.call.tool)
+        where = (action.host.name, action.host.address, action.session_id, action.cwd)
+        what = (action.text, action.detail, action.verdict.grade)
+        return hashlib.sha256(json.dumps([who, where, what]).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Answer:
+    approved: bool
+    by: str
+    """Who answered, for the audit log."""
+    note: str = ""
+    """Added to the refusal's message, or to the result as `approval`."""
+
+
+class Approver(ABC):
+    name: ClassVar[str]
+    """What the `approvers` setting calls it."""
+    default_rank: ClassVar[int | None] = None
+    """Its place, lowest first, when `approvers` is not set. None makes it opt-in."""
+    asks_caller: ClassVar[bool] = False
+    """Whether the answer comes through the caller. Such a backend is skipped for remote principals."""
+    arguments: ClassVar[type[Arguments] | None] = None
+    """Arguments that it adds to each tool that can ask."""
+
+    @abstractmethod
+    async def ask(self, request: ApprovalRequest) -> Answer | None:
+        """Get a person's answer, or return None to let the next backend try.
+
+        A `QuayError`, such as `approval_pending`, goes to the caller, and the action doesn't run.
+        """
+
+    async def close(self) -> None:  # noqa: B027
+        """The server is stopping."""
+
+
+@dataclass(frozen=True)
+class PendingApproval:
+    id: str
+    prompt: str
+    expires_at: float
+    session_id: str | None = None
+
+
+class ApprovalQueue(Approver):
+    """A backend whose requests wait where another process can answer them."""
+
+    @abstractmethod
+    async def pending(self) -> list[PendingApproval]:
+        """The open requests of all running servers. Polling this says that a person is present.
+
+        Raises `QuayError` in a process that may not answer them.
+        """
+
+    @abstractmethod
+    async def answer(self, request_id: str, approved: bool) -> bool:
+        """Answer one request; False if it is no longer open."""

@@ -1,0 +1,105 @@
+"""Tools, and the calls that reach them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar, get_args
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+ArgumentsT = TypeVar("ArgumentsT", bound="Arguments")
+Result = dict[str, Any]
+
+
+class Arguments(BaseModel):
+    """The base of every tool's arguments, nested ones too. Field descriptions go into the schema."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_clients_send_them(cls, given: Any) -> Any:
+        """Null means absent, and any value but a string may arrive as JSON text."""
+        if not isinstance(given, dict):
+            return given
+        values = {}
+        for name, value in given.items():
+            declared = cls.__pydantic_fields__.get(name)
+            if isinstance(value, str) and declared and not _takes_text(declared.annotation):
+                with suppress(ValueError, RecursionError):
+                    value = json.loads(value)
+            if value is not None:
+                values[name] = value
+        return values
+
+    def section(self, model: type[ArgumentsT]) -> ArgumentsT:
+        """These arguments, typed as one of the models that they were assembled from.
+
+        Where the tool doesn't take them, the model's defaults are returned.
+        """
+        return self if isinstance(self, model) else model()
+
+
+def _takes_text(annotation: Any) -> bool:
+    options = get_args(annotation) if type(None) in get_args(annotation) else (annotation,)
+    return any(option is str or getattr(option, "__name__", "") == "SecretStr" for option in options)
+
+
+@dataclass(frozen=True)
+class Principal:
+    """On whose authority a call is made. The default is the person who started the server."""
+
+    id: str = "owner"
+    """Sessions, jobs, output and history belong to this id."""
+    hosts: frozenset[str] | None = None
+    """The only hosts in reach; None for all, unregistered ones too."""
+    read_only: bool = False
+    """Whether everything that is not `safe` is refused, whatever the host's mode."""
+    remote: bool = False
+    """A remote principal can't approve its own actions or reach the server's disk by a transfer."""
+    check: Callable[[], None] = field(default=lambda: None, compare=False)
+    """Raises `QuayError` once the authority has ended. Called again just before each action."""
+
+
+class Client:
+    """The other end of a call. This base has no person behind it and shows no progress."""
+
+    name: str = ""
+
+    async def confirm(self, prompt: str, key: str) -> bool | None:
+        """Put a yes-or-no question to the client's user; None if it has no way to ask.
+
+        An answer counts once, and only for the same `key`. On protocols that ask by repeating the
+        call, this raises an exception that must be let through, and the tool starts again.
+        """
+        return None
+
+    async def progress(self, message: str) -> None:
+        """Tell the client what a long call is doing."""
+
+
+@dataclass(frozen=True)
+class Call:
+    tool: str
+    arguments: Arguments = field(default_factory=Arguments)
+    principal: Principal = field(default_factory=Principal)
+    client: Client = field(default_factory=Client)
+
+
+@dataclass(frozen=True)
+class Tool(Generic[ArgumentsT]):
+    name: str
+    description: str
+    arguments: type[ArgumentsT]
+    handler: Callable[[Call, ArgumentsT], Awaitable[Result]]
+    """Returns the result or raises `QuayError`. It masks any text from a host by itself."""
+    read_only: bool = False
+    destructive: bool = True
+    """Whether it can lose data; ignored for a read-only tool."""
+    asks: bool = False
+    """Whether it can need approval, and so takes the approval backends' arguments."""
+    extensions: tuple[type[Arguments], ...] = ()
+    """Further models whose fields it takes; read them with `Arguments.section`."""

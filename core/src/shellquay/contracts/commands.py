@@ -1,0 +1,65 @@
+"""Taking part in a command's run: rewriting it before, and watching it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+from shellquay.contracts.approval import Action
+from shellquay.contracts.calls import Arguments, Result
+from shellquay.contracts.hosts import Host
+
+
+class ParseError(Exception):
+    """Output that can't be given as `parsed`. The argument is the result's `parse_error`."""
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    command: str
+    """What to run: the original, if only the output needs reading."""
+    parse: Callable[[str, int], Any]
+    """Turns the whole stdout and the exit code into JSON data, or raises `ParseError`."""
+
+
+class Rewriter(ABC):
+    """Serves `format: "json"`."""
+
+    @abstractmethod
+    async def rewrite(self, command: str, host: Host) -> Rewrite | None:
+        """Return None for a command that it doesn't know. A changed command beats an unchanged one."""
+
+
+class SessionInfo(Protocol):
+    @property
+    def id(self) -> str: ...
+    @property
+    def host(self) -> Host: ...
+    @property
+    def cwd(self) -> str: ...
+
+
+class Observer:
+    """Follows sessions and commands. Override what you need."""
+
+    arguments: ClassVar[type[Arguments] | None] = None
+    """Arguments that it adds to `session_create`."""
+
+    async def session_opened(self, session: SessionInfo, arguments: Arguments) -> Result:
+        """Return fields for the result of `session_create`. A `QuayError` closes the session again."""
+        return {}
+
+    def session_closed(self, session: SessionInfo) -> None:
+        """The session is gone."""
+
+    async def before_command(self, action: Action) -> Result:
+        """Runs between approval and the command. Return fields for the command's result."""
+        return {}
+
+    def after_command(self, action: Action, result: Result) -> None:
+        """Sees a finished command's masked result. A `QuayError` is returned in its place."""
+
+    async def release(self, principal_id: str | None) -> None:
+        """Close what this principal opened; with None, everything, because the server is stopping."""

@@ -1,0 +1,77 @@
+"""Grades, verdicts and the classifiers that give them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+from shellquay.errors import ErrorCode
+
+if TYPE_CHECKING:
+    from shellquay.contracts.hosts import Host
+    from shellquay.contracts.syntax import Script
+
+
+class Grade(IntEnum):
+    """How risky an action is, mildest first. `str(grade)` is the public name."""
+
+    SAFE = 0
+    ORDINARY = 1
+    PRIVILEGED = 2
+    OPAQUE = 3
+    DESTRUCTIVE = 4
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One reason for a grade."""
+
+    grade: Grade
+    reason: str
+    """For a person to read, such as "rm deletes files"."""
+    excerpt: str = ""
+    """The part of the command that is meant."""
+    rule: str = ""
+    """The id of the rule, where there is one."""
+    refusal: ErrorCode | None = None
+    """Refuses the action in every approval mode, with this code and `reason` as the message."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """All findings on one action, worst first."""
+
+    findings: tuple[Finding, ...]
+
+    @classmethod
+    def of(cls, *findings: Finding) -> Verdict:
+        # Ties are broken by text, so that plugin load order never shows.
+        return cls(tuple(sorted(set(findings), key=lambda f: (-f.grade, f.reason, f.excerpt, f.rule))))
+
+    @property
+    def grade(self) -> Grade:
+        return self.findings[0].grade
+
+    @property
+    def reasons(self) -> list[str]:
+        """The distinct reasons, without the mild ones where something worse was found."""
+        floor = min(self.grade, Grade.PRIVILEGED)
+        return list(dict.fromkeys(f.reason for f in self.findings if f.grade >= floor or f.refusal))
+
+    @property
+    def refusal(self) -> Finding | None:
+        return next((finding for finding in self.findings if finding.refusal), None)
+
+
+class Classifier(ABC):
+    """Grades parsed commands. The worst finding of all classifiers wins."""
+
+    @abstractmethod
+    def classify(self, script: Script, host: Host) -> Iterable[Finding]:
+        """Yield findings, or nothing for no opinion. A command with no finding at all is `opaque`."""

@@ -1,0 +1,71 @@
+"""Settings models, and the configuration that plugins are given."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+ApprovalMode = Literal["auto", "ask-destructive", "ask-writes", "ask-all", "deny", "read-only"]
+FenceEntry = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+SettingsT = TypeVar("SettingsT", bound="Settings")
+
+
+class Settings(BaseModel):
+    """The base of every settings model, nested ones too. Field names are keys of config.toml."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    def section(self, model: type[SettingsT]) -> SettingsT:
+        """These settings, typed as one of the models that they were assembled from."""
+        if not isinstance(self, model):
+            raise TypeError(f"{model.__name__} is not part of these settings")
+        return self
+
+
+@dataclass(frozen=True)
+class SettingsModels:
+    """The keys that one plugin adds."""
+
+    server: type[Settings] | None = None
+    """Top-level keys."""
+    policy: type[Settings] | None = None
+    """Top-level keys that `[hosts.NAME]` can override."""
+
+
+class PolicySettings(Settings):
+    approval_mode: ApprovalMode = "ask-destructive"
+    allow: list[FenceEntry] | None = None
+    deny: list[FenceEntry] = Field(default_factory=list)
+    default_timeout_sec: float = Field(default=0, ge=0)
+    max_output_chars: int = Field(default=16_000, ge=100, le=4_000_000)
+    max_sessions: int = Field(default=64, ge=1)
+    require_user_interaction: bool = False
+
+
+class ServerSettings(PolicySettings):
+    config_version: Literal[1] = 1
+    approvers: list[str] | None = None
+    session_ttl_sec: float = Field(default=1800, ge=0)
+    disabled_plugins: list[str] = Field(default_factory=list)
+
+
+class HostSettings(PolicySettings):
+    transport: str
+    label: str = ""
+    shell: str | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    home: Path
+    """shellquay's own folder. It exists, with mode 0700."""
+    settings: ServerSettings
+    plugins: frozenset[str]
+    """The names of the loaded plugins."""
+
+    @property
+    def file(self) -> Path:
+        return self.home / "config.toml"

@@ -1,0 +1,92 @@
+"""Stripping escape sequences and collapsing carriage-return redraws.
+
+No sequence spans a newline, so cleaning whole lines gives the same result however the input was split.
+"""
+
+import re
+
+MAX_LINE_BYTES = 1024 * 1024
+
+_TO_FIRST_COLUMN = re.compile(rb"\x1b\[[01]?G")
+_ESCAPE = re.compile(
+    rb"\x1b(?:\[[0-?]*+[ -/]*+[@-~]"  # CSI: colours and cursor movement
+    rb"|[\]PX^_][^\x07\x1b\n]*+(?:\x07|\x1b\\)"  # OSC, DCS and other strings: titles and links
+    rb"|[ -/]*+[0-~])?"
+)
+_UNFINISHED_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]*+[ -/]*+|[\]PX^_][^\x07\x1b\n]*+\x1b?|[ -/]*+)\Z")
+_REDRAWN = re.compile(rb"(?m)^[^\n]*\r(?=[^\r\n])")
+
+
+def clean(data: bytes) -> bytes:
+    """Clean a whole text."""
+    data = _without_escapes(data)
+    return _last_drawing(data).replace(b"\r", b"") if b"\r" in data else data
+
+
+class Cleaner:
+    """Cleans a stream. It holds back the last line, which a carriage return may yet replace."""
+
+    def __init__(self) -> None:
+        self._line = bytearray()
+        self._released = False
+
+    def feed(self, data: bytes) -> bytes:
+        cut = data.rfind(b"\n") + 1
+        ready = b""
+        if cut:
+            ready = self._clean(b"".join((self._line, memoryview(data)[:cut])))
+            self._line.clear()
+            self._released = False
+        self._line += memoryview(data)[cut:]
+        if len(self._line) > MAX_LINE_BYTES:
+            unfinished = self._take_unfinished()
+            self._line[:] = (
+                _last_drawing(_without_escapes(bytes(self._line)), keep_return=self._released) + unfinished
+            )
+            if len(self._line) > MAX_LINE_BYTES // 2:
+                ready += self.release()
+        return ready
+
+    def peek(self) -> bytes:
+        """What `release` would return."""
+        line = bytes(self._line)
+        return self._clean(line[: _unfinished_from(line)])
+
+    def release(self) -> bytes:
+        """Give up the last line as it stands. If it is redrawn later, that starts a new line."""
+        unfinished = self._take_unfinished()
+        line = _without_escapes(bytes(self._line))
+        self._line[:] = (b"\r" if line.endswith(b"\r") else b"") + unfinished
+        text = self._clean(line)
+        self._released = self._released or bool(text)
+        return text
+
+    def finish(self) -> bytes:
+        text = self._clean(bytes(self._line))
+        self._line.clear()
+        return text
+
+    def _clean(self, data: bytes) -> bytes:
+        data = _without_escapes(data)
+        redrawn = self._released and b"\r" in data and _REDRAWN.match(data)
+        return b"\n" + clean(data) if redrawn else clean(data)
+
+    def _take_unfinished(self) -> bytes:
+        start = _unfinished_from(self._line)
+        unfinished = bytes(self._line[start:])
+        del self._line[start:]
+        return unfinished
+
+
+def _unfinished_from(line: bytes | bytearray) -> int:
+    match = _UNFINISHED_ESCAPE.search(line, max(0, len(line) - 4096))
+    return match.start() if match else len(line)
+
+
+def _without_escapes(data: bytes) -> bytes:
+    return _ESCAPE.sub(b"", _TO_FIRST_COLUMN.sub(b"\r", data)) if b"\x1b" in data else data
+
+
+def _last_drawing(data: bytes, keep_return: bool = False) -> bytes:
+    data = data.replace(b"\r\n", b"\n")
+    return _REDRAWN.sub(b"\r" if keep_return else b"", data) if b"\r" in data else data

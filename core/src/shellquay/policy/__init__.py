@@ -1,0 +1,1 @@
+"""Deciding whether an action may happen, and recording it."""

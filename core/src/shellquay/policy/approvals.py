@@ -1,0 +1,80 @@
+"""What each approval mode does with each grade, and asking the backends in turn."""
+
+import logging
+from collections.abc import Sequence
+from typing import Literal
+
+from shellquay.contracts.approval import Action, Answer, ApprovalRequest, Approver
+from shellquay.contracts.calls import Call
+from shellquay.contracts.grading import Grade
+from shellquay.contracts.settings import ApprovalMode
+from shellquay.errors import QuayError
+from shellquay.policy.prompt import approval_prompt
+from shellquay.text import did_you_mean
+
+Decision = Literal["run", "ask", "refuse"]
+
+# The mildest grade that doesn't simply run, and what happens from there up.
+_MODES: dict[ApprovalMode, tuple[Grade, Decision]] = {
+    "auto": (Grade.SAFE, "run"),
+    "ask-destructive": (Grade.PRIVILEGED, "ask"),
+    "ask-writes": (Grade.ORDINARY, "ask"),
+    "ask-all": (Grade.SAFE, "ask"),
+    "deny": (Grade.PRIVILEGED, "refuse"),
+    "read-only": (Grade.ORDINARY, "refuse"),
+}
+
+logger = logging.getLogger(__name__)
+
+
+def decide(mode: ApprovalMode, grade: Grade) -> Decision:
+    threshold, decision = _MODES[mode]
+    return decision if grade >= threshold else "run"
+
+
+def choose_approvers(installed: Sequence[Approver], names: Sequence[str] | None) -> list[Approver]:
+    """The backends to try, in order."""
+    if names is None:
+        ranked = [each for each in installed if each.default_rank is not None]
+        return sorted(ranked, key=lambda each: (each.default_rank, each.name))
+    by_name = {each.name: each for each in installed}
+    for name in names:
+        if name not in by_name:
+            message = (
+                f"approvers names {name!r}, which no loaded plugin provides.{did_you_mean(name, by_name)}"
+            )
+            raise QuayError("config_invalid", message)
+    return [by_name[name] for name in names]
+
+
+async def ask(approvers: Sequence[Approver], call: Call, action: Action) -> Answer:
+    """Return a person's yes, or raise."""
+    request = ApprovalRequest(call, action, approval_prompt(call, action))
+    for approver in approvers:
+        if approver.asks_caller and call.principal.remote:
+            continue
+        try:
+            answer = await approver.ask(request)
+        except QuayError:
+            raise
+        except Exception as error:
+            logger.exception("Approval backend %s failed", approver.name)
+            message = f"Nothing ran: the {approver.name} approval backend failed ({type(error).__name__})."
+            raise QuayError("approval_unavailable", message) from error
+        if answer is None:
+            continue
+        if answer.approved is True:
+            return answer
+        message = (
+            f"It was not approved, so nothing ran. Don't try to reach the same end another way. {answer.note}"
+        )
+        raise QuayError("command_denied", message.rstrip())
+    raise QuayError(
+        "approval_unavailable",
+        f"Nothing ran: this is {why(action)} and needs approval, but no approval backend can reach a person. "
+        "The operator can change the approvers setting.",
+    )
+
+
+def why(action: Action) -> str:
+    return f"{action.verdict.grade} ({'; '.join(action.verdict.reasons[:3])})"

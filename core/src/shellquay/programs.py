@@ -1,0 +1,65 @@
+"""Running a helper script on a host. It bypasses the pipeline, so it is never for a caller's command."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shellquay.contracts.hosts import Host
+from shellquay.errors import QuayError
+from shellquay.transports import STDERR, STDOUT
+
+# Whatever a login prints comes before this.
+_START = b"\036shellquay\036"
+_PRINT_START = r"printf '\036shellquay\036'; "
+
+
+@dataclass(frozen=True)
+class ScriptResult:
+    exit_code: int | None
+    stdout: bytes
+    stderr: bytes
+
+
+class _Collector:
+    def __init__(self) -> None:
+        self.streams = (bytearray(), bytearray())
+        self.end: asyncio.Future[tuple[int | None, QuayError | None]] = (
+            asyncio.get_running_loop().create_future()
+        )
+
+    def received(self, stream: int, data: bytes) -> None:
+        self.streams[stream].extend(data)
+
+    def ended(self, exit_code: int | None, error: QuayError | None = None) -> None:
+        if not self.end.done():
+            self.end.set_result((exit_code, error))
+
+
+async def run_script(
+    host: Host, script: str, args: Sequence[str] = (), *, stdin: bytes = b"", timeout_sec: float = 30
+) -> ScriptResult:
+    """Run a POSIX sh script with `args` as `$1`..., and return all that it printed.
+
+    Its stdin stays open until it ends, so it must know from the data where `stdin` stops.
+    Raises `QuayError` if the link is lost or the time runs out.
+    """
+    collector = _Collector()
+    try:
+        async with asyncio.timeout(timeout_sec):
+            channel = await host.transport.open(
+                host, ["sh", "-c", _PRINT_START + script, "sh", *args], collector
+            )
+            try:
+                if stdin:
+                    await channel.write(stdin)
+                exit_code, error = await collector.end
+            finally:
+                channel.close()
+    except TimeoutError:
+        raise QuayError(
+            "connection_failed", f"Host {host.name} did not answer in {timeout_sec:g} s."
+        ) from None
+    if error:
+        raise error
+    stdout = bytes(collector.streams[STDOUT]).partition(_START)[2]
+    return ScriptResult(exit_code, stdout, bytes(collector.streams[STDERR]))

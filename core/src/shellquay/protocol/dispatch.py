@@ -1,0 +1,88 @@
+"""Listing tools and calling them, for any front end."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from pydantic import ValidationError
+
+from shellquay.contracts.calls import Call, Client, Principal, Result, Tool
+from shellquay.errors import QuayError
+from shellquay.protocol.schema import flat_schema
+from shellquay.runtime import Runtime
+from shellquay.settings import combine
+from shellquay.text import did_you_mean, explain, shorten
+
+logger = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    """A set of tools, each with the arguments that the loaded plugins add to it."""
+
+    def __init__(self, runtime: Runtime, tools: Sequence[Tool[Any]]) -> None:
+        self._runtime = runtime
+        self._tools = {tool.name: tool for tool in tools}
+        for_approval = [approver.arguments for approver in runtime.approvers]
+        self._models = {
+            tool.name: combine(tool.arguments, [*tool.extensions, *(for_approval if tool.asks else ())])
+            for tool in tools
+        }
+
+    def listing(self) -> list[dict[str, Any]]:
+        """The tools as `tools/list` gives them."""
+        policies = [self._runtime.config.settings, *(host.settings for host in self._registered_hosts())]
+        if not any(policy.require_user_interaction for policy in policies):
+            return self._listing
+        # Clients take this per tool, so one host that wants it turns it on for all.
+        meta = {"_meta": {"anthropic/requiresUserInteraction": True}}
+        return [entry | meta if self._tools[entry["name"]].asks else entry for entry in self._listing]
+
+    async def call(self, name: str, given: Mapping[str, Any], principal: Principal, client: Client) -> Result:
+        """Return the tool's result, or its masked error."""
+        try:
+            return await self._call(name, given, principal, client)
+        except QuayError as error:
+            return error.as_result() | {"message": self._runtime.masker.text(error.message)}
+        except Exception as error:
+            logger.exception("%s failed", name)
+            message = (
+                f"{name} failed unexpectedly ({type(error).__name__}). The server's stderr has the details."
+            )
+            return QuayError("internal_error", message).as_result()
+
+    async def _call(
+        self, name: str, given: Mapping[str, Any], principal: Principal, client: Client
+    ) -> Result:
+        principal.check()
+        if name not in self._tools:
+            message = f"There is no tool {shorten(name, 60)!r}.{did_you_mean(name, self._tools)}"
+            raise QuayError("invalid_arguments", message)
+        model = self._models[name]
+        try:
+            arguments = model.model_validate(given)
+        except ValidationError as error:
+            raise QuayError(
+                "invalid_arguments", f"{name}: {explain(error, 'argument', model.model_fields)}"
+            ) from None
+        return await self._tools[name].handler(Call(name, arguments, principal, client), arguments)
+
+    def _registered_hosts(self) -> list[Any]:
+        try:
+            return list(self._runtime.hosts.registered().values())
+        except QuayError:
+            return []  # Each call reports the broken file, and a client can only call what is listed.
+
+    @cached_property
+    def _listing(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": tool.name,
+                "description": tool.description,
+                "inputSchema": flat_schema(self._models[tool.name]),
+                "annotations": {"readOnlyHint": True}
+                if tool.read_only
+                else {"readOnlyHint": False, "destructiveHint": tool.destructive},
+            }
+            for tool in self._tools.values()
+        ]

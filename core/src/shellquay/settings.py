@@ -1,0 +1,75 @@
+"""Reading config.toml and the SHELLQUAY_ variables."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
+
+from shellquay.contracts.settings import ServerSettings, Settings, SettingsModels
+from shellquay.errors import QuayError
+from shellquay.text import did_you_mean, explain
+
+PREFIX = "SHELLQUAY_"
+HOME_VARIABLE = "SHELLQUAY_HOME"
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+
+class _BeforePlugins(Settings):
+    disabled_plugins: list[str] = Field(default_factory=list)
+
+
+def home_folder() -> Path:
+    return Path(os.environ.get(HOME_VARIABLE) or "~/.shellquay").expanduser().absolute()
+
+
+def read_file(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except UnicodeDecodeError as error:
+        raise QuayError("config_invalid", f"{file} is not UTF-8 text. Save it as UTF-8.") from error
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise QuayError("config_invalid", f"Can't read {file}: {error}") from error
+
+
+def combine(base: type[ModelT], others: Iterable[type[BaseModel] | None]) -> type[ModelT]:
+    """One model with the fields of all, whose instances are instances of each."""
+    extra = tuple(dict.fromkeys(other for other in others if other))
+    return type(base.__name__, (base, *extra), {"__module__": base.__module__}) if extra else base
+
+
+def disabled_plugins(file: Path) -> list[str]:
+    keys = {key: value for key, value in read_file(file).items() if key in _BeforePlugins.model_fields}
+    return _with_environment(_BeforePlugins, keys, file).disabled_plugins
+
+
+def load_settings(file: Path, models: Sequence[SettingsModels]) -> ServerSettings:
+    model = combine(ServerSettings, (part for each in models for part in (each.server, each.policy)))
+    variables = [HOME_VARIABLE, *(PREFIX + key.upper() for key in model.model_fields)]
+    for name in os.environ:
+        if name.startswith(PREFIX) and name not in variables:
+            message = f"Unknown environment variable {name}.{did_you_mean(name, variables, 0)}"
+            raise QuayError("config_invalid", message)
+    keys = read_file(file)
+    keys.pop("hosts", None)
+    return _with_environment(model, keys, file)
+
+
+def _with_environment(model: type[ModelT], keys: dict[str, Any], file: Path) -> ModelT:
+    as_settings = type(model.__name__, (model, BaseSettings), {"__module__": __name__})
+    try:
+        overrides = EnvSettingsSource(as_settings, env_prefix=PREFIX, env_ignore_empty=True)()
+        return model.model_validate(keys | overrides)
+    except SettingsError as error:
+        message = f'A {PREFIX} variable is invalid: {error}. Write lists as JSON, such as ["a", "b"].'
+        raise QuayError("config_invalid", message) from error
+    except ValidationError as error:
+        bad = {str(problem["loc"][0]) for problem in error.errors() if problem["loc"]}
+        sources = {PREFIX + key.upper() if key in overrides else str(file) for key in bad} or {str(file)}
+        problems = explain(error, "key", [*model.model_fields, "hosts"])
+        raise QuayError("config_invalid", f"{', '.join(sorted(sources))}: {problems}") from error

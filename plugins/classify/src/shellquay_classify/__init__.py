@@ -1,0 +1,1 @@
+"""The shell classifier and its rule packs for shellquay."""

@@ -1,0 +1,1 @@
+"""MCP client registration for shellquay."""

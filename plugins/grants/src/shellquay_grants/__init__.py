@@ -1,0 +1,1 @@
+"""Expiring grants and MCP over HTTP for shellquay."""

@@ -1,0 +1,1 @@
+"""The secret redactor for shellquay."""

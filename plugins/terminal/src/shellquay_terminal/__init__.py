@@ -1,0 +1,1 @@
+"""Live terminals for shellquay."""
