@@ -1,9 +1,23 @@
 """Approval backends."""
 
-from shellquay import Approver, hookimpl
+from shellquay import Approver, Config, SettingsModels, Subcommand, hookimpl
+from shellquay_approve.command import COMMAND
+from shellquay_approve.console import Console
 from shellquay_approve.elicitation import Elicitation
+from shellquay_approve.settings import ApproveSettings
+from shellquay_approve.tokens import Tokens
 
 
 @hookimpl
-def shellquay_approvers() -> list[Approver]:
-    return [Elicitation()]
+def shellquay_settings() -> list[SettingsModels]:
+    return [SettingsModels(server=ApproveSettings)]
+
+
+@hookimpl
+def shellquay_approvers(config: Config) -> list[Approver]:
+    return [Elicitation(), Console(config), Tokens()]
+
+
+@hookimpl
+def shellquay_commands() -> list[Subcommand]:
+    return [COMMAND]

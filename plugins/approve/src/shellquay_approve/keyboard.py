@@ -1,0 +1,43 @@
+"""Lines from the terminal, without blocking the event loop."""
+
+import asyncio
+import os
+import sys
+import threading
+from contextlib import suppress
+
+
+class Keyboard:
+    def __init__(self) -> None:
+        self._lines: asyncio.Queue[bytes] = asyncio.Queue()
+        # Windows can't poll a terminal, and a pool's thread would hold up the exit.
+        threading.Thread(target=self._read, args=(asyncio.get_running_loop(),), daemon=True).start()
+
+    async def line(self, timeout_sec: float) -> str | None:
+        """The next line, or None if none comes in time. Raises `EOFError` at the end of input."""
+        try:
+            async with asyncio.timeout(timeout_sec):
+                line = await self._lines.get()
+        except TimeoutError:
+            return None
+        if not line:
+            raise EOFError
+        return line.decode(errors="replace").strip()
+
+    def discard(self) -> None:
+        """Forget what was typed so far: it can't be the answer to a question that is yet to be shown."""
+        if sys.platform != "win32":
+            import termios
+
+            with suppress(termios.error):
+                termios.tcflush(sys.stdin.fileno(), termios.TCIFLUSH)
+        while not self._lines.empty():
+            if not self._lines.get_nowait():
+                raise EOFError
+
+    def _read(self, loop: asyncio.AbstractEventLoop) -> None:
+        with suppress(RuntimeError):
+            with suppress(OSError):
+                while line := os.read(sys.stdin.fileno(), 4096):
+                    loop.call_soon_threadsafe(self._lines.put_nowait, line)
+            loop.call_soon_threadsafe(self._lines.put_nowait, b"")

@@ -1,0 +1,66 @@
+"""Telling a person's process from one that an agent's command started."""
+
+import os
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from shellquay import COMMAND_MARKER, QuayError
+
+if TYPE_CHECKING:
+    import psutil
+
+
+def require_outsider(pid: int) -> str:
+    """Return the user of a process that may answer approvals, or raise."""
+    import psutil
+
+    try:
+        caller = psutil.Process(pid)
+        if not _started_by_server(caller):
+            return caller.username()
+    except psutil.Error as error:
+        message = f"This process may not answer approvals, because its origin can't be checked: {error}"
+        raise QuayError("command_denied", message) from error
+    raise QuayError(
+        "command_denied",
+        "Approvals can't be answered from a shell that a shellquay server started. "
+        "A person must use a terminal of their own.",
+    )
+
+
+def _started_by_server(caller: "psutil.Process") -> bool:
+    """Follow parents, since the marker can be unset, and session leaders, since an orphan has no parent."""
+    import psutil
+
+    seen = {0, caller.pid}
+    waiting = [caller]
+    while waiting:
+        process = waiting.pop()
+        # Other users' processes, such as sshd, can't be read.
+        with suppress(psutil.Error):
+            if COMMAND_MARKER in process.environ():
+                return True
+        if sys.platform == "win32":
+            break  # There, our own launcher is a parent that looks like a server.
+        with suppress(psutil.Error):
+            if process is not caller and _is_shellquay(process.cmdline()):
+                return True
+        for pid in {process.ppid(), _session_of(process.pid)} - seen:
+            seen.add(pid)
+            with suppress(psutil.Error):
+                waiting.append(psutil.Process(pid))
+    return False
+
+
+def _session_of(pid: int) -> int:
+    try:
+        return os.getsid(pid)
+    except OSError:
+        return 0
+
+
+def _is_shellquay(argv: list[str]) -> bool:
+    """Whether it is Python running our script or module. `uvx shellquay` and `sudo shellquay` are not."""
+    names = [os.path.basename(word).lower() for word in argv if not word.startswith("-")]
+    return names[1:2] == ["shellquay"] and names[0].startswith("python")

@@ -1,0 +1,76 @@
+"""The two-step flow: the caller gets a token, is told to ask its user, and repeats the call with it."""
+
+import secrets
+import time
+import weakref
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from shellquay import Answer, ApprovalRequest, Approver, Arguments, Call, ErrorCode, QuayError
+
+LIFETIME_SEC = 300
+MAX_REMEMBERED = 4096
+UNVERIFIED = "Confirmed with a token. The server can't verify that a person agreed."
+
+
+class TokenArguments(Arguments):
+    confirmation_token: str | None = Field(None, description="From confirmation_required, if the user agreed")
+
+
+@dataclass
+class _Issued:
+    key: str
+    expires_at: float
+    spent_by: weakref.ref[Call] | None = None
+
+
+class Tokens(Approver):
+    name = "token"
+    asks_caller = True
+    arguments = TokenArguments
+
+    def __init__(self) -> None:
+        # Spent and expired tokens are kept too, so that each failure can be named.
+        self._issued: dict[str, _Issued] = {}
+
+    async def ask(self, request: ApprovalRequest) -> Answer | None:
+        call = request.call
+        if not call.client.can_repeat:
+            return None
+        token = call.arguments.section(TokenArguments).confirmation_token
+        if not token:
+            raise self._issue(request)
+        issued = self._issued.get(token)
+        if issued is None:
+            raise _refusal("confirmation_token_invalid", "is not one that this server knows")
+        if issued.spent_by:
+            if issued.spent_by() is call:
+                # This call has a second action, such as a command after its new connection.
+                raise self._issue(request)
+            raise _refusal("confirmation_token_used", "was already used")
+        if time.time() >= issued.expires_at:
+            raise _refusal("confirmation_token_expired", f"is over {LIFETIME_SEC // 60} minutes old")
+        if issued.key != request.key:
+            raise _refusal("confirmation_token_mismatch", "is for another action, host, session or folder")
+        issued.spent_by = weakref.ref(call)
+        return Answer(True, "token (unverified)", UNVERIFIED)
+
+    def _issue(self, request: ApprovalRequest) -> QuayError:
+        if len(self._issued) >= MAX_REMEMBERED:
+            del self._issued[next(iter(self._issued))]
+        token = secrets.token_hex(12)
+        self._issued[token] = _Issued(request.key, time.time() + LIFETIME_SEC)
+        summary = "\n".join(request.prompt.split("\n", 3)[:3])
+        return QuayError(
+            "confirmation_required",
+            f"Nothing ran yet. Show the user this, and wait for their answer:\n{summary}\n"
+            "Only if they agree, repeat the call unchanged with confirmation_token added.",
+            confirmation_token=token,
+            expires_in_sec=LIFETIME_SEC,
+        )
+
+
+def _refusal(code: ErrorCode, problem: str) -> QuayError:
+    advice = "Repeat the call without it to get a new one, and ask the user again."
+    return QuayError(code, f"Nothing ran: the confirmation token {problem}. {advice}")
