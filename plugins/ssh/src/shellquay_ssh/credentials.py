@@ -1,0 +1,105 @@
+"""The keys to offer to one server, from files and from ssh-agent."""
+
+import asyncio
+import copy
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import asyncssh
+from asyncssh import SSHCertificate, SSHKeyPair
+
+from shellquay import QuayError
+from shellquay_ssh.route import Hop
+
+DEFAULT_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
+_UNREADABLE = (OSError, ValueError)
+
+
+@dataclass
+class _Files:
+    keys: list[SSHKeyPair] = field(default_factory=list)
+    locked: list[bytes] = field(default_factory=list)
+    """The public halves of keys that only an agent can sign with."""
+    certificates: list[SSHCertificate] = field(default_factory=list)
+
+
+@asynccontextmanager
+async def keys_for(hop: Hop) -> AsyncIterator[list[SSHKeyPair]]:
+    """Servers allow few attempts, so the keys that are meant for this one come first, or alone."""
+    if hop.password is not None and hop.key_path is None:
+        yield []
+        return
+    named = [hop.key_path] if hop.key_path else hop.options.paths_in("IdentityFile")
+    paths = named or [Path.home() / ".ssh" / name for name in DEFAULT_KEYS]
+    files = await asyncio.to_thread(_load, paths, hop.options.paths_in("CertificateFile"))
+    only = hop.key_path is not None or hop.options.get("IdentitiesOnly")
+    async with _agent_keys(hop, wanted=bool(files.locked or not only)) as held:
+        keys = [*files.keys, *_unlocked(files, held)]
+        if not only:
+            offered = {key.public_data for key in keys}
+            keys += [key for key in held if key.public_data not in offered]
+        if hop.key_path and not keys:
+            raise QuayError("auth_failed", _why_unusable(hop.key_path, bool(files.locked), hop))
+        yield keys
+
+
+def _load(paths: list[Path], certificate_paths: list[Path]) -> _Files:
+    files = _Files()
+    for path in [*certificate_paths, *(Path(f"{path}-cert.pub") for path in paths)]:
+        with suppress(*_UNREADABLE):
+            files.certificates.append(asyncssh.read_certificate(path))
+    for path in paths:
+        try:
+            files.keys += asyncssh.load_keypairs([path], certlist=files.certificates)
+        except _UNREADABLE:
+            # An encrypted key in OpenSSH's format holds its public half in the clear.
+            for public in (path, Path(f"{path}.pub")):
+                with suppress(*_UNREADABLE):
+                    files.locked.append(asyncssh.read_public_key(public).public_data)
+                    break
+    return files
+
+
+def _unlocked(files: _Files, held: list[SSHKeyPair]) -> list[SSHKeyPair]:
+    plain = [key for key in held if key.public_data in files.locked]
+    certified = []
+    for key in plain:
+        for certificate in files.certificates:
+            if certificate.key.public_data == key.public_data:
+                certified.append(copy.copy(key))
+                certified[-1].set_certificate(certificate)
+    return certified + plain
+
+
+@asynccontextmanager
+async def _agent_keys(hop: Hop, wanted: bool) -> AsyncIterator[list[SSHKeyPair]]:
+    socket = hop.options.get("IdentityAgent", "SSH_AUTH_SOCK")
+    if not wanted or not isinstance(socket, str):
+        yield []
+        return
+    if socket == "SSH_AUTH_SOCK" or socket.startswith("$"):
+        socket = os.environ.get(socket.removeprefix("$"), "")
+    agent = asyncssh.SSHAgentClient(os.path.expanduser(socket))
+    try:
+        held: list[SSHKeyPair] = []
+        with suppress(*_UNREADABLE):
+            held += await agent.get_keys()
+        yield held
+    finally:
+        agent.close()
+
+
+def _why_unusable(path: Path, locked: bool, hop: Hop) -> str:
+    if locked:
+        cause = (
+            "is encrypted or only a public key, and no ssh-agent holds it. The operator can load it with "
+            "ssh-add, and must pass SSH_AUTH_SOCK on to this server"
+        )
+    elif os.path.exists(path):
+        cause = "can't be read as a private key. If it is encrypted, it needs its .pub file and ssh-add"
+    else:
+        cause = "doesn't exist"
+    return f"Can't log in to {hop}: the key file {path.name} {cause}."

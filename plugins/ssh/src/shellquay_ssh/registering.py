@@ -1,0 +1,192 @@
+"""`shellquay host add` for SSH: confirm the host's key, then prove a login."""
+
+import asyncio
+import getpass
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import asyncssh
+from pydantic import SecretStr
+
+from shellquay import Config, Host, QuayError, run_script, shorten, write_atomically
+from shellquay.transports.registration import Operator, Registration
+from shellquay_ssh.addresses import Address
+from shellquay_ssh.dialer import UnknownKey
+from shellquay_ssh.hostkeys import public_text
+from shellquay_ssh.remotes import Remotes
+from shellquay_ssh.route import Route, plan
+from shellquay_ssh.settings import SshArguments, SshHost
+from shellquay_ssh.sshconfig import is_alias, look_up
+
+Keys = dict[str, Any]
+_AUTHORIZE = """
+set -e; umask 077; cd; mkdir -p .ssh; file=.ssh/authorized_keys; touch "$file"
+if grep -v '^[[:space:]]*#' "$file" | grep -qF -e "$1"; then exit; fi
+[ -z "$(tail -c 1 "$file")" ] || echo >>"$file"
+printf '%s %s\\n' "$1" "$2" >>"$file"
+restorecon .ssh "$file" 2>/dev/null || true
+"""
+
+
+async def register(registration: Registration, config: Config, remotes: Remotes) -> Keys:
+    keys = _place(registration)
+    expected = SshArguments(fingerprint=registration.options.fingerprint)
+    draft = registration.draft(keys | {"from_caller": expected}).settings.section(SshHost)
+    route, key = await _scan(registration.operator, config, remotes, draft)
+    _confirm(registration, route, key)
+    keys["fingerprint"] = key.get_fingerprint()
+    keys |= await _credential(registration, config, remotes, keys)
+    keys = {name: keys[name] for name in SshHost.model_fields if keys.get(name) is not None}
+    remote = await remotes.reach(registration.draft(keys))
+    note = "" if remote.login.posix else " It has no POSIX shell, so it takes exec but no sessions."
+    registration.operator.say(f"Logged in to {route.last}.{note}")
+    return keys
+
+
+def _place(registration: Registration) -> Keys:
+    """Where the host is. The command line wins over ~/.ssh/config and over the host that is replaced."""
+    options, operator = registration.options, registration.operator
+    old = registration.previous.settings.section(SshHost) if registration.previous else None
+    keys: Keys = {} if old is None else {key: getattr(old, key) for key in SshHost.model_fields}
+    keys = {key: value for key, value in keys.items() if value != SshHost.model_fields[key].default}
+    keys.pop("fingerprint", None)
+    address: Address | None = options.address or (options.hostname and Address(options.hostname))
+    alias = options.from_ssh_config
+    wizard = not (address or alias or old)
+    if wizard:
+        address = _ask_address(operator)
+    if alias and not is_alias(alias):
+        raise QuayError("host_not_found", f"~/.ssh/config has no Host entry for {alias}.")
+    user = options.user or (address and address.user)
+    port = options.port or (address and address.port)
+    if name := alias or (address and address.host):
+        hostname = options.hostname or (alias and address and address.host)
+        found = look_up(name, user, port, hostname)
+        hostname = found.text("Hostname") or name
+        keys["ssh_alias"] = name if alias or hostname != name else None
+        keys["hostname"] = hostname
+        user, port = found.text("User"), found.text("Port")
+        if alias and len(identities := found.paths_in("IdentityFile")) == 1 and identities[0].exists():
+            keys["key_path"] = _portable(identities[0])
+    keys["port"] = int(port or keys.get("port") or 22)
+    if wizard and not user:
+        user = operator.ask("User", "--user", getpass.getuser())
+    keys["user"] = user or keys.get("user") or getpass.getuser()
+    keys["proxy_jump"] = options.jump or keys.get("proxy_jump")
+    return keys
+
+
+def _ask_address(operator: Operator) -> Address:
+    while True:
+        try:
+            return Address.parse(operator.ask("Address ([user@]host[:port])", "an address"))
+        except ValueError as error:
+            operator.say(f"That is no address: {error}.")
+
+
+async def _scan(
+    operator: Operator, config: Config, remotes: Remotes, draft: SshHost
+) -> tuple[Route, asyncssh.SSHKey]:
+    while True:
+        route = await asyncio.to_thread(plan, config, draft)
+        try:
+            return route, await remotes.dialer.scan(route)
+        except UnknownKey as jump:
+            operator.say(f"The jump host {jump.hop} shows the key {_described(jump.key)}")
+            operator.confirm("Is that its key?")
+            jump.hop.trust.remember(jump.key)
+
+
+def _confirm(registration: Registration, route: Route, key: asyncssh.SSHKey) -> None:
+    operator, trust = registration.operator, route.last.trust
+    operator.say(f"Reached {route}. Its host key is {_described(key)}")
+    old = registration.previous and registration.previous.settings.section(SshHost).fingerprint
+    if old:
+        change = "unchanged" if old == key.get_fingerprint() else "CHANGED: go on only if you know why"
+        operator.say(f"  old fingerprint: {old}")
+        operator.say(f"  new fingerprint: {key.get_fingerprint()} ({change})")
+    if key in trust.keys:
+        operator.say("It matches known_hosts.")
+    elif trust.known and trust.keys:
+        conflict = f"known_hosts has another key for this host: {', '.join(trust.fingerprints())}."
+        if not (trust.expected or registration.previous):
+            advice = "If the host was rebuilt, check the new key and give it with --fingerprint."
+            raise QuayError("host_key_mismatch", f"{conflict} This can be an attack. {advice}")
+        operator.say(conflict)
+    if registration.previous:
+        operator.confirm(f"Replace {registration.name}, trusting this key?")
+    elif not trust.expected:
+        operator.say(
+            f"To check it, run this on the host: ssh-keygen -lf /etc/ssh/ssh_host_{_kind(key)}_key.pub"
+        )
+        operator.confirm("Trust this key?", "--fingerprint or --yes")
+
+
+def _described(key: asyncssh.SSHKey) -> str:
+    return f"{key.get_fingerprint()} ({_kind(key)})"
+
+
+def _kind(key: asyncssh.SSHKey) -> str:
+    return key.get_algorithm().removeprefix("ssh-").partition("-")[0]
+
+
+async def _credential(registration: Registration, config: Config, remotes: Remotes, keys: Keys) -> Keys:
+    options, operator = registration.options, registration.operator
+    given = {"key": options.key, "agent": options.agent, "password": options.password_stdin}
+    way = next((name for name, value in given.items() if value), None)
+    if way is None and (registration.previous or options.from_ssh_config or not operator.present):
+        return {}
+    while way not in given:
+        operator.say("Log in with a password (used once, to install a new key), a key file or your agent?")
+        way = operator.ask("password, key or agent", "--password-stdin, --key or --agent", "password").lower()
+    if way == "agent":
+        return {"key_path": None}
+    if way == "key":
+        path = options.key or operator.ask("Private key file", "--key", "~/.ssh/id_ed25519")
+        return {"key_path": _portable(Path(os.path.abspath(os.path.expanduser(path))))}
+    if options.password_stdin and not sys.stdin.isatty():
+        password = sys.stdin.readline().rstrip("\r\n")
+    else:
+        password = operator.ask_secret(f"Password of {keys['user']}@{keys['hostname']}", "--password-stdin")
+    if not password:
+        raise QuayError("invalid_arguments", "The password is empty.")
+    secret = SshArguments(password=SecretStr(password))
+    host = registration.draft(keys | {"key_path": None, "from_caller": secret})
+    await remotes.reach(host)
+    file = config.home / "keys" / registration.name
+    await _authorize(host, _own_key(file), f"shellquay-{registration.name}")
+    operator.say(f"Added {file}.pub to ~/.ssh/authorized_keys on the host. The password is not kept.")
+    return {"key_path": _portable(file)}
+
+
+def _own_key(file: Path) -> asyncssh.SSHKey:
+    """A key from an earlier attempt is used again, so that repeating adds no second line to the host."""
+    try:
+        if file.exists():
+            return asyncssh.read_private_key(file)
+        key = asyncssh.generate_private_key("ssh-ed25519", comment=f"shellquay-{file.name}")
+        file.parent.mkdir(mode=0o700, exist_ok=True)
+        write_atomically(Path(f"{file}.pub"), key.export_public_key(), 0o644)
+        write_atomically(file, key.export_private_key())
+    except (OSError, ValueError) as error:
+        raise QuayError("config_invalid", f"Can't use {file} as the host's key: {error}") from error
+    return key
+
+
+async def _authorize(host: Host, key: asyncssh.SSHKey, comment: str) -> None:
+    if not host.transport.has_posix_shell(host):
+        message = (
+            f"{host.address} has no POSIX shell to install a key with. Install one by hand and use --key."
+        )
+        raise QuayError("unsupported_shell", message)
+    result = await run_script(host, _AUTHORIZE, [public_text(key), comment])
+    if result.exit_code != 0:
+        cause = shorten(result.stderr.decode(errors="replace").strip(), 300)
+        raise QuayError("auth_failed", f"Can't add the key to ~/.ssh/authorized_keys on the host: {cause}")
+
+
+def _portable(path: Path) -> str:
+    home = Path.home()
+    return f"~/{path.relative_to(home).as_posix()}" if path.is_relative_to(home) else str(path.absolute())

@@ -1,0 +1,279 @@
+"""A host's files, over SFTP."""
+
+import asyncio
+import errno
+import posixpath
+import re
+import stat
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from itertools import count, groupby
+from typing import TypeVar
+
+import asyncssh
+from asyncssh import SFTPAttrs, SFTPClient, SFTPClientFile, SSHReader, SSHWriter
+from asyncssh.sftp import start_sftp_client
+from asyncssh.stream import SSHClientStreamSession
+
+from shellquay import QuayError
+from shellquay.transports.files import Entry, Files, Kind, Read, Sink, Source, Write
+from shellquay_ssh.dialer import Link
+from shellquay_ssh.pool import Pool, RequestRefused
+
+PARALLEL_NAMES = 64
+PARALLEL_BLOCKS = 32
+MAX_BLOCK_BYTES = 1 << 18
+WINDOW_BYTES = 1 << 23
+START_SEC = 15
+END_SEC = 5
+T = TypeVar("T")
+_KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+_CREATE = asyncssh.FXF_WRITE | asyncssh.FXF_CREAT | asyncssh.FXF_EXCL
+
+
+class _Session(SSHClientStreamSession[bytes]):
+    """Drops what start-up files print, which would break the protocol."""
+
+    def __init__(self, link: Link) -> None:
+        super().__init__()
+        self.link = link
+        self._greeting: bytes | None = b""
+
+    def data_received(self, data: bytes, datatype: int | None) -> None:
+        if datatype:
+            return
+        if self._greeting is not None:
+            data = self._greeting + data
+            if not (version := re.search(rb"(?s)\0\0..\x02\0\0\0\x03", data)):
+                self._greeting = data[-8:]
+                return
+            self._greeting, data = None, data[version.start() :]
+        super().data_received(data, datatype)
+
+
+@asynccontextmanager
+async def open_files(pool: Pool, place: str) -> AsyncIterator[Files]:
+    absent = QuayError("transfer_failed", f"{place} offers no SFTP, which transfers need.")
+    try:
+        channel, session = await pool.open(
+            _Session, subsystem="sftp", window=WINDOW_BYTES, max_pktsize=1 << 17
+        )
+    except RequestRefused:
+        raise absent from None
+    link = session.link
+    try:
+        try:
+            async with asyncio.timeout(START_SEC):
+                streams = SSHReader(session, channel), SSHWriter(session, channel)
+                loop = asyncio.get_running_loop()
+                client = await start_sftp_client(
+                    link.connection, loop, "replace", *streams, "utf-8", "surrogateescape", 3
+                )
+        except (asyncssh.Error, OSError) as error:
+            raise (pool.lost(link.lost) if link.lost else absent) from error
+        yield SftpFiles(client, lambda: pool.lost(link.lost or "its SFTP server ended"))
+    finally:
+        # Requests that are still on their way must not land after the clean-up of a failed transfer.
+        channel.write_eof()
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(channel.wait_closed(), END_SEC)
+        finally:
+            channel.abort()
+
+
+class SftpFiles(Files):
+    def __init__(self, client: SFTPClient, lost: Callable[[], QuayError]) -> None:
+        self._client = client
+        self._lost = lost
+        self._read_bytes = min(client.limits.max_read_len, MAX_BLOCK_BYTES)
+        self._write_bytes = min(client.limits.max_write_len, MAX_BLOCK_BYTES)
+        # Shared by all files, so that memory stays bounded however many are open.
+        self._blocks = asyncio.Semaphore(PARALLEL_BLOCKS)
+
+    async def resolve(self, path: str) -> str:
+        # SFTP starts in the home folder.
+        relative = "." + path[1:] if path == "~" or path.startswith("~/") else path
+        with self._as_os_error(path):
+            try:
+                return await self._client.realpath(relative)
+            except asyncssh.SFTPNoSuchFile:
+                folder, name = posixpath.split(relative.rstrip("/"))
+                return posixpath.join(await self._client.realpath(folder or "."), name)
+
+    async def kinds(self, paths: Sequence[str]) -> list[Kind | None]:
+        found: dict[str, Kind] = {}
+
+        async def look(path: str) -> None:
+            with self._as_os_error(path), suppress(asyncssh.SFTPNoSuchFile):
+                found[path] = _entry(path, await self._client.lstat(path)).kind
+
+        await _each(paths, look)
+        return [found.get(path) for path in paths]
+
+    async def rename(self, moves: Mapping[str, str]) -> None:
+        async def move(old: str) -> None:
+            with self._as_os_error(moves[old]):
+                try:
+                    await self._client.posix_rename(old, moves[old])
+                except asyncssh.SFTPOpUnsupported:
+                    await self._client.rename(old, moves[old])
+
+        await _each(list(moves), move)
+
+    async def chmod(self, modes: Mapping[str, int]) -> None:
+        async def change(path: str) -> None:
+            with self._as_os_error(path):
+                await self._client.chmod(path, modes[path])
+
+        await _each(list(modes), change)
+
+    async def remove(self, path: str) -> None:
+        (kind,) = await self.kinds([path])
+        folders, others = ([path], []) if kind == "folder" else ([], [path] if kind else [])
+        with self._as_os_error(path):
+            levels = []
+            while folders:
+                levels.append(folders)
+                await self.chmod(dict.fromkeys(folders, 0o700))
+                inside = await self._children("", folders)
+                folders = [entry.path for entry in inside if entry.kind == "folder"]
+                others += [entry.path for entry in inside if entry.kind != "folder"]
+            await _each(others, self._client.remove)
+            for level in reversed(levels):
+                await _each(level, self._client.rmdir)
+
+    async def put(self, root: str, source: Source) -> None:
+        async def create(entry: Entry) -> None:
+            path = _under(root, entry.path)
+            with self._as_os_error(entry.path or root):
+                if entry.kind == "folder":
+                    await self._client.mkdir(path, SFTPAttrs(permissions=0o700))
+                elif entry.kind == "link":
+                    await self._client.symlink(entry.target, path)
+                else:
+                    with source.open(entry) as read:
+                        await self._put_file(path, entry, read)
+
+        folders = sorted((entry for entry in source.entries if entry.kind == "folder"), key=_depth)
+        for _, level in groupby(folders, _depth):
+            await _each(list(level), create)
+        await _each([entry for entry in source.entries if entry.kind != "folder"], create)
+
+    async def get(self, root: str, sink: Sink) -> None:
+        async def take(entry: Entry) -> None:
+            path = _under(root, entry.path)
+            with self._as_os_error(path):
+                if entry.kind == "file":
+                    with sink.create(entry) as write:
+                        await self._get_file(path, entry.size, write)
+                elif entry.kind == "link":
+                    sink.add(Entry(entry.path, "link", target=await self._client.readlink(path)))
+                else:
+                    sink.add(entry)
+
+        with self._as_os_error(root):
+            level = [_entry("", await self._client.lstat(root))]
+        while level:
+            await _each(level, take)
+            level = await self._children(root, [entry.path for entry in level if entry.kind == "folder"])
+
+    async def _children(self, root: str, folders: Sequence[str]) -> list[Entry]:
+        found = []
+
+        async def scan(folder: str) -> None:
+            path = _under(root, folder)
+            with self._as_os_error(path):
+                async for child in self._client.scandir(path):
+                    name = str(child.filename)
+                    if "/" in name or not name:
+                        raise OSError(errno.EINVAL, f"The host lists the impossible name {name!r}", path)
+                    if name not in (".", ".."):
+                        found.append(_entry(_under(folder, name), child.attrs))
+
+        await _each(folders, scan)
+        return found
+
+    async def _put_file(self, path: str, entry: Entry, read: Read) -> None:
+        private = SFTPAttrs(permissions=entry.mode & 0o600)
+        file = await self._client.open(path, _CREATE, private, encoding=None, block_size=0)
+
+        async def send(offset: int) -> None:
+            async with self._blocks:
+                await file.write(await read(offset, self._write_bytes), offset)
+
+        await _each(range(0, entry.size, self._write_bytes), send, PARALLEL_BLOCKS)
+        await file.chmod(entry.mode)
+        await file.close()
+
+    async def _get_file(self, path: str, size: int, write: Write) -> None:
+        file = await self._client.open(path, asyncssh.FXF_READ, encoding=None, block_size=0)
+        step = self._read_bytes
+        whole_blocks = range(0, size - size % step, step)
+        await _each(whole_blocks, lambda offset: self._get_block(file, offset, write), PARALLEL_BLOCKS)
+        # The size is only a hint: a log grows, and files in /proc claim to be empty.
+        for offset in count(whole_blocks.stop, step):
+            if not await self._get_block(file, offset, write):
+                break
+        await file.close()
+
+    async def _get_block(self, file: SFTPClientFile, offset: int, write: Write) -> bool:
+        """False where the file ends inside the block. A server may answer with less than was asked for."""
+        end = offset + self._read_bytes
+        async with self._blocks:
+            while offset < end:
+                data: bytes = await file.read(end - offset, offset)
+                if not data:
+                    return False
+                await write(offset, data)
+                offset += len(data)
+        return True
+
+    @contextmanager
+    def _as_os_error(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except (asyncssh.SFTPConnectionLost, asyncssh.SFTPNoConnection, ConnectionError) as error:
+            raise self._lost() from error
+        except asyncssh.SFTPNoSuchFile as error:
+            raise OSError(errno.ENOENT, "No such file or folder", path) from error
+        except asyncssh.SFTPPermissionDenied as error:
+            raise OSError(errno.EACCES, "Permission denied", path) from error
+        except asyncssh.SFTPError as error:
+            vague = "The host reports a failure, such as a full or read-only disk"
+            raise OSError(errno.EIO, vague if error.reason == "Failure" else error.reason, path) from error
+        except asyncssh.Error as error:
+            raise self._lost() from error
+
+
+async def _each(
+    items: Sequence[T], work: Callable[[T], Awaitable[object]], width: int = PARALLEL_NAMES
+) -> None:
+    """Work on many items at a time, to hide the round trips. The first failure stops the rest."""
+
+    async def worker(queue: Iterable[T]) -> None:
+        for item in queue:
+            await work(item)
+
+    if len(items) < 2:
+        return await worker(items)
+    shared = iter(items)
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(min(width, len(items))):
+                group.create_task(worker(shared))
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+
+
+def _entry(path: str, attributes: SFTPAttrs) -> Entry:
+    mode = attributes.permissions or 0
+    return Entry(path, _KINDS.get(stat.S_IFMT(mode), "other"), stat.S_IMODE(mode), attributes.size or 0)
+
+
+def _under(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder and name else folder or name
+
+
+def _depth(entry: Entry) -> int:
+    return entry.path.count("/") + bool(entry.path)
