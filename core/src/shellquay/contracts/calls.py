@@ -28,7 +28,8 @@ class Arguments(BaseModel):
         values = {}
         for name, value in given.items():
             declared = cls.__pydantic_fields__.get(name)
-            if isinstance(value, str) and declared and not _takes_text(declared.annotation):
+            encoded = isinstance(value, str) and value.lstrip().startswith(("[", "{", "null"))
+            if encoded and declared and not _takes_text(declared.annotation):
                 with suppress(ValueError, RecursionError):
                     value = json.loads(value)
             if value is not None:

@@ -1,6 +1,10 @@
 """A test kit for plugin authors. Load its fixtures with `-p shellquay.testing.fixtures`."""
 
+import pytest
+
 from shellquay.testing.classifiers import grade_table
 from shellquay.testing.harness import Quay, QuayClient, eventually, process_alive
+
+pytest.register_assert_rewrite("shellquay.testing.contract", "shellquay.testing.transfer_contract")
 
 __all__ = ["Quay", "QuayClient", "eventually", "grade_table", "process_alive"]

@@ -1,0 +1,97 @@
+"""Searching a stream's masked lines while it grows."""
+
+from collections.abc import Iterator
+
+from shellquay.contracts.redaction import CONTEXT_BYTES
+from shellquay.output.masking import Masker
+from shellquay.output.patterns import Pattern
+from shellquay.output.spool import Spool
+from shellquay.output.windows import read
+
+BLOCK_BYTES = 512 * 1024
+_OVERLAP_BYTES = 4096
+
+
+class Blocks:
+    """Hands out a spool's masked text once, in whole lines. A longer line than a block comes in overlapping parts."""
+
+    def __init__(self, spool: Spool, masker: Masker) -> None:
+        self.spool = spool
+        self.offset = 0
+        self.missed = False
+        """Whether a part was dropped before it could be read."""
+        self._masker = masker
+
+    def until(self, limit: int, *, partial_line: bool) -> Iterator[bytes]:
+        while self.offset < limit:
+            gap = self.spool.gap
+            if gap and gap[0] <= self.offset < gap[1]:
+                self.offset, self.missed = gap[1], True
+                continue
+            start = self.offset
+            end = min(limit, start + BLOCK_BYTES, gap[0] if gap and start < gap[0] else limit)
+            if line_end := self.spool.raw(start, end).rfind(b"\n") + 1:
+                self.offset = end = start + line_end
+            elif end == limit and not partial_line:
+                return
+            else:
+                self.offset = end - _OVERLAP_BYTES if end - start == BLOCK_BYTES and end < limit else end
+            block = read(self.spool, self._masker, start, end)
+            yield block if block.endswith(b"\n") or end == limit else block + b"\n"
+
+
+class Grep:
+    """Collects the matching lines and their context, with `--` between groups as grep does."""
+
+    def __init__(self, spool: Spool, masker: Masker, pattern: Pattern, context: int) -> None:
+        self.blocks = Blocks(spool, masker)
+        self.matches = Spool()
+        self._pattern = pattern
+        self._context = context
+        self._recent = b""
+        self._owed = 0
+        self._skipped = False
+
+    def keep_up(self) -> None:
+        """Search what has arrived, before the spool drops it. The newest part waits for its context."""
+        limit = self.blocks.spool.total - CONTEXT_BYTES
+        while limit - self.blocks.offset > BLOCK_BYTES:
+            self._search(next(self.blocks.until(limit, partial_line=False)))
+
+    def finish(self) -> Iterator[None]:
+        """Search the rest, pausing after each block."""
+        for block in self.blocks.until(self.blocks.spool.total, partial_line=True):
+            self._search(block)
+            yield
+
+    def _search(self, block: bytes) -> None:
+        data, shift = self._recent + block, len(self._recent)
+        done, self._owed = _after_lines(data, 0, self._owed)
+        parts = [data[:done]]
+        found = self.matches.total > 0
+        for start, end in self._pattern.lines(block):
+            first = max(done, _before_lines(data, start + shift, self._context))
+            if self._context and found and (first > done or self._skipped):
+                parts.append(b"--\n")
+            done, self._owed = _after_lines(data, end + shift, self._context)
+            parts.append(data[first:done])
+            found, self._skipped = True, False
+        first = max(done, _before_lines(data, len(data), self._context), len(data) - BLOCK_BYTES)
+        self._skipped = self._skipped or first > done
+        self._recent = data[first:]
+        self.matches.append(b"".join(parts))
+
+
+def _after_lines(data: bytes, at: int, count: int) -> tuple[int, int]:
+    """The offset `count` lines on, and how many of them the data lacks."""
+    while count and at < len(data):
+        at = data.find(b"\n", at) + 1 or len(data)
+        count -= 1
+    return at, count
+
+
+def _before_lines(data: bytes, at: int, count: int) -> int:
+    while count and at:
+        at = data.rfind(b"\n", 0, at - 1) + 1
+        count -= 1
+    return at

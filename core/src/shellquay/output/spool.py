@@ -1,0 +1,92 @@
+"""A stream's bytes in bounded memory: all of a short one, and the head and tail of a long one.
+
+A spool is not masked. Masking happens to each window on its way out, with context on both sides, so that a
+secret is found whole wherever the cut falls, and so that output which nobody reads costs no search.
+"""
+
+from collections import deque
+
+from shellquay.contracts.redaction import CONTEXT_BYTES
+
+KEPT_AT_EACH_END = 8 * 1024 * 1024
+_SMALL_CHUNK = 32 * 1024
+
+
+class Spool:
+    def __init__(self, before: bytes = b"", *, verbatim: bool = False, keep: int = KEPT_AT_EACH_END) -> None:
+        self.total = 0
+        self.verbatim = verbatim
+        """Whether it looked binary, and so was not cleaned."""
+        self._before = before
+        self._keep = keep
+        self._newlines = 0
+        self._held = 0
+        self._head = bytearray()
+        self._tail: deque[bytes] = deque()
+        self._tail_bytes = 0
+
+    @property
+    def lines(self) -> int:
+        return self._newlines + (self.total > 0 and self.raw(self.total - 1, self.total) != b"\n")
+
+    @property
+    def memory(self) -> int:
+        return len(self._before) + len(self._head) + self._tail_bytes
+
+    @property
+    def gap(self) -> tuple[int, int] | None:
+        """The part that was dropped."""
+        dropped = len(self._head) + self._tail_bytes < self.total + self._held
+        return (self._keep, self.total - self._keep) if dropped else None
+
+    def append(self, data: bytes) -> None:
+        self.total += len(data)
+        self._newlines += data.count(b"\n")
+        if (room := self._keep + CONTEXT_BYTES - len(self._head)) > 0:
+            self._head += data[:room]
+            data = data[room:]
+        if not data:
+            return
+        self._tail_bytes += len(data)
+        if self._tail and len(self._tail[-1]) + len(data) < _SMALL_CHUNK:
+            data = self._tail.pop() + data
+        self._tail.append(data)
+        while self._tail_bytes - len(self._tail[0]) >= self._keep + 2 * CONTEXT_BYTES:
+            self._tail_bytes -= len(self._tail.popleft())
+
+    def split(self, held: int) -> "Spool":
+        """End this spool `held` bytes early, and return the one that continues it."""
+        moved = self.raw(self.total - held, self.total)
+        self.total -= held
+        self._held = held
+        self._newlines -= moved.count(b"\n")
+        following = Spool(self.context_before(self.total), verbatim=self.verbatim, keep=self._keep)
+        following.append(moved)
+        return following
+
+    def shrink(self, keep: int) -> None:
+        """Keep less at each end of a finished stream."""
+        stored = self.total + self._held
+        if keep < self._keep and stored > 2 * (keep + 2 * CONTEXT_BYTES):
+            tail = self.raw(stored - keep - 2 * CONTEXT_BYTES, stored)
+            self._head = self._head[: keep + CONTEXT_BYTES]
+            self._tail, self._tail_bytes, self._keep = deque([tail]), len(tail), keep
+
+    def raw(self, start: int, end: int) -> bytes:
+        """The stored bytes of a range that reaches no further than its context into the gap."""
+        parts = []
+        at = self.total + self._held
+        for chunk in reversed(self._tail):
+            if at <= start:
+                break
+            at -= len(chunk)
+            if at < end:
+                parts.append(chunk[max(0, start - at) : end - at])
+        parts.append(bytes(self._head[start:end]))
+        return b"".join(reversed(parts))
+
+    def context_before(self, offset: int) -> bytes:
+        return (self._before + self.raw(max(0, offset - CONTEXT_BYTES), offset))[-CONTEXT_BYTES:]
+
+    def context_after(self, offset: int) -> bytes:
+        return self.raw(offset, offset + CONTEXT_BYTES)

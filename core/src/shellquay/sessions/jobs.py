@@ -1,0 +1,135 @@
+"""A command from its start until its result has been collected."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+
+from shellquay.contracts.approval import Action
+from shellquay.contracts.calls import Result
+from shellquay.contracts.commands import Rewrite
+from shellquay.errors import QuayError
+from shellquay.output.budget import EVERYTHING, Budget
+from shellquay.output.capture import Capture
+from shellquay.output.patterns import Pattern
+
+TIMED_OUT = 124
+INTERRUPTED = 130
+
+
+@dataclass(eq=False)
+class Job:
+    action: Action
+    owner: str
+    captures: Sequence[Capture]
+    budget: Budget = field(default_factory=lambda: EVERYTHING)
+    rewrite: Rewrite | None = None
+    id: str = field(default_factory=lambda: f"job_{secrets.token_hex(6)}")
+    cwd: str = ""
+    exit_code: int | None = None
+    error: QuayError | None = None
+    fields: Result = field(default_factory=dict)
+    """Further fields for the next result."""
+    hints: list[str] = field(default_factory=list)
+    successor: "Job | None" = None
+    """The job for the processes that it left behind."""
+    stopping: bool = False
+    timed_out: bool = False
+    done: bool = False
+    on_stop: Callable[[], None] | None = None
+    on_wait: Callable[[], None] | None = None
+    _started: float = field(default_factory=time.monotonic)
+    _ended: float | None = None
+    _finished: asyncio.Event = field(default_factory=asyncio.Event)
+    _waiters: list[tuple[asyncio.Future[None], bool]] = field(default_factory=list)
+
+    @property
+    def duration_ms(self) -> int:
+        return round((self.idle_since - self._started) * 1000)
+
+    @property
+    def idle_since(self) -> float:
+        return self._ended or time.monotonic()
+
+    @property
+    def awaited(self) -> bool:
+        return bool(self._waiters)
+
+    def stop(self) -> None:
+        """Ask for its processes to be ended."""
+        if not (self.done or self.stopping):
+            self.stopping = True
+            if self.on_stop:
+                self.on_stop()
+
+    @asynccontextmanager
+    async def limited_to(self, timeout_sec: float | None) -> AsyncIterator[None]:
+        """Leave the block quietly when the time is up or `stop` is called, with `stopping` set."""
+        try:
+            async with asyncio.timeout(timeout_sec) as deadline:
+                self.on_stop = lambda: None if deadline.expired() else deadline.reschedule(0)
+                if self.stopping:
+                    self.on_stop()
+                yield
+        except TimeoutError:
+            self.timed_out, self.stopping = not self.stopping, True
+            self.exit_code = TIMED_OUT if self.timed_out else INTERRUPTED
+        finally:
+            self.on_stop = None
+
+    def close_output(self) -> None:
+        self._ended = time.monotonic()
+        for capture in self.captures:
+            capture.finish()
+
+    def finish(self) -> None:
+        self.done = True
+        self._finished.set()
+        self.on_stop = self.on_wait = None
+        self._wake()
+
+    async def ended(self) -> None:
+        """Wait for its end without counting as a caller who is waiting."""
+        await self._finished.wait()
+
+    async def wait(self, seconds: float | None = None, pattern: Pattern | None = None) -> bool:
+        """Wait for its end or for a pattern in the output not yet delivered; True if the pattern was found."""
+        if self.on_wait:
+            self.on_wait()
+        searches = [capture.searches(pattern) for capture in self.captures] if pattern else []
+        for capture in self.captures if pattern else ():
+            capture.on_data = self._wake
+        deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
+        while True:
+            done, received = self.done, self._received()
+            for search in searches:
+                while (found := next(search)) is None:
+                    await asyncio.sleep(0)
+                    if deadline is not None and asyncio.get_running_loop().time() > deadline + 1:
+                        return False
+                if found:
+                    return True
+            if done or (deadline is not None and asyncio.get_running_loop().time() >= deadline):
+                return False
+            if not self.done and received == self._received():
+                await self._change(deadline, on_output=bool(pattern))
+
+    def _received(self) -> int:
+        return self.captures[0].received + self.captures[1].received
+
+    async def _change(self, deadline: float | None, *, on_output: bool) -> None:
+        waiter = asyncio.get_running_loop().create_future(), on_output
+        self._waiters.append(waiter)
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    await waiter[0]
+        finally:
+            self._waiters.remove(waiter)
+
+    def _wake(self) -> None:
+        for future, on_output in self._waiters:
+            if (self.done or on_output) and not future.done():
+                future.set_result(None)

@@ -1,0 +1,74 @@
+"""A pair of pipes that a shell's commands print into."""
+
+import asyncio
+from collections.abc import Sequence
+
+from shellquay.errors import QuayError
+from shellquay.output.capture import Capture
+from shellquay.output.masking import Masker
+from shellquay.sessions.framing import Report, ReportReader
+from shellquay.transports import STDERR, STDOUT, Channel
+
+
+class Outlet:
+    """The receiving end of a channel. Output goes to the running command, and otherwise to `leftover`."""
+
+    channel: Channel
+
+    def __init__(self, masker: Masker) -> None:
+        self.leftover = (Capture(masker), Capture(masker))
+        """What processes print after their command has ended."""
+        self.exit_code: int | None = None
+        self.error: QuayError | None = None
+        self.closed = False
+        self._masker = masker
+        self._readers = (ReportReader(), ReportReader())
+        self._targets: list[Capture | None] = [None, None]
+        self._bodies: dict[bytes, bytes] = {}
+        self._awaited: dict[bytes, asyncio.Future[bytes | None]] = {}
+
+    def expect(self, nonce: bytes) -> asyncio.Future[bytes | None]:
+        """The body of a report, once it has come on both streams; None if the channel ends first."""
+        report: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
+        if self.closed:
+            report.set_result(None)
+        else:
+            self._awaited[nonce] = report
+            for reader in self._readers:
+                reader.expected.add(nonce)
+        return report
+
+    def direct(self, captures: Sequence[Capture]) -> None:
+        """Send each stream to a capture, until the next report on it."""
+        self._targets = [*captures]
+
+    def take_leftover(self) -> tuple[Capture, Capture]:
+        taken, self.leftover = self.leftover, (Capture(self._masker), Capture(self._masker))
+        return taken
+
+    def received(self, stream: int, data: bytes) -> None:
+        for item in self._readers[stream].feed(data):
+            if isinstance(item, Report):
+                self._targets[stream] = None
+                self._arrived(item)
+            else:
+                (self._targets[stream] or self.leftover[stream]).feed(item)
+
+    def ended(self, exit_code: int | None, error: QuayError | None = None) -> None:
+        if self.closed:
+            return
+        self.closed, self.exit_code, self.error = True, exit_code, error
+        for stream in (STDOUT, STDERR):
+            (self._targets[stream] or self.leftover[stream]).feed(self._readers[stream].flush())
+        for report in self._awaited.values():
+            if not report.done():
+                report.set_result(None)
+        self._awaited.clear()
+
+    def _arrived(self, report: Report) -> None:
+        """Only stdout's copy has a body."""
+        other = self._bodies.pop(report.nonce, None)
+        if other is None:
+            self._bodies[report.nonce] = report.body
+        elif (awaited := self._awaited.pop(report.nonce, None)) and not awaited.done():
+            awaited.set_result(report.body or other)

@@ -1,0 +1,193 @@
+"""The open sessions: their limits, their turns, their expiry and their end."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+import anyio
+
+from shellquay.contracts.calls import Call
+from shellquay.contracts.commands import Observer
+from shellquay.contracts.hosts import Host
+from shellquay.contracts.settings import ServerSettings
+from shellquay.errors import QuayError
+from shellquay.hosts import Hosts
+from shellquay.output.masking import Masker
+from shellquay.output.store import OutputStore
+from shellquay.policy.journal import Journal
+from shellquay.sessions.jobs import Job
+from shellquay.sessions.session import Session
+from shellquay.sessions.table import JobTable
+from shellquay.text import shorten
+
+MAX_SINGLE_USE = 256
+_EXPIRED_REMEMBERED = 1024
+
+logger = logging.getLogger(__name__)
+
+
+class Sessions:
+    def __init__(
+        self, settings: ServerSettings, hosts: Hosts, masker: Masker, journal: Journal, observers: Sequence[Observer]
+    ) -> None:
+        self.jobs = JobTable()
+        self.outputs = OutputStore()
+        self._settings = settings
+        self._hosts = hosts
+        self._masker = masker
+        self._journal = journal
+        self._observers = observers
+        self._named: dict[str, Session] = {}
+        self._opening: set[Session] = set()
+        self._single_use: dict[Session, Session | None] = {}
+        self._events: dict[Session, dict[str, Any]] = {}
+        self._expired: dict[str, str] = {}
+        self._timers: dict[Session, asyncio.TimerHandle] = {}
+        self._closing: dict[Session, asyncio.Task[None]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def of(self, owner: str) -> list[Session]:
+        return [session for session in self._named.values() if session.owner == owner]
+
+    async def create(self, call: Call, host: Host, cwd: str | None) -> Session:
+        everywhere = [*self._named.values(), *self._opening]
+        here = [session for session in everywhere if session.host.name == host.name]
+        for sessions, limit in ((everywhere, self._settings.max_sessions), (here, host.settings.max_sessions)):
+            if len(sessions) >= limit:
+                message = f"The limit of {limit} sessions is reached. Close one with session_destroy, or use exec."
+                raise QuayError("session_limit_exceeded", message)
+        session = Session(host, call.principal.id, self._masker, self.jobs)
+        self._opening.add(session)
+        try:
+            await session.open(cwd)
+        finally:
+            self._opening.remove(session)
+        self._named[session.id] = session
+        async with self.closing_on_failure(session):
+            call.principal.check()
+            event = self._journal.describe(call, host, session.id, session.cwd)
+            await self._journal.require({"event": "session_opened", **event}, host)
+            self._events[session] = event
+        self._expire_when_idle(session)
+        return session
+
+    async def create_single_use(
+        self, call: Call, host: Host, cwd: str | None = None, like: Session | None = None
+    ) -> tuple[Session, list[str]]:
+        """A shell for one command. One that is `like` a session ends with that session at the latest."""
+        if len(self._single_use) >= MAX_SINGLE_USE:
+            message = f"{MAX_SINGLE_USE} commands are already running. Wait for some, or end them with job_kill."
+            raise QuayError("session_limit_exceeded", message)
+        session = Session(host, call.principal.id, self._masker, self.jobs)
+        session.single_use = True
+        losses = await session.open(cwd, like)
+        self._single_use[session] = like
+        return session, losses
+
+    @asynccontextmanager
+    async def closing_on_failure(self, session: Session) -> AsyncIterator[None]:
+        try:
+            yield
+        except BaseException:
+            with anyio.CancelScope(shield=True):
+                await self.destroy(session)
+            raise
+
+    def find(self, call: Call, session_id: str) -> Session:
+        session = self._named.get(session_id)
+        if session and session.owner == call.principal.id:
+            return session
+        if self._expired.get(session_id) == call.principal.id:
+            raise QuayError(
+                "session_expired",
+                f"The session was closed after {self._settings.session_ttl_sec:g} s without use, and its state is gone. "
+                "Create a new one, and set its folder and variables again.",
+            )
+        raise QuayError("session_not_found", f"There is no session {shorten(session_id, 40)!r}. See session_list.")
+
+    @asynccontextmanager
+    async def hold(self, call: Call, session_id: str) -> AsyncIterator[Session]:
+        """Wait for the caller's turn at an idle session, under its host's present policy."""
+        session = self.find(call, session_id)
+        async with session.lock:
+            try:
+                if (job := session.foreground) and job.stopping:
+                    await job.wait()
+                if session.closing:
+                    raise QuayError("session_terminated", "The session was closed while this call waited for its turn.")
+                if job := session.foreground:
+                    raise QuayError(
+                        "session_busy",
+                        f"The session is still running job {job.id}. Follow it with job_wait, end it with job_kill, "
+                        "or use another session.",
+                        job_id=job.id,
+                    )
+                session.host = self._hosts.current(session.host)
+                yield session
+            finally:
+                session.last_used = time.monotonic()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run work that must outlive the call which started it."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def destroy(self, session: Session) -> None:
+        if session not in self._closing:
+            self._named.pop(session.id, None)
+            session.closing = True
+            self._closing[session] = self.spawn(self._close(session))
+        await asyncio.shield(self._closing[session])
+
+    async def close_after(self, session: Session, job: Job) -> None:
+        """Close a single-use session once what its command left behind has ended too."""
+        if job.successor:
+            await job.successor.ended()
+        if session in self._single_use:
+            await self.destroy(session)
+
+    async def release(self, owner: str | None) -> None:
+        for job in self.jobs.running(owner):
+            job.stop()
+        sessions = [
+            each for each in (*self._named.values(), *self._single_use, *self._closing) if owner in (None, each.owner)
+        ]
+        await asyncio.gather(*map(self.destroy, sessions))
+        self.jobs.release(owner)
+        self.outputs.release(owner)
+
+    async def _close(self, session: Session) -> None:
+        try:
+            children = [child for child, parent in self._single_use.items() if parent is session]
+            await asyncio.gather(session.close(), *map(self.destroy, children))
+            if event := self._events.pop(session, None):
+                await self._journal.note({"event": "session_closed", **event}, session.host)
+                for observer in self._observers:
+                    observer.session_closed(session)
+        except Exception:
+            logger.exception("Closing a session failed")
+        finally:
+            if timer := self._timers.pop(session, None):
+                timer.cancel()
+            self._single_use.pop(session, None)
+            del self._closing[session]
+
+    def _expire_when_idle(self, session: Session) -> None:
+        ttl = self._settings.session_ttl_sec
+        if not ttl or session.closing:
+            return
+        busy = session.lock.locked() or session.foreground
+        jobs = self.jobs.of_session(session.id)
+        session.last_used = time.monotonic() if busy else max([session.last_used, *(job.idle_since for job in jobs)])
+        if (left := session.last_used + ttl - time.monotonic()) > 0:
+            self._timers[session] = asyncio.get_running_loop().call_later(left, self._expire_when_idle, session)
+            return
+        self._expired[session.id] = session.owner
+        if len(self._expired) > _EXPIRED_REMEMBERED:
+            del self._expired[next(iter(self._expired))]
+        self.spawn(self.destroy(session))

@@ -1,0 +1,111 @@
+"""A shell's state as it printed it, and the text that brings a new shell to the same state."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from shellquay.sessions.marker import COMMAND_MARKER
+from shellquay.sessions.scripts import BASH, SECTION, WORD, ZSH, Dialect, quote
+
+_QUOTED = rb"""\\.|\$'(?:[^'\\]++|\\.)*+'|'[^']*+'|"(?:[^"\\]++|\\.)*+\""""
+_ENTRY = re.compile(rb"""(?:[^\n'"\\$]++|%b|\$)++""" % _QUOTED, re.DOTALL)
+_QUOTED_PART = re.compile(_QUOTED, re.DOTALL)
+_VARIABLE = re.compile(rb"(?:(?:declare|typeset|export|readonly)(?: [-+]\S+| \d+)* )?([A-Za-z_]\w*)(?:=|$| \w+=)")
+_FUNCTION = re.compile(rb"^(\S+) \(\) \{?$", re.MULTILINE)
+# What a shell sets by itself.
+_VOLATILE = re.compile(
+    rf"_|__sq_\w+|{COMMAND_MARKER}|BASH(?:OPTS|PID|_(?!ENV$|XTRACEFD$)\w+)?|COMP_WORDBREAKS|DIRSTACK|EPOCH\w+|E?UID"
+    r"|FUNCNAME|GROUPS|HISTCMD|LINENO|PIPESTATUS|PPID|PWD|S?RANDOM|SECONDS|SHELLOPTS|SHLVL|TTY|ZSH_\w+|signals".encode()
+)
+
+
+@dataclass(frozen=True)
+class State:
+    flags: bytes
+    cwd: bytes
+    umask: bytes
+    words: bytes
+    aliases: bytes
+    options: bytes
+    traps: bytes
+    functions: bytes
+    declarations: bytes
+
+    @classmethod
+    def parse(cls, dump: bytes) -> State | None:
+        """None if the dump is not whole."""
+        *sections, end = dump.split(SECTION)
+        return cls(*sections) if end == b"end" and len(sections) == 9 else None
+
+    @cached_property
+    def variables(self) -> frozenset[bytes]:
+        """One declaration each, or in some shells one more for each attribute."""
+        return frozenset(_ENTRY.findall(self.declarations))
+
+    @property
+    def callable_names(self) -> frozenset[str]:
+        return _callable_names(self.functions, self.aliases)
+
+    def values_not_in(self, other: State | None) -> dict[str, str]:
+        """The variables that are new or changed."""
+        changed = _named(self.variables - other.variables if other else self.variables)
+        return {
+            name.decode(): _QUOTED_PART.sub(_unquote, value).decode(errors="surrogateescape")
+            for name, _, value in changed
+            if value
+        }
+
+    def differences(self, restored: State) -> list[str]:
+        """The names of the variables and functions that didn't come through."""
+        names = {name.decode() for name, _, _ in _named(self.variables - restored.variables)}
+        return sorted(names | (self.callable_names - restored.callable_names))
+
+    def restoring(self, fresh: State, dialect: Dialect) -> Iterator[bytes]:
+        """Texts to evaluate, one by one, in a shell whose state is `fresh`. Options come last, after `functions`."""
+        if stale := {name for name, _, _ in _named(fresh.variables - self.variables)}:
+            yield b"unset " + b" ".join(sorted(stale))
+        yield b"umask " + self.umask
+        yield b"set -- " + b" ".join(map(quote, self.words.split(WORD)[:-1]))
+        # Where attributes are separate entries, `readonly` must follow the value, and sorts after it.
+        entries = sorted(self.variables - fresh.variables, key=lambda entry: entry.startswith(b"readonly "))
+        yield from (entry for _, entry, _ in _named(entries))
+        yield self.traps
+        if dialect is BASH:
+            yield b"shopt -s extglob"
+        yield self.functions
+
+    def restoring_options(self, dialect: Dialect) -> Iterator[bytes]:
+        aliases = _ENTRY.findall(self.aliases)
+        yield b"\n".join(b"\\alias " + alias.removeprefix(b"alias ") for alias in aliases)
+        if dialect is ZSH:
+            yield from (b"\\setopt " + option for option in self.options.split())
+        else:
+            yield self.options
+        if b"e" in self.flags:
+            yield b"\\set -e"  # bash hides this option from the subshell that prints the others.
+
+
+def _named(entries: frozenset[bytes] | list[bytes]) -> Iterator[tuple[bytes, bytes, bytes]]:
+    """The name, entry and quoted value of each variable that is the user's."""
+    for entry in entries:
+        if (match := _VARIABLE.match(entry)) and not _VOLATILE.fullmatch(match[1]):
+            yield match[1], entry, entry[match.end() :]
+
+
+@lru_cache(maxsize=64)
+def _callable_names(functions: bytes, aliases: bytes) -> frozenset[str]:
+    alias_names = [alias.removeprefix(b"alias ").partition(b"=")[0] for alias in _ENTRY.findall(aliases)]
+    return frozenset(name.decode(errors="replace") for name in [*_FUNCTION.findall(functions), *alias_names])
+
+
+def _unquote(match: re.Match[bytes]) -> bytes:
+    text = match[0]
+    if text.startswith(b"$'"):
+        return codecs.escape_decode(re.sub(rb"\\[^\\'\"abfnrtv0-7x]", b"", text[2:-1]), "ignore")[0]
+    if text.startswith(b'"'):
+        return re.sub(rb'\\([\\"$`])', rb"\1", text[1:-1])
+    return text[1:] if text.startswith(b"\\") else text[1:-1]

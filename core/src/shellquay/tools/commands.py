@@ -1,0 +1,180 @@
+"""`exec` and `session_exec`: a command's way through the pipeline."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field
+
+from shellquay.contracts.calls import Arguments, Call, Result, Tool
+from shellquay.contracts.hosts import Host
+from shellquay.contracts.syntax import Source
+from shellquay.errors import QuayError
+from shellquay.output.budget import EVERYTHING, Budget
+from shellquay.output.capture import Capture
+from shellquay.policy.grader import check_command
+from shellquay.policy.journal import Ticket
+from shellquay.sessions.jobs import Job
+from shellquay.sessions.native import execute_natively
+from shellquay.sessions.session import Session
+from shellquay.tools.results import Results
+
+if TYPE_CHECKING:
+    from shellquay.runtime import Runtime
+
+DEFAULT_WAIT_SEC = 45
+
+logger = logging.getLogger(__name__)
+
+
+class _Run(Arguments):
+    command: str
+    timeout_sec: float | None = Field(default=None, gt=0, description="Interrupt it after this long")
+    wait_sec: float = Field(default=DEFAULT_WAIT_SEC, ge=0, description="Return a job after this long (45)")
+    background: bool = Field(default=False, description="Return a job at once")
+    budget: Budget | None = Field(default=None, description="Keep n lines, RE2 matches, or max_chars")
+
+
+class _Exec(_Run):
+    host: str | None = Field(default=None, description="From list_hosts (local)")
+    cwd: str | None = None
+
+
+class _SessionExec(_Run):
+    session_id: str
+
+
+class _Format(Arguments):
+    format: Literal["text", "json"] = Field(default="text", description="json: parse ps, df, docker ps, JSON output…")
+
+
+class CommandTools:
+    def __init__(self, runtime: Runtime, results: Results) -> None:
+        self._runtime = runtime
+        self._pipeline = runtime.pipeline
+        self._sessions = runtime.sessions
+        self._results = results
+
+    def tools(self) -> list[Tool[Any]]:
+        extensions = (_Format,) if self._runtime.rewriters else ()
+        once = (
+            "Run one shell command in a fresh shell and return stdout, stderr and exit_code. Nothing carries over "
+            "to the next call; for that, use a session. stdin is closed and there is no terminal."
+        )
+        in_session = (
+            "Run a shell command in a session. Folder, variables, functions and virtualenv persist, also after "
+            "exit or a timeout. With background, it gets a copy of them and the session stays free."
+        )
+        return [
+            Tool("exec", once, _Exec, self._exec, asks=True, extensions=extensions),
+            Tool("session_exec", in_session, _SessionExec, self._session_exec, asks=True, extensions=extensions),
+        ]
+
+    async def _exec(self, call: Call, arguments: _Exec) -> Result:
+        check_command(arguments.command)
+        host = await self._pipeline.reach(call, arguments.host)
+        if not host.transport.has_posix_shell(host):
+            if arguments.cwd:
+                raise QuayError("unsupported_shell", f"cwd needs a POSIX shell, which host {host.name} lacks.")
+            job, ticket = await self._admit(call, arguments, host, None, None)
+            return await self._run(job, ticket, arguments, partial(execute_natively, masker=self._runtime.masker))
+        # The shell comes first, so that the command is graded and shown with the folder that it will run in.
+        shell, _ = await self._sessions.create_single_use(call, host, arguments.cwd)
+        async with self._sessions.closing_on_failure(shell):
+            job, ticket = await self._admit(call, arguments, host, shell.cwd, None)
+        return await self._run(job, ticket, arguments, shell.execute, shell)
+
+    async def _session_exec(self, call: Call, arguments: _SessionExec) -> Result:
+        check_command(arguments.command)
+        async with self._sessions.hold(call, arguments.session_id) as session:
+            await self._pipeline.connect(call, session.host)
+            await session.make_ready()
+            job, ticket = await self._admit(call, arguments, session.host, session.cwd, session)
+            shell = session
+            try:
+                # A person may have taken minutes to answer.
+                await session.make_ready()
+                if arguments.background:
+                    shell, losses = await self._sessions.create_single_use(call, session.host, like=session)
+                    if losses:
+                        job.hints.append(f"The job has the session's state, except for: {', '.join(losses)}.")
+            except BaseException as error:
+                await ticket.fail(error)
+                raise
+            return await self._run(job, ticket, arguments, shell.execute, shell)
+
+    async def _admit(
+        self, call: Call, arguments: _Run, host: Host, cwd: str | None, session: Session | None
+    ) -> tuple[Job, Ticket]:
+        source = Source(arguments.command, cwd)
+        fields: Result = {}
+        rewrite = None
+        if arguments.section(_Format).format == "json":
+            rewrite = await self._pipeline.rewrite(source, host)
+            if rewrite is None:
+                fields["parse_error"] = "not_rewritable"
+            elif rewrite.command != source.text:
+                source = Source(rewrite.command, cwd)
+                fields["command"] = self._runtime.masker.text(rewrite.command)
+        action = self._pipeline.classify(source, host, session and session.id, session and session.fence)
+        ticket = await self._pipeline.admit(call, action)
+        try:
+            for observer in self._runtime.observers:
+                fields |= await observer.before_command(action)
+            call.principal.check()
+        except BaseException as error:
+            await ticket.fail(error)
+            raise
+        if ticket.approval_note:
+            fields["approval"] = ticket.approval_note
+        budget = arguments.budget or (session and session.budget) or EVERYTHING
+        captures = [Capture(self._runtime.masker, budget.grep), Capture(self._runtime.masker, budget.grep)]
+        return Job(action, call.principal.id, captures, budget, rewrite, cwd=cwd or "", fields=fields), ticket
+
+    async def _run(
+        self,
+        job: Job,
+        ticket: Ticket,
+        arguments: _Run,
+        execute: Callable[[Job, float | None], Awaitable[None]],
+        shell: Session | None = None,
+    ) -> Result:
+        default_timeout = None if arguments.background else job.action.host.settings.default_timeout_sec or None
+        if shell:
+            shell.foreground = job
+        self._sessions.spawn(self._drive(job, ticket, execute(job, arguments.timeout_sec or default_timeout), shell))
+        try:
+            if not arguments.background:
+                await job.wait(arguments.wait_sec)
+                if job.stopping:
+                    await job.wait(10)
+        except asyncio.CancelledError:
+            self._sessions.jobs.add(job)
+            job.stop()
+            raise
+        if not job.done:
+            self._sessions.jobs.add(job)
+        return await self._results.deliver(job)
+
+    async def _drive(self, job: Job, ticket: Ticket, execution: Awaitable[None], shell: Session | None) -> None:
+        try:
+            await execution
+        except QuayError as error:
+            job.error = error
+        except Exception as error:
+            logger.exception("Running a command failed")
+            job.error = QuayError("internal_error", f"Running the command failed ({type(error).__name__}).")
+        try:
+            job.close_output()
+            await self._results.audit(job, ticket)
+        finally:
+            if shell:
+                shell.foreground = None
+            job.finish()
+            self._sessions.jobs.trim(job)
+        if shell and shell.single_use:
+            await self._sessions.close_after(shell, job)
