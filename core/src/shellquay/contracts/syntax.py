@@ -11,7 +11,12 @@ from shellquay.contracts.grading import Finding
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """One program that the command line could run, with its quoting removed."""
+    """One program that the command line could run, with its quoting removed.
+
+    Syntax that can change what later commands do appears as the builtin that does the same: setting a
+    variable that programs may act on as `export`, arithmetic on variables as `let`, and a function's
+    definition as `function`.
+    """
 
     program: str
     """The lower-case name, without a folder."""
@@ -23,7 +28,25 @@ class Command:
     env: Mapping[str, str] = field(default_factory=dict)
     """Variables that the command line sets for it."""
     computed: frozenset[int] = frozenset()
-    """Indexes of the `args` whose value is only known at run time; those hold their source text."""
+    """Indexes of the `args` whose value is only known at run time; those hold a guess, such as `$dir/a`."""
+    path: str = ""
+    """The program as written, where it may not be the installed one of that name: `./ls`, `LS`."""
+    stdin: str | None = None
+    """What is known of the text that is piped or redirected into it. None if nothing is."""
+    wraps: bool = False
+    """Whether it runs a command or shell text that was read too, rather than a file or nothing."""
+    terminal: bool = False
+    """Whether it has a terminal, or is only stored for later, as in an alias."""
+
+
+@dataclass(frozen=True, slots=True)
+class Redirect:
+    """A file that the shell itself opens."""
+
+    path: str
+    writes: bool
+    text: str = ""
+    """The source text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +67,7 @@ class Script:
     commands: tuple[Command, ...] = ()
     unreadable: tuple[Finding, ...] = ()
     """An `opaque` finding for each part that could run something not in `commands`."""
+    redirects: tuple[Redirect, ...] = ()
 
 
 class Parser(ABC):

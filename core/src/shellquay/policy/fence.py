@@ -1,9 +1,17 @@
-"""`allow` and `deny` lists of program names and command prefixes."""
+"""`allow` and `deny` lists of program names and command prefixes.
+
+Doubt counts against a command both ways: `deny` catches whatever could be the entry, and `allow` passes
+only what certainly is.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from shellquay.contracts.syntax import Command, Script
+from shellquay.text import shorten
+
+_LONGEST_GLOB = 200
 
 
 @dataclass(frozen=True)
@@ -21,15 +29,86 @@ class Fence:
             return None
         if script.unreadable:
             return f"it can't be checked against the allow and deny lists: {script.unreadable[0].reason}"
+        denied: dict[str, list[list[str]]] = {}
+        for words in _split(self.deny):
+            denied.setdefault(words[0].rpartition("/")[2].lower(), []).append(words)
+        allowed = _split(self.allow or ())
         for command in script.commands:
-            for entry in self.deny:
-                if _starts_with(command, entry):
-                    return f"{entry!r} is on the deny list"
-            if self.allow is not None and not any(_starts_with(command, entry) for entry in self.allow):
-                return f"{command.program!r} is not on the allow list"
+            for words in denied.get(command.program, ()):
+                if _could_be(command, words[1:]):
+                    return f"{' '.join(words)!r} is on the deny list"
+            if self.allow is not None and not any(_certainly_is(command, words) for words in allowed):
+                shown = " ".join([command.path or command.program, *command.args[:4]])
+                return f"{shorten(shown, 80)!r} is not on the allow list"
+        if self.allow is not None and not script.commands and script.redirects:
+            return "a redirection by itself is not on the allow list"
         return None
 
 
-def _starts_with(command: Command, entry: str) -> bool:
-    program, *words = entry.split()
-    return command.program == program.lower() and list(command.args[: len(words)]) == words
+def _split(entries: Sequence[str]) -> list[list[str]]:
+    return [words for entry in entries if (words := entry.split())]
+
+
+def _certainly_is(command: Command, entry: list[str]) -> bool:
+    program, *words = entry
+    if "/" in program or command.path:
+        # The parser leaves `path` empty for the system's folders, so the text tells `/bin/ls` from `ls`.
+        named = program == command.path or command.text.split(None, 1)[:1] == [program]
+    else:
+        named = program.lower() == command.program
+    literal = command.computed.isdisjoint(range(len(words)))
+    return named and literal and list(command.args[: len(words)]) == words
+
+
+def _could_be(command: Command, words: list[str]) -> bool:
+    """Whether the entry's operands could lead the command's own, with its options anywhere."""
+    options = [word for word in words if _is_option(word)]
+    operands = [word.lower() for word in words if not _is_option(word)]
+    if not command.computed and not all(_has_option(command.args, option) for option in options):
+        return False
+    if options:
+        # One of the entry's operands may be an option's value, which can stand anywhere.
+        given = {part for arg in command.args for part in _values(arg.lower())}
+        if given.issuperset(operands):
+            return True
+    return _could_lead(command, operands)
+
+
+def _could_lead(command: Command, operands: list[str]) -> bool:
+    matched = {0}  # how many of the operands each reading of the arguments so far has met
+    may_be_value = False
+    for index, arg in enumerate(command.args):
+        if len(operands) in matched or not matched:
+            break
+        if index in command.computed:
+            return True  # it can expand to any number of words
+        if _is_option(arg) or arg.startswith("+"):
+            may_be_value = "=" not in arg
+            continue
+        advanced = {count + 1 for count in matched if _names(arg.lower(), operands[count])}
+        matched = advanced | matched if may_be_value else advanced
+        may_be_value = False
+    return len(operands) in matched
+
+
+def _is_option(word: str) -> bool:
+    return word.startswith("-") and word != "-"
+
+
+def _values(arg: str) -> tuple[str, ...]:
+    return (arg.partition("=")[2], arg[2:]) if _is_option(arg) else (arg,)
+
+
+def _names(arg: str, operand: str) -> bool:
+    return arg == operand or (len(arg) <= _LONGEST_GLOB and fnmatchcase(operand, arg))
+
+
+def _has_option(args: Sequence[str], option: str) -> bool:
+    """Whether the arguments give the option: whole, abbreviated, or as letters in any clusters."""
+    name, _, value = option.partition("=")
+    if value and not any(value in _values(arg) for arg in args):
+        return False
+    given = [arg.partition("=")[0] for arg in args if _is_option(arg)]
+    if name.startswith("--"):
+        return any(len(each) > 2 and name.startswith(each) for each in given)
+    return set(name) <= {letter for each in given if not each.startswith("--") for letter in each}

@@ -1,0 +1,141 @@
+"""Grading a script by the rule packs."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from shellquay import Command, Config, Finding, Grade, Host, Pattern, Script
+from shellquay_classify.grading import packs
+from shellquay_classify.grading.call import Call
+from shellquay_classify.grading.own import OwnFolder, own_command
+from shellquay_classify.grading.paths import Folders, normal
+from shellquay_classify.grading.rules import Rule
+from shellquay_classify.settings import ClassifySettings, PatternOverrides
+from shellquay_classify.syntax.unwrap import family
+from shellquay_classify.syntax.words import Computed
+
+_HARMLESS_DEVICE = re.compile(r"/dev/(?:null|stdout|stderr|tty|zero|fd/\d+)|/proc/self/fd/[12]")
+_LEAVES_FIRST = re.compile(r"\s*cd +[/~][\w./-]* *(?:&&|$)")
+_ONLY_ASKS = (("--help",), ("--version",))
+_NOTHING = Finding(Grade.SAFE, "it runs no program")
+_LONGEST_PATH = 4096
+
+_compiled = lru_cache(maxsize=None)(Pattern)
+
+
+class Grading:
+    """The findings on scripts, for one server."""
+
+    def __init__(self, config: Config) -> None:
+        self._own_folder = OwnFolder(config.home)
+        self._has_terminals = "terminal" in config.plugins
+
+    def findings(self, script: Script, host: Host) -> list[Finding]:
+        overrides = host.settings.section(ClassifySettings).pattern_overrides
+        folders = _folders(script)
+        found = [*self._own_folder.findings([script.source.text], folders.all, "")]
+        seen = set()
+        for command in script.commands:
+            key = (command.program, command.args, command.path, command.stdin, command.computed)
+            if (key := (*key, command.wraps, command.terminal, command.text)) not in seen:
+                seen.add(key)
+                found += self._command(command, folders, overrides)
+        for redirect in set(script.redirects):
+            paths = folders.resolve(redirect.path)
+            found += self._own_folder.findings([redirect.path], paths, redirect.text)
+            if not all(map(_HARMLESS_DEVICE.fullmatch, paths)):
+                found += _path_findings(paths, redirect.text, overrides, writes=redirect.writes)
+                if redirect.writes or isinstance(redirect.path, Computed) or paths[0].startswith("/dev/"):
+                    reason = "it writes to a file" if redirect.writes else "it may open a device or a socket"
+                    found.append(Finding(Grade.ORDINARY, reason, redirect.text))
+        # One finding for each reason keeps the verdict on a long script short.
+        return list({(each.rule, each.reason): each for each in reversed(found)}.values()) or [_NOTHING]
+
+    def _command(self, command: Command, folders: Folders, overrides: PatternOverrides) -> Iterator[Finding]:
+        usage, rules = packs.program(family(command.program))
+        call = Call(command, usage, folders)
+        text = command.text
+        yield from own_command(command)
+        yield from _added_findings(command, overrides)
+        named = {arg.rpartition("=")[2] for arg in command.args if len(arg) <= _LONGEST_PATH}
+        resolved = {name: call.folders.resolve(name) for name in named if name}
+        yield from self._own_folder.findings(
+            [" ".join([command.path, *command.args])], (path for paths in resolved.values() for path in paths), text
+        )
+        if not usage.names_only:
+            read = [path for file in call.files for path in resolved.get(file.rpartition("=")[2], ())]
+            yield from _path_findings(read, text, overrides, writes=False)
+        if command.path:
+            yield Finding(Grade.ORDINARY, "it may not be the installed program of that name", text)
+        if rules and command.args in _ONLY_ASKS:
+            yield Finding(Grade.SAFE, "it only prints its help or version", text)
+            return
+        applying = [rule for rule in rules if rule.applies(call)]
+        changing = [rule for rule in applying if rule.grade > Grade.SAFE]
+        if changing and call.inert:
+            yield Finding(Grade.ORDINARY, "it is a dry run, or prints help", text)
+            return
+        if _has_computed_verb(call, rules):
+            yield Finding(Grade.OPAQUE, "its subcommand is computed at run time", text)
+        if not applying:
+            yield Finding(Grade.ORDINARY, f"{command.program[:40]} is not known to be read-only here", text)
+        for rule in changing or applying[:1]:
+            yield self._finding(rule, command, overrides)
+            if rule.writes:
+                written = [path for each in call.written(rule.writes) for path in call.folders.resolve(each)]
+                written = [path for path in written if not _HARMLESS_DEVICE.match(path)]
+                yield from _path_findings(written, text, overrides, writes=True)
+
+    def _finding(self, rule: Rule, command: Command, overrides: PatternOverrides) -> Finding:
+        if rule.id in overrides.disable:
+            return Finding(Grade.ORDINARY, f"the rule {rule.id} is switched off", command.text)
+        reason = rule.reason.replace("{program}", command.program[:40])
+        if not rule.interactive:
+            return Finding(rule.grade, reason, command.text, rule.id)
+        if command.terminal:
+            return Finding(rule.grade, f"{command.program} is interactive", command.text, rule.id)
+        message = f"{command.program} needs a terminal, and this shell has none. {reason}"
+        if self._has_terminals:
+            message += " Or start it with shell_open."
+        return Finding(rule.grade, message, command.text, rule.id, "interactive_program_refused")
+
+
+def _folders(script: Script) -> Folders:
+    """Loops and functions can reorder commands, so each counts as running in any folder that a `cd` names."""
+    source = script.source
+    start = "." if source.cwd is None or _LEAVES_FIRST.match(source.text) else normal(source.cwd)
+    targets = [
+        next((arg for arg in command.args if not arg.startswith("-")), "." if command.args else "~")
+        for command in script.commands
+        if command.program in ("cd", "pushd", "chdir")
+    ]
+    return Folders(start).after(targets)
+
+
+def _has_computed_verb(call: Call, rules: list[Rule]) -> bool:
+    if not call.command.computed:
+        return False
+    verbs: list[str] = []
+    for index, operand in enumerate(call.options.operands[:3]):
+        if isinstance(operand, Computed):
+            is_value = index in call.options.doubtful and len(call.options.operands) > index + 1
+            return not is_value and any(rule.grade == Grade.DESTRUCTIVE and rule.may_follow(verbs) for rule in rules)
+        verbs.append(operand)
+    return False
+
+
+def _path_findings(
+    paths: Iterable[str], excerpt: str, overrides: PatternOverrides, *, writes: bool
+) -> Iterator[Finding]:
+    for rule in packs.path_rules() if paths else ():
+        if rule.on_reading != writes and any(map(rule.pattern.search, paths)):
+            if rule.id in overrides.disable:
+                yield Finding(Grade.ORDINARY, f"the rule {rule.id} is switched off", excerpt)
+            else:
+                yield Finding(rule.grade, rule.reason, excerpt, rule.id)
+
+
+def _added_findings(command: Command, overrides: PatternOverrides) -> Iterator[Finding]:
+    for grade, pattern in overrides.patterns:
+        if _compiled(pattern).search(" ".join([command.program, *command.args]).encode(errors="replace")):
+            yield Finding(grade, f"it matches the pattern {pattern} in pattern_overrides", command.text)

@@ -1,0 +1,67 @@
+"""Refusing commands with which an agent could change shellquay's policy, or approve for itself."""
+
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from shellquay import Command, Finding, Grade
+from shellquay_classify.grading.paths import normal
+
+_DEFAULT_FOLDER = "/home/~/.shellquay"
+_READING_SUBCOMMANDS = frozenset(["check", "history", "audit", "plugins", "doctor"])
+_GLOB = re.compile(r"[*?\[]")
+_LONGEST_GLOB = 100
+_FOLDER_REASON = (
+    "Refused, because it names shellquay's own folder, which holds its settings, keys and audit log. "
+    "Ask the user to do this."
+)
+_COMMAND_REASON = (
+    "Refused, because this shellquay command is for people: it could change the policy or answer an "
+    "approval. Ask the user to run it."
+)
+
+
+def _refusal(reason: str, excerpt: str, rule: str) -> Finding:
+    return Finding(Grade.PRIVILEGED, reason, excerpt, rule, "command_denied")
+
+
+class OwnFolder:
+    def __init__(self, home: Path) -> None:
+        written = {home.as_posix(), home.resolve().as_posix()}
+        self._folders = {_DEFAULT_FOLDER, *map(normal, written)}
+        self._prefixes = tuple(f"{folder}/".lower() for folder in self._folders)
+        spelled = "|".join(map(re.escape, written))
+        self._mention = re.compile(rf"(?:\.shellquay(?<![\w-]\.shellquay)|SHELLQUAY_HOME|{spelled})(?![\w-]|\.\w)")
+
+    def findings(self, texts: Iterable[str], paths: Iterable[str], excerpt: str) -> Iterator[Finding]:
+        if any(map(self._mention.search, texts)) or any(map(self.holds, paths)):
+            yield _refusal(_FOLDER_REASON, excerpt, "shellquay.folder")
+
+    def holds(self, path: str) -> bool:
+        if f"{path}/".lower().startswith(self._prefixes):
+            return True
+        return bool(_GLOB.search(path)) and any(_reaches(path, folder) for folder in self._folders)
+
+
+def _reaches(glob: str, folder: str) -> bool:
+    """Whether a glob singles out the folder or looks inside it. `~/.*` alone does neither."""
+    globs, names = glob.split("/"), folder.split("/")
+    if len(globs) < len(names):
+        return False
+    for pattern, name in zip(globs, names, strict=False):
+        hidden = name.startswith(".") and not pattern.startswith(".")
+        if hidden or len(pattern) > _LONGEST_GLOB or not fnmatchcase(name, pattern):
+            return False
+    return len(globs) > len(names) or any(map(str.isalpha, globs[-1]))
+
+
+def own_command(command: Command) -> Iterator[Finding]:
+    """Only the subcommands that read are let through, so that one which a plugin adds is refused too."""
+    if command.program.partition(".")[0].partition("@")[0] != "shellquay":
+        return
+    words = [arg for arg in command.args if not arg.startswith("-")]
+    asks_for_help = command.args[-1:] in (("--help",), ("-h",), ("--version",)) and len(command.args) <= 2
+    reads = words and words[0] in _READING_SUBCOMMANDS and command.args[0] == words[0]
+    if 0 in command.computed or not (reads or asks_for_help):
+        yield _refusal(_COMMAND_REASON, command.text, "shellquay.command")

@@ -1,0 +1,109 @@
+"""Rules, and whether one applies to a command. docs/policy.md describes their keys."""
+
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
+
+from shellquay import Grade
+from shellquay_classify.grading.call import DOUBTFUL, SURE, Call
+
+_ANY = f"[{SURE}{DOUBTFUL}]"
+_REST = f"[^{SURE}{DOUBTFUL}]*"
+
+
+def _listed(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value
+
+
+class Rule:
+    def __init__(self, table: Mapping[str, Any]) -> None:
+        self.id: str = table["id"]
+        self.grade = Grade[table["grade"].upper()]
+        self.reason: str = table["reason"]
+        self.catastrophic: bool = table.get("catastrophic", False)
+        self.interactive: bool = table.get("interactive", False)
+        self.writes: list[str] = table.get("writes", "").split()
+        self._table = table
+        self._safe = self.grade == Grade.SAFE
+        self._commands = [pattern.split() for pattern in _listed(table.get("command", []))]
+        self._flags = [frozenset(group.split()) for group in _listed(table.get("flags", []))]
+        self._unless = frozenset(table.get("unless", "").split())
+        self._only = frozenset(table["only"].split()) if "only" in table else None
+        self._further = [(test, table[key]) for key, test in _TESTS.items() if key in table]
+        self._picky = bool(self._unless) or any(key.startswith(("only", "unless")) for key in table)
+
+    def applies(self, call: Call) -> bool:
+        options = call.options
+        if self._flags and not all(map(options.has if self._safe else options.may_have, self._flags)):
+            return False
+        if self._commands and not self._command.match(call.verbs):
+            return False
+        # Doubt counts against the command: it voids a safe rule, and doesn't excuse from any other.
+        if self._unless and (options.may_have if self._safe else options.has)(self._unless):
+            return False
+        if self._only is not None and not self._only.issuperset(options.flags):
+            return False
+        if self._safe and self._picky and call.may_gain_options:
+            return False
+        return all(test(value, call) for test, value in self._further)
+
+    def may_follow(self, verbs: list[str]) -> bool:
+        """Whether a subcommand that starts with these words could go on to match by its words alone."""
+        return not (self._flags or self._further) and any(
+            len(pattern) > len(verbs)
+            and pattern[len(verbs)] not in ("*", "$")
+            and not (verbs and "**" in pattern)
+            and all(
+                any(fnmatchcase(verb, choice) for choice in word.split("|"))
+                for verb, word in zip(verbs, pattern, strict=False)
+            )
+            for pattern in self._commands
+        )
+
+    @cached_property
+    def _command(self) -> re.Pattern[str]:
+        patterns = ("".join(map(self._word, pattern)) for pattern in self._commands)
+        return re.compile("|".join(patterns), 0 if self._safe else re.I)
+
+    def _word(self, word: str) -> str:
+        skipped, start = ("", SURE) if self._safe else (f"(?:{DOUBTFUL}{_REST}+)*", _ANY)
+        if word == "**":
+            return f"(?:{start}{_REST}+)*"
+        if word == "$":
+            return skipped + r"\Z"
+        choices = "|".join(_REST.join(map(re.escape, choice.split("*"))) for choice in word.split("|"))
+        return f"{skipped}{start}(?:{choices})(?={_ANY}|\\Z)"
+
+
+class PathRule:
+    def __init__(self, table: Mapping[str, Any]) -> None:
+        self.id: str = table["id"]
+        self.grade = Grade[table["grade"].upper()]
+        self.reason: str = table["reason"]
+        self.catastrophic: bool = table.get("catastrophic", False)
+        self.on_reading: bool = table.get("access") == "read"
+        self._pattern: str = table["pattern"]
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return re.compile(self._pattern, re.X | re.I)
+
+
+def _names_path(pattern: str, call: Call) -> bool:
+    search = re.compile(pattern, re.X).search
+    return any(search(path) for file in set(call.files) if file for path in call.folders.resolve(file))
+
+
+_TESTS: dict[str, Any] = {
+    "wraps": lambda wanted, call: call.command.wraps == wanted,
+    "input": lambda wanted, call: (call.command.stdin is not None) == wanted,
+    "most_operands": lambda most, call: len(call.options.operands) <= most,
+    "text": lambda pattern, call: re.search(pattern, call.text, re.X),
+    "unless_text": lambda pattern, call: not re.search(pattern, call.text, re.X),
+    "source": lambda pattern, call: re.search(pattern, call.command.text, re.X),
+    "code": lambda pattern, call: re.search(pattern, call.code, re.X),
+    "only_code": lambda pattern, call: all(re.fullmatch(pattern, code, re.X) for code in call.scripts),
+    "path": _names_path,
+}

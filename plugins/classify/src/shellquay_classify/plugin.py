@@ -1,0 +1,49 @@
+"""The parser and classifier that core sees. They load the rest on first use, to keep start-up short."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from shellquay import Classifier, Config, Finding, Grade, Health, Host, Parser, Runtime, Script, Source
+
+if TYPE_CHECKING:
+    from shellquay_classify.grading.classifier import Grading
+
+
+class ShellParser(Parser):
+    def parse(self, source: Source) -> Script:
+        return self._parse(source)
+
+    @cached_property
+    def _parse(self) -> Callable[[Source], Script]:
+        from shellquay_classify.syntax.parser import parse
+
+        return parse
+
+
+class RuleClassifier(Classifier):
+    def __init__(self, config: Config) -> None:
+        self._config = config
+
+    def classify(self, script: Script, host: Host) -> list[Finding]:
+        return self._grading.findings(script, host)
+
+    @cached_property
+    def _grading(self) -> Grading:
+        from shellquay_classify.grading.classifier import Grading
+
+        return Grading(self._config)
+
+
+def health(runtime: Runtime) -> Health:
+    """Load the grammar and every pack, and grade a command whose grade is known."""
+    from shellquay_classify.grading import packs
+
+    count = sum(len(packs.rule_tables(name)) for name in packs.pack_names())
+    for host in list(runtime.hosts.registered().values())[:1]:
+        if runtime.pipeline.classify(Source("env rm -rf /"), host).verdict.grade != Grade.DESTRUCTIVE:
+            mend = "Reinstall the classify plugin, with tree-sitter and tree-sitter-bash."
+            return Health("classifier", "failed", "It misgrades a known command.", mend)
+    return Health("classifier", "ok", f"{count} rules in {len(packs.pack_names())} packs")

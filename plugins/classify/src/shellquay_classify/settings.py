@@ -1,0 +1,60 @@
+"""The `pattern_overrides` setting."""
+
+import difflib
+from functools import cached_property
+from typing import Any
+
+from pydantic import Field, field_validator, model_validator
+
+from shellquay import Grade, Pattern, QuayError, Settings
+
+_GRADES = ("ordinary", "privileged", "opaque", "destructive")
+
+
+class PatternOverrides(Settings):
+    ordinary: list[str] = Field(default_factory=list)
+    privileged: list[str] = Field(default_factory=list)
+    opaque: list[str] = Field(default_factory=list)
+    destructive: list[str] = Field(default_factory=list)
+    disable: list[str] = Field(default_factory=list)
+
+    @cached_property
+    def patterns(self) -> list[tuple[Grade, str]]:
+        return [(Grade[name.upper()], pattern) for name in _GRADES for pattern in getattr(self, name)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _nothing_is_declared_safe(cls, keys: Any) -> Any:
+        if isinstance(keys, dict) and "safe" in keys:
+            raise ValueError("it can't declare a command safe. To stop a rule from asking, name it in disable")
+        return keys
+
+    @field_validator(*_GRADES)
+    @classmethod
+    def _patterns_compile(cls, patterns: list[str]) -> list[str]:
+        for pattern in patterns:
+            try:
+                Pattern(pattern)
+            except QuayError as error:
+                raise ValueError(error.message) from None
+        return patterns
+
+    @field_validator("disable")
+    @classmethod
+    def _rules_can_be_disabled(cls, ids: list[str]) -> list[str]:
+        from shellquay_classify.grading import packs
+
+        for rule_id in ids:
+            name = rule_id.partition(".")[0]
+            names = [name] if name in packs.pack_names() else packs.pack_names()
+            rules = {table["id"]: table for each in names for table in packs.rule_tables(each)}
+            if name == "shellquay" or rules.get(rule_id, {}).get("catastrophic"):
+                raise ValueError(f"{rule_id} guards against a catastrophe, and can't be switched off")
+            if rule_id not in rules:
+                nearest = difflib.get_close_matches(rule_id[:100], rules, n=1, cutoff=0)[0]
+                raise ValueError(f"there is no rule {rule_id}. Did you mean {nearest}? `check` shows ids")
+        return ids
+
+
+class ClassifySettings(Settings):
+    pattern_overrides: PatternOverrides = Field(default_factory=PatternOverrides)

@@ -1,0 +1,27 @@
+"""Explaining a sudo that failed for want of a password."""
+
+import re
+
+from shellquay import Action, Observer, QuayError, Result
+
+_ASKED = (
+    r"(?m)^(?:sudo(?:-rs)?: (?:a password is required|a terminal is required to read|no tty present"
+    r"|interactive authentication is required)|doas: (?:Authentication required|a tty is required))"
+)
+_TAIL_CHARS = 2000
+
+
+class SudoObserver(Observer):
+    def __init__(self, *, has_terminals: bool) -> None:
+        self._has_terminals = has_terminals
+
+    def after_command(self, action: Action, result: Result) -> None:
+        if not result.get("exit_code") or not ("sudo" in action.text or "doas" in action.text):
+            return
+        if any(re.search(_ASKED, result.get(stream, "")[-_TAIL_CHARS:]) for stream in ("stderr", "stdout")):
+            advice = "Ask the user to run it, or to allow it with NOPASSWD in sudoers."
+            if self._has_terminals:
+                advice += " Or start it with shell_open, where the user can type the password."
+            # Other commands on the line may have run, so their output comes along.
+            message = f"sudo wants a password, and this shell has no terminal to ask on. {advice}"
+            raise QuayError("sudo_password_required", message, **result)

@@ -1,0 +1,212 @@
+"""Decoding a tree's words, and finding the commands inside them.
+
+tree-sitter-bash misses some substitutions without reporting an error. So the raw text between those that
+it did find is searched too, and whatever turns up there is opaque.
+"""
+
+import re
+from abc import ABC, abstractmethod
+
+from tree_sitter import Node
+
+from shellquay_classify.syntax import words
+from shellquay_classify.syntax.reading import EXCERPT_CHARS, Context, Reading
+from shellquay_classify.syntax.variables import SUBSCRIPT_CODE, assign
+from shellquay_classify.syntax.words import Computed
+
+SUBSTITUTIONS = frozenset(["command_substitution", "process_substitution"])
+_EXPANSIONS = SUBSTITUTIONS | {"simple_expansion", "expansion", "arithmetic_expansion"}
+_PLAIN = re.compile(r"[\w@%+=:,./~^*?!-]+")
+_BARE = re.compile(r"(?:[^\\ \t\n;&|<>()'\"`$]|\\[^\n]|\$(?![\w({\[@*#?$!'\"-]))*+")
+_IN_QUOTES = re.compile(r'(?:[^\\"`$]|\\.|\$(?![\w({\[@*#?$!\\-])|\$(?=\\[^\n]))*+', re.S)
+_C_STRING = re.compile(r"\$'(?:[^'\\]|\\[^'])*+'")  # dash has no $'…', and ends the quote at \'
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\}|[@*#?$!-])")
+_MAY_SUBSTITUTE = re.compile(r"[$<>]\(|`")
+_LIVE = re.compile(
+    r"""\\.
+    | (?P<hidden> ` | \$\\\n | \$\((?!\() | \$\(\((?![^()]*+(?:\([^()]*+\)[^()]*+)*+\)\)) )
+    | (?P<process> [<>]\( )
+    | (?P<evaluated> \$\{[\s(|~] | @P\} )
+    | \$\{ (?P<assigned> \w++ ) :?=
+    | (?P<arithmetic> \$\(\((?![\d\s+*/%()-]*+(?<=\)\))) | \$\[ | \$\{!
+        | \$\{\#?\w++ (?: \[(?![\d@*]+\]) | (?:\[[\d@*]+\])? :(?![-=+?]|[\d\s:-]+\}) ) )
+    """,
+    re.S | re.X,
+)
+_BRACKET = re.compile(r"\\.|[()]", re.S)
+
+
+class WordReader(ABC):
+    def __init__(self, reading: Reading, source: bytes) -> None:
+        self.reading = reading
+        self.source = source
+
+    @abstractmethod
+    def substitution(self, node: Node, context: Context) -> None:
+        """Read the commands of a substitution."""
+
+    def between(self, start: int, end: int) -> str:
+        return self.source[start:end].decode(errors="replace")
+
+    def text(self, node: Node) -> str:
+        return self.source[node.start_byte : node.end_byte].decode(errors="replace")
+
+    def excerpt(self, node: Node) -> str:
+        return self.between(node.start_byte, min(node.end_byte, node.start_byte + EXCERPT_CHARS))
+
+    def words(self, nodes: list[Node], context: Context) -> list[str]:
+        """Decode nodes in source order. Those that touch are one word."""
+        found: list[str] = []
+        at = 0
+        while at < len(nodes):
+            first = nodes[at]
+            end = at + 1
+            while end < len(nodes) and nodes[end].start_byte == nodes[end - 1].end_byte:
+                end += 1
+            if end == at + 1 and _PLAIN.fullmatch(text := self.text(first)):
+                found.append(text)
+            elif end == at + 1 and first.type == "regex":
+                found += self._swallowed(first)
+            else:
+                found += words.expand_braces(self._word(nodes[at:end], context))
+            at = end
+        return found
+
+    def _swallowed(self, node: Node) -> list[str]:
+        """After an argument `==` or `=~`, the parser takes several words for one pattern."""
+        pieces = self.text(node).split(" ")
+        if not all(_BARE.fullmatch(piece) and "\\" not in piece and piece[:1] != "#" for piece in pieces):
+            self.reading.opaque("ambiguous", self.excerpt(node))
+        return [piece for piece in pieces if piece]
+
+    def _word(self, nodes: list[Node], context: Context) -> str:
+        pieces: list[str] = []
+        pending = nodes[::-1]
+        at = nodes[0].start_byte
+        while pending:
+            node = pending.pop()
+            kind = node.type
+            if kind in ("concatenation", "command_name", "translated_string"):
+                pending += reversed(node.children)
+                continue
+            if node.start_byte != at:
+                self.reading.opaque("ambiguous", self.between(at, node.end_byte))
+            at = node.end_byte
+            if kind == "$" and pending:  # $"…", or an expansion that the parser took apart
+                pieces.append("" if pending[-1].type == "string" else Computed("$"))
+            else:
+                pieces.append(self._piece(node, kind, context))
+        word = words.joined(pieces, "")
+        if ("$(" in word or "`" in word) and SUBSCRIPT_CODE.search(word):
+            self.reading.planted = self.excerpt(nodes[0])
+        return word
+
+    def _piece(self, node: Node, kind: str, context: Context) -> str:
+        if kind == "string":
+            return self._string(node, context)
+        if kind in _EXPANSIONS:
+            return self._expansion(node, context)
+        text = self.text(node)
+        if kind == "raw_string":
+            return text[1:-1]
+        if kind == "ansi_c_string":
+            if not _C_STRING.fullmatch(text):
+                self.reading.opaque("ambiguous", text)
+            return words.c_quoted(text[2:-1])
+        if _BARE.fullmatch(text):
+            return words.unquoted(text)
+        self.scan(node, context)
+        if kind not in ("array", "subscript", "extglob_pattern") or ";" in text:
+            self.reading.opaque("ambiguous", text)
+        return Computed(text)
+
+    def _string(self, node: Node, context: Context) -> str:
+        pieces = []
+        at = self.source.find(b'"', node.start_byte) + 1
+        if at != node.start_byte + 1:
+            self.reading.opaque("ambiguous", self.excerpt(node))
+        for child in node.named_children:
+            if child.type not in _EXPANSIONS:
+                continue
+            # The parser counts blanks before an expansion as part of it, and takes "$ a" for a variable.
+            text = self.text(child)
+            if child.type != "simple_expansion" or not text.lstrip()[1:2].isspace():
+                pieces.append(self._quoted(self.between(at, child.start_byte), context))
+                pieces += [text[: len(text) - len(text.lstrip())], self._expansion(child, context)]
+                at = child.end_byte
+        pieces.append(self._quoted(self.between(at, node.end_byte - 1), context))
+        return words.joined(pieces, "")
+
+    def _quoted(self, text: str, context: Context) -> str:
+        if _IN_QUOTES.fullmatch(text):
+            return words.double_quoted(text)
+        self.search(text, context, quoted=True)
+        if '"' in text.replace('\\"', ""):
+            self.reading.opaque("ambiguous", text)
+        return Computed(words.double_quoted(text))
+
+    def _expansion(self, node: Node, context: Context) -> str:
+        text = self.text(node).lstrip()
+        if match := _VARIABLE.fullmatch(text):
+            return Computed(self.reading.values.get(match[1] or match[2], text))
+        if node.type == "simple_expansion":
+            self.reading.opaque("ambiguous", text)
+        self.scan(node, context)
+        return Computed(text)
+
+    def scan(self, node: Node, context: Context, *, quoted: bool = False) -> None:
+        """Read every substitution in a node, whether the parser saw it or not."""
+        if node.type in SUBSTITUTIONS:
+            self.substitution(node, context)
+            return
+        raw = self.text(node)
+        if _MAY_SUBSTITUTE.search(raw):
+            outside, at, pending = [], node.start_byte, [node]
+            while pending:
+                each = pending.pop()
+                if each.type not in SUBSTITUTIONS:
+                    pending += reversed(each.children)
+                elif not (quoted and self.source.startswith(b"$((", each.start_byte)):
+                    outside.append(self.between(at, each.start_byte))
+                    at = each.end_byte
+                    self.substitution(each, context)
+            raw = "$_".join([*outside, self.between(at, node.end_byte)])
+        self.search(raw, context, quoted=quoted)
+
+    def search(self, text: str, context: Context, *, quoted: bool = False) -> None:
+        """Look through raw text in which the shell performs expansions."""
+        at = 0
+        counted = False
+        while match := _LIVE.search(text, at):
+            at = match.end()
+            kind = match.lastgroup
+            if kind is None or (kind == "process" and quoted):
+                continue
+            excerpt = text[match.start() : match.start() + 100]
+            if kind == "assigned":
+                assign(self.reading, match[kind], Computed("$_"), excerpt, context)
+            elif kind == "evaluated":
+                self.reading.opaque(kind, excerpt)
+            elif kind != "arithmetic":
+                self.reading.opaque("hidden", excerpt)
+                end = _closing(text, at, match[0])
+                self.reading.script(text[at:end].replace("\\`", "`"), context._replace(stdout=None))
+                at = end + 1
+            elif not counted:
+                counted = True
+                self.reading.builtin("let", (), excerpt, context)
+
+
+def _closing(text: str, start: int, opener: str) -> int:
+    """Roughly where a hidden substitution ends. It is opaque already; this looks for something worse."""
+    if opener == "`":
+        end = text.find("`", start)
+        while end > 0 and text[end - 1] == "\\":
+            end = text.find("`", end + 1)
+        return end if end >= 0 else len(text)
+    depth = 1
+    for match in _BRACKET.finditer(text, start):
+        depth += {"(": 1, ")": -1}.get(match[0], 0)
+        if not depth:
+            return match.start()
+    return len(text)

@@ -1,0 +1,259 @@
+"""Walking a syntax tree, and checking it against the raw text."""
+
+import re
+from dataclasses import dataclass, field
+
+from tree_sitter import Node
+
+from shellquay.contracts.syntax import Redirect
+from shellquay_classify.syntax.expansions import WordReader
+from shellquay_classify.syntax.reading import MAX_DEPTH, Context, Stream
+from shellquay_classify.syntax.redirects import REDIRECTS, after_heredoc, file_redirect, heredoc
+from shellquay_classify.syntax.unwrap import run
+from shellquay_classify.syntax.variables import SUBSCRIPT_CODE, assign
+from shellquay_classify.syntax.words import Computed, joined
+
+# The parser nests these to the left, as deep as the line is long, so they are flattened without recursion.
+_CHAINS = frozenset(["program", "list", "pipeline", "redirected_statement", "negated_command", "ERROR"])
+_SIMPLE = frozenset(["command", "declaration_command", "unset_command", "variable_assignments"])
+_BLOCKS = frozenset(
+    "subshell compound_statement do_group if_statement elif_clause else_clause while_statement "
+    "for_statement c_style_for_statement case_statement case_item function_definition".split()
+)
+_ONE_LINE = _SIMPLE | {"file_redirect", "herestring_redirect"}
+_BLANK_LINES = re.compile(rb"(?:[ \t\n]|\\\n)*+")
+_BLANKS = re.compile(rb"(?:\\\n)*+[ \t](?:[ \t]|\\\n)*+")
+_COMPARES_NUMBERS = frozenset(["-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v"])
+_NUMBER = re.compile(r"-?\d+|\$[?#]|\$\{#\w+(?:\[@\])?\}")
+_COMMAND_IN_DASH = re.compile(r"\(\(([\w\s./~*-]+)\)\)")
+
+
+@dataclass(slots=True)
+class _Step:
+    """A command or block, with the redirections that follow it."""
+
+    node: Node | None
+    piped: bool
+    extras: list[Node] = field(default_factory=list)
+
+
+class Walker(WordReader):
+    def children(self, node: Node) -> list[Node]:
+        """A node's children, after checking that the parser skipped only what a shell skips."""
+        children = node.children
+        blanks = _BLANKS if node.type in _ONE_LINE else _BLANK_LINES
+        at = 0 if node.type == "program" else node.start_byte
+        for child in children:
+            gap = self.source[at : child.start_byte]
+            if gap and gap != b" " and not blanks.fullmatch(gap):
+                self.reading.opaque("ambiguous", self.excerpt(node))
+            at = child.end_byte
+        if node.type == "program" and not _BLANK_LINES.fullmatch(self.source, at):
+            self.reading.opaque("ambiguous", self.excerpt(node))
+        return children
+
+    def statements(self, nodes: list[Node], context: Context) -> None:
+        if self.reading.depth >= MAX_DEPTH:
+            self.reading.opaque("size", self.excerpt(nodes[0]) if nodes else "")
+            return
+        self.reading.depth += 1
+        steps = self._flatten(nodes)
+        pipe = None
+        for index, step in enumerate(steps, 1):
+            inner = context._replace(stdin=pipe) if pipe else context
+            pipe = Stream(piped=True) if index < len(steps) and steps[index].piped else None
+            self._step(step, inner._replace(stdout=pipe) if pipe else inner)
+        self.reading.depth -= 1
+
+    def _flatten(self, nodes: list[Node]) -> list[_Step]:
+        steps: list[_Step] = []
+        pending = nodes[::-1]
+        piped = takes_redirects = False
+        while pending:
+            node = pending.pop()
+            kind = node.type
+            if kind in _CHAINS:
+                pending += reversed(self.children(node))
+                takes_redirects = False
+            elif kind in REDIRECTS:
+                if not takes_redirects:
+                    steps.append(_Step(None, piped))
+                    piped, takes_redirects = False, True
+                steps[-1].extras.append(node)
+                if kind == "heredoc_redirect":
+                    arguments = node.children_by_field_name("argument")
+                    steps[-1].extras += arguments
+                    taken = set(arguments)
+                    pending += [each for each in reversed(after_heredoc(node.children)) if each not in taken]
+            elif kind == "comment":
+                self._comment(node)
+            elif node.is_named:
+                steps.append(_Step(node, piped))
+                piped, takes_redirects = False, True
+            else:
+                piped, takes_redirects = piped or kind in ("|", "|&"), False
+        return steps
+
+    def _comment(self, node: Node) -> None:
+        before = self.source[max(node.start_byte - 3, 0) : node.start_byte]
+        continued = before.endswith(b"\\\n") and before[:1] not in b" \t"
+        if continued or before[-1:] not in b" \t\n;&|(" or before.endswith((b"\\ ", b"\\\t")):
+            self.reading.opaque("ambiguous", self.excerpt(node))
+
+    def _step(self, step: _Step, context: Context) -> None:
+        node = step.node
+        kind = node.type if node else ""
+        parts = step.extras
+        if node and kind in _SIMPLE:
+            parts = self.children(node) + parts
+        elif node and kind == "variable_assignment":
+            parts = [node, *parts]
+        arguments, stdin = self._redirect(parts, context)
+        if node is None or kind in _SIMPLE or kind == "variable_assignment":
+            self._simple(node or parts[0], arguments, context, stdin)
+            return
+        if arguments:
+            self.reading.opaque("ambiguous", self.excerpt(node))
+        if stdin:
+            context = context._replace(stdin=stdin)
+        if kind in _BLOCKS:
+            self._block(node, kind, context)
+        elif kind == "test_command":
+            self._test(node, context)
+        else:  # the subject or a pattern of `case`, or a scrap of something that did not parse
+            self.words([node], context)
+
+    def _redirect(self, parts: list[Node], context: Context) -> tuple[list[Node], Stream | None]:
+        """Perform the redirections among a command's parts. Return the other parts, and its input."""
+        others: list[Node] = []
+        stdin = None
+        for part in parts:
+            kind = part.type
+            if kind == "comment":
+                self._comment(part)
+            elif kind not in REDIRECTS:
+                others.append(part)
+            elif kind == "heredoc_redirect":
+                stdin = heredoc(self, part, context)
+            else:
+                if others and others[-1].end_byte == part.start_byte and self.text(others[-1]).isdigit():
+                    others.pop()  # the parser takes the 0 of `0<f` for an argument
+                stream, arguments = file_redirect(self, part, list(self.children(part)), context)
+                stdin = stream or stdin
+                others += arguments
+        return others, stdin
+
+    def _simple(self, node: Node, parts: list[Node], context: Context, stdin: Stream | None) -> None:
+        text = self.excerpt(node)
+        env: dict[str, str] = {}
+        declared: list[str] = []  # the arguments of `export` and its like
+        others: list[Node] = []
+        for part in parts:
+            if part.type != "variable_assignment":
+                others.append(part)
+                continue
+            name, value = self._assignment(part, context)
+            if others:
+                declared.append(joined([name, value], "="))
+            else:
+                assign(self.reading, name, value, self.excerpt(part), context)
+                env[name] = value
+        words = self.words(others, context) + declared
+        if env:
+            context = context.with_env(env)
+        if words:
+            run(self.reading, words, text, context._replace(stdin=stdin) if stdin else context)
+
+    def _assignment(self, node: Node, context: Context) -> tuple[str, str]:
+        target, *rest = node.children
+        name, bracket, index = self.text(target).partition("[")
+        if bracket:
+            self.scan(target, context)
+        value = joined(self.words(rest[1:], context))
+        if (bracket and not index[:-1].isdigit()) or (value.startswith("(") and "]=" in value):
+            self.reading.builtin("let", (), self.excerpt(node), context)
+        if rest[1:] and rest[1].start_byte != rest[0].end_byte:
+            self.reading.opaque("ambiguous", self.excerpt(node))
+        return name, value
+
+    def _block(self, node: Node, kind: str, context: Context) -> None:
+        children = self.children(node)
+        if children[0].type == "((" or kind == "c_style_for_statement":
+            body = node.child_by_field_name("body")
+            for child in children:
+                if child.is_named and child != body:
+                    self.scan(child, context)
+            self.reading.builtin("let", (), self.excerpt(node), context)
+            if match := _COMMAND_IN_DASH.fullmatch(self.excerpt(node)):  # two subshells, to dash
+                self.reading.script(match[1], context)
+            children = [body] if body else []
+        elif kind == "for_statement":
+            values = node.children_by_field_name("value")
+            guesses = self.words(values, context) or [""]
+            if variable := node.child_by_field_name("variable"):
+                assign(self.reading, self.text(variable), Computed(guesses[0]), self.excerpt(node), context)
+            children = children[-1:]
+        elif kind == "function_definition" and (name := node.child_by_field_name("name")):
+            self.reading.builtin("function", (self.text(name),), self.excerpt(node), context)
+            # Whoever calls it decides what its input is.
+            context = context._replace(terminal=True, stdin=Stream(piped=True))
+        elif kind == "case_item":
+            children = [child for child in children if child.type != "|"]
+        self.statements(children, context)
+
+    def _test(self, node: Node, context: Context) -> None:
+        words: list[str] = []
+        pending = [node]
+        text = self.excerpt(node)
+        single = not text.startswith("[[")
+        while pending:
+            each = pending.pop()
+            kind = each.type
+            if kind == "test_command" or kind.endswith("_expression"):
+                pending += reversed(self.children(each))
+            elif kind in ("regex", "extglob_pattern"):
+                self.scan(each, context)
+                words.append(pattern := self.text(each))
+                if "\n" in pattern or " ]]" in pattern or (single and set(pattern) & set(";&|<>")):
+                    self.reading.opaque("ambiguous", text)
+            elif kind == "redirected_statement":
+                self.statements([each], context)
+            elif each.is_named:
+                words += self.words([each], context)
+            else:
+                words.append(self.text(each))
+                # Between single brackets these are the shell's own operators, and dash knows no double ones.
+                if single and set(kind) & set(";&|("):
+                    self.reading.opaque("ambiguous", text)
+        if single and b"\n" in self.source[node.start_byte : node.end_byte].replace(b"\\\n", b""):
+            self.reading.opaque("ambiguous", text)
+        for before, operator, after in zip(words, words[1:], words[2:], strict=False):
+            if operator in (">", ">>"):
+                self.reading.redirects.append(Redirect(after, True, text))
+            elif operator == "||" and after[:1].isalpha() and not isinstance(after, Computed):
+                self.reading.opaque("ambiguous", text)
+            elif operator in _COMPARES_NUMBERS and not single:
+                if not (_NUMBER.fullmatch(before) and _NUMBER.fullmatch(after)):
+                    self.reading.builtin("let", (), text, context)
+                if SUBSCRIPT_CODE.search(before + after):
+                    self.reading.opaque("evaluated", text)
+        run(self.reading, words, text, context)
+
+    def substitution(self, node: Node, context: Context) -> None:
+        opener, *rest = self.children(node)
+        context = context._replace(stdout=None)
+        if opener.type == ">(":
+            context = context._replace(stdin=Stream(piped=True))
+        if opener.type.endswith("`"):
+            # A shell ends backticks at the next one, and removes a level of backslashes before it parses.
+            inside = self.between(opener.end_byte, node.end_byte - 1)
+            if "`" in inside:
+                self.reading.opaque("hidden", self.excerpt(node))
+                self.search(self.text(node), context)
+                return
+            if "\\" in inside:
+                self.reading.script(re.sub(r"\\([$\\])", r"\1", inside), context)
+                if '\\"' in inside:
+                    self.reading.opaque("ambiguous", self.excerpt(node))
+                return
+        self.statements(rest, context)

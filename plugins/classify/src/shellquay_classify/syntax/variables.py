@@ -1,0 +1,56 @@
+"""Assignments. A session keeps its variables, so one can change what a later, harmless command does."""
+
+import re
+
+from shellquay_classify.syntax.reading import Context, Reading
+from shellquay_classify.syntax.words import Computed, part_of
+
+ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)(?:\[[^]]*\])?\+?=")
+SUBSCRIPT_CODE = re.compile(r"\w\[[^\[\]`$]*+(?:\$\(|`)|\w\[[^\]]{0,80}(?:\$\(|`)")
+_LONGEST_GUESS = 200
+
+# Programs read upper-case names; of lower-case ones, they read those that `_SPECIAL` lists.
+_INERT = re.compile(
+    r"[a-z_][a-z\d_]*|LANG|LANGUAGE|LC_[A-Z]+|TZ|TERM|COLUMNS|LINES|NO_COLOR|FORCE_COLOR|CLICOLOR|CI|[A-Z]"
+)
+_SPECIAL = re.compile(
+    r"(?:cd|f|man|module_|mail)?path|\w+_(?:proxy|functions)|npm_config_\w+|prompt|histchars|auto_resume"
+    r"|(?:dis_)?(?:[gs]?aliases|functions)|commands|options|mapfile|nameddirs"
+)
+_HOLDS_COMMAND = re.compile(
+    r"(?:\w+_)?(?:PAGER|EDITOR|ASKPASS)|MANPAGER|VISUAL|BROWSER|PROMPT_COMMAND|(?:READ)?NULLCMD|RSYNC_RSH"
+    r"|GIT_(?:SSH|SSH_COMMAND|EXTERNAL_DIFF|PROXY_COMMAND)|KUBECTL_EXTERNAL_DIFF"
+)
+_LOADS_CODE = re.compile(
+    r"LD_(?:PRELOAD|AUDIT)|DYLD_INSERT_LIBRARIES|BASH_(?:ENV|ALIASES|CMDS|FUNC_.*)|LESS(?:OPEN|CLOSE)"
+    r"|GIT_CONFIG_(?:PARAMETERS|KEY_\d+)"
+)
+_EXPANDED_LATER = frozenset(["PS0", "PS1", "PS2", "PS4", "ENV"])
+
+
+def is_inert(name: str, value: str) -> bool:
+    """Whether setting the variable leaves other commands as they were."""
+    if name.endswith("PAGER") and value in ("", "cat") and not isinstance(value, Computed):
+        return True
+    return bool(_INERT.fullmatch(name)) and not _SPECIAL.fullmatch(name)
+
+
+def split_assignment(word: str) -> tuple[str, str] | None:
+    match = ASSIGNMENT.match(word)
+    return (match[1], part_of(word, word[match.end() :])) if match else None
+
+
+def assign(reading: Reading, name: str, value: str, text: str, context: Context) -> None:
+    if len(value) <= _LONGEST_GUESS:
+        reading.values[name] = value
+    if "[" in value and SUBSCRIPT_CODE.search(value):
+        reading.opaque("evaluated", text)
+    if is_inert(name, value):
+        return
+    reading.builtin("export", (f"{name}={value}",), text, context)
+    if value and _HOLDS_COMMAND.fullmatch(name):
+        reading.script(value, Context(terminal=True, wrappers=(*context.wrappers, "export")))
+    elif value and _LOADS_CODE.fullmatch(name):
+        reading.opaque("preload", text)
+    elif name in _EXPANDED_LATER and ("$(" in value or "`" in value):
+        reading.opaque("evaluated", text)
