@@ -1,0 +1,48 @@
+"""A server's entry in a client's file."""
+
+from pathlib import Path, PureWindowsPath
+from typing import Any, TypeGuard
+
+from shellquay_clients.catalogue import McpClient
+from shellquay_clients.config_file import Entry
+from shellquay_clients.launcher import launch_command
+
+HOME_VARIABLE = "SHELLQUAY_HOME"
+
+
+def new_entry(client: McpClient, home: Path | None) -> Entry:
+    command, *args = launch_command()
+    environment = {"env": {HOME_VARIABLE: str(home)}} if home else {}
+    return {"command": command, "args": args, **client.extra, **environment}
+
+
+def is_ours(entry: Any) -> TypeGuard[Entry]:
+    if not isinstance(entry, dict) or not isinstance(entry.get("command"), str):
+        return False
+    # This kind of path splits at both kinds of slash.
+    program = PureWindowsPath(entry["command"]).name.lower().removesuffix(".exe")
+    args = entry.get("args")
+    return program == "shellquay" or (isinstance(args, list) and args[-1:] == ["shellquay"])
+
+
+def home_of(entry: Entry) -> Path:
+    environment = entry.get("env")
+    named = environment.get(HOME_VARIABLE) if isinstance(environment, dict) else None
+    return Path(str(named)) if named else default_home()
+
+
+def default_home() -> Path:
+    return Path.home() / ".shellquay"
+
+
+def updated(old: Entry, new: Entry) -> Entry:
+    """Our own entry with a new command, and all that the user has added to it."""
+    merged = old | new
+    if isinstance(old.get("env"), dict):
+        merged["env"] = old["env"] | new.get("env", {})
+    if isinstance(old.get("env_vars"), list):
+        added = [name for name in new.get("env_vars", []) if name not in old["env_vars"]]
+        merged["env_vars"] = old["env_vars"] + added
+    if "args" not in old and not new["args"]:
+        del merged["args"]
+    return merged

@@ -1,0 +1,128 @@
+"""Editing JSON that may hold comments and trailing commas, changing no more of the text than needed.
+
+Comments are blanked out with spaces, so the standard parser's offsets hold for the original text.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+# An unclosed string or comment still matches, or each of its characters would start a new search.
+_STRING = r'"(?:[^"\\]++|\\.)*+"?'
+_COMMENT = rf"({_STRING})|//[^\r\n]*|/\*.*?\*/|(/\*.*)"
+_TRAILING_COMMA = rf"({_STRING})|,(?=\s*[\]}}])"
+
+
+class _Member(NamedTuple):
+    key: str
+    start: int
+    value_start: int
+    end: int
+    comma: int | None
+
+
+def parse(text: str) -> Any:
+    plain = _blank(_TRAILING_COMMA, _blank(_COMMENT, text))
+    return json.loads(plain) if plain.strip() else {}
+
+
+def put(text: str, path: Sequence[str], value: Any) -> str:
+    """Set the value at `path`, adding the objects that lead to it."""
+    if not _blank(_COMMENT, text).strip():
+        text = (text.rstrip() + "\n{}\n").lstrip()
+    source = _Source(text)
+    opening = source.root
+    for depth, key in enumerate(path):
+        member = source.find(opening, key)
+        if member is None:
+            for inner in reversed(path[depth + 1 :]):
+                value = {inner: value}
+            return source.append(opening, key, value)
+        opening = member.value_start
+    assert member is not None
+    return text[:opening] + source.render(value, source.indent_at(member.start)) + text[member.end :]
+
+
+def drop(text: str, path: Sequence[str]) -> str:
+    """Remove the member at `path`, which exists."""
+    source = _Source(text)
+    parent = value_start = source.root
+    for key in path:
+        member = source.find(value_start, key)
+        assert member is not None
+        parent, value_start = value_start, member.value_start
+    assert member is not None
+    members, _ = source.members(parent)
+    before, after = text[: member.start], text[member.end :]
+    if member.comma is not None:
+        after = text[member.end : member.comma] + text[member.comma + 1 :]
+    elif len(members) > 1 and (comma := members[-2].comma):
+        before = before[:comma] + before[comma + 1 :]
+    before = before.rstrip(" \t")
+    return (before.removesuffix("\n") if after.startswith("\n") else before) + after
+
+
+def _blank(pattern: str, text: str) -> str:
+    return re.sub(pattern, lambda found: found[0] if found.lastindex else re.sub(".", " ", found[0]), text, flags=re.S)
+
+
+class _Source:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._uncommented = _blank(_COMMENT, text)
+        self._plain = _blank(_TRAILING_COMMA, self._uncommented)
+        self.root = self._next(0)
+        members, _ = self.members(self.root)
+        self._step = (self.indent_at(members[0].start) if members else "") or "  "
+
+    def members(self, opening: int) -> tuple[list[_Member], int]:
+        """The members of the object that opens here, and where it closes."""
+        decode = json.JSONDecoder().raw_decode
+        members = []
+        at = self._next(opening + 1)
+        while self._plain[at] != "}":
+            key, key_end = decode(self._plain, at)
+            value_start = self._next(self._next(key_end) + 1)
+            _, end = decode(self._plain, value_start)
+            following = self._next(end)
+            comma = following if self._uncommented[following] == "," else None
+            members.append(_Member(key, at, value_start, end, comma))
+            at = following if comma is None else self._next(comma + 1)
+        return members, at
+
+    def find(self, opening: int, key: str) -> _Member | None:
+        found = [member for member in self.members(opening)[0] if member.key == key]
+        if len(found) > 1:
+            raise ValueError(f"the key {key} appears twice")
+        return found[0] if found else None
+
+    def append(self, opening: int, key: str, value: Any) -> str:
+        text = self._text
+        members, closing = self.members(opening)
+        at = len(text[:closing].rstrip())
+        last = members[-1] if members else None
+        trailing = "," if last and last.comma else ""
+        if last and "\n" not in text[opening:closing]:
+            added = f" {json.dumps({key: value}, ensure_ascii=False)[1:-1]}{trailing}"
+        else:
+            outer = self.indent_at(opening)
+            indent = self.indent_at(last.start) if last else outer + self._step
+            added = f"\n{indent}{json.dumps(key)}: {self.render(value, indent)}{trailing}"
+            if "\n" not in text[at:closing]:
+                added += f"\n{outer}"
+        if last and not trailing:
+            return text[: last.end] + "," + text[last.end : at] + added + text[at:]
+        return text[:at] + added + text[at:]
+
+    def render(self, value: Any, indent: str) -> str:
+        return json.dumps(value, indent=self._step, ensure_ascii=False).replace("\n", f"\n{indent}")
+
+    def indent_at(self, position: int) -> str:
+        line = self._text[self._text.rfind("\n", 0, position) + 1 : position]
+        return line[: len(line) - len(line.lstrip(" \t"))]
+
+    def _next(self, position: int) -> int:
+        found = re.compile(r"\S").search(self._uncommented, position)
+        assert found
+        return found.start()
