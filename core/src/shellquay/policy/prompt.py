@@ -2,31 +2,45 @@
 
 from shellquay.contracts.approval import Action
 from shellquay.contracts.calls import Call
+from shellquay.contracts.grading import Verdict
 from shellquay.text import printable, shorten
 
-FIRST_LINE_CHARS = 160
+LINE_CHARS = 160
+MAX_REASONS = 10
 
 
 def approval_prompt(call: Call, action: Action) -> str:
     worst = action.verdict.findings[0]
-    whole = printable(action.text)
-    fits = len(whole) <= FIRST_LINE_CHARS
-    first = whole if fits else shorten(printable(worst.excerpt) or whole, FIRST_LINE_CHARS)
+    whole = printable(action.text[: LINE_CHARS + 1])
+    fits = len(whole) <= LINE_CHARS
     host = action.host
     place = host.name if host.address == host.name else f"{host.name} ({host.address})"
-    reasons = action.verdict.reasons
-    more = f" (and {len(reasons) - 1} more, below)" if len(reasons) > 1 else ""
+    others = [reason for reason in action.verdict.reasons if reason != worst.reason]
     lines = [
-        first if fits else f"{first}  [part of a longer command, shown below]",
-        printable(f"Host: {place}" + (f", in {action.cwd}" if action.cwd else "")),
-        printable(f"Grade: {worst.grade}: {worst.reason}{more}"),
-        *(f"Also: {printable(reason)}" for reason in reasons if reason != worst.reason),
+        whole if fits else _flagged_parts(action.verdict, whole),
+        f"Host: {_line(place)}" + (f", in {_line(action.cwd)}" if action.cwd else ""),
+        f"Grade: {worst.grade}: {_line(worst.reason)}" + (f" (and {len(others)} more)" if others else ""),
+        *(f"Also: {_line(reason)}" for reason in others[:MAX_REASONS]),
     ]
     if call.principal.remote:
-        lines.append(printable(f"Asked under: {call.principal.id}"))
+        lines.append(f"Asked under: {_line(call.principal.id)}")
     if action.detail:
         lines.append(printable(action.detail, keep="\n"))
-    if not fits:
+    # On one line, a real line break looks the same as a typed backslash and n.
+    if not fits or "\n" in action.text:
         # The bar keeps the command's own lines from passing for ours.
-        lines += ["Whole command:", *(f"| {line}" for line in printable(action.text, keep="\n").split("\n"))]
+        lines += ["Whole command:", "| " + printable(action.text, keep="\n").replace("\n", "\n| ")]
     return "\n".join(lines)
+
+
+def _flagged_parts(verdict: Verdict, beginning: str) -> str:
+    """All parts with the worst grade, or at least their number, so that a mild one can't hide the rest."""
+    excerpts = {each.excerpt for each in verdict.findings if each.grade == verdict.grade and each.excerpt}
+    parts = sorted(excerpts, key=lambda part: (len(part), part))
+    which = f"{len(parts)} flagged parts" if len(parts) > 1 else "flagged part" if parts else "start"
+    shown = _line(" … ".join(parts[:LINE_CHARS]) or beginning)
+    return f"{shown}  [{which} of a longer command, shown below]"
+
+
+def _line(text: str) -> str:
+    return shorten(printable(text[: LINE_CHARS + 1]), LINE_CHARS)
