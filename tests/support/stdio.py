@@ -51,9 +51,7 @@ class StdioServer:
 
     def send(self, method, params):
         request_id = next(self._ids)
-        self.write(
-            json.dumps({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}).encode()
-        )
+        self.write(json.dumps({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}).encode())
         return request_id
 
     def request(self, method, params):
@@ -64,9 +62,7 @@ class StdioServer:
         return reply["result"]
 
     def call(self, tool, /, **arguments):
-        return json.loads(
-            self.request("tools/call", {"name": tool, "arguments": arguments})["content"][0]["text"]
-        )
+        return json.loads(self.request("tools/call", {"name": tool, "arguments": arguments})["content"][0]["text"])
 
     def memory_mb(self, field="VmHWM"):
         """Peak resident memory, or with "VmRSS" the present."""
@@ -81,7 +77,5 @@ def scratch_home(**settings):
         home = Path(folder)
         (home / ".shellquay").mkdir(mode=0o700)
         (home / ".shellquay/config.toml").write_text(tomlkit.dumps(settings))
-        inherited = {
-            name: value for name, value in os.environ.items() if not name.startswith(("SHELLQUAY_", "XDG_"))
-        }
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("SHELLQUAY_", "XDG_"))}
         yield home, inherited | {"HOME": folder}

@@ -16,7 +16,7 @@ from shellquay.contracts.grading import Classifier, Finding, Grade, Verdict
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret
 from shellquay.contracts.settings import Config, HostSettings, Settings, SettingsModels
-from shellquay.contracts.syntax import Command, Parser, Script, Source
+from shellquay.contracts.syntax import Command, Parser, Redirect, Script, Source
 from shellquay.errors import ErrorCode, QuayError
 from shellquay.files import write_atomically
 from shellquay.hookspecs import hookimpl
@@ -27,6 +27,7 @@ from shellquay.policy.fence import Fence
 from shellquay.policy.journal import Ticket
 from shellquay.programs import ScriptResult, run_script
 from shellquay.runtime import Runtime
+from shellquay.sessions.family import Family
 from shellquay.sessions.marker import COMMAND_MARKER
 from shellquay.text import printable, shorten, table
 
@@ -50,6 +51,7 @@ __all__ = [
     "Command",
     "Config",
     "ErrorCode",
+    "Family",
     "Fence",
     "Finding",
     "Grade",
@@ -67,6 +69,7 @@ __all__ = [
     "Principal",
     "QuayError",
     "Redactor",
+    "Redirect",
     "Result",
     "Rewrite",
     "Rewriter",

@@ -26,8 +26,7 @@ class Hosts:
         self.transports = {transport.name: transport for transport in transports}
         self._file = config.file
         self._models = {
-            transport.name: combine(HostSettings, [*policy_models, transport.host_settings])
-            for transport in transports
+            transport.name: combine(HostSettings, [*policy_models, transport.host_settings]) for transport in transports
         }
         policy_keys = [key for model in (PolicySettings, *policy_models) for key in model.model_fields]
         self._inherited = {key: getattr(config.settings, key) for key in policy_keys}
@@ -149,13 +148,9 @@ class Hosts:
             tables[name] = tables.get(name, implied) | table
             if not isinstance(tables[name].get("transport"), str):
                 installed = ", ".join(self.transports)
-                raise QuayError(
-                    "config_invalid", f"{self._file}: hosts.{name} needs a transport ({installed})."
-                )
+                raise QuayError("config_invalid", f"{self._file}: hosts.{name} needs a transport ({installed}).")
         self._hosts = {
-            name: self.build(name, table)
-            for name, table in tables.items()
-            if table["transport"] in self.transports
+            name: self.build(name, table) for name, table in tables.items() if table["transport"] in self.transports
         }
         self._tables = tables
 
@@ -166,18 +161,14 @@ def _given(transport: Transport, arguments: Arguments) -> bool:
 
 
 def _not_found(name: str | None, known: Sequence[str] | frozenset[str]) -> QuayError:
-    problem = (
-        f"There is no host {shorten(name, 80)!r}.{did_you_mean(name, known)}" if name else "Name a host."
-    )
+    problem = f"There is no host {shorten(name, 80)!r}.{did_you_mean(name, known)}" if name else "Name a host."
     return QuayError("host_not_found", f"{problem} list_hosts shows the hosts in reach.")
 
 
 def _install_command(plugin: str) -> str:
     """Point at the place that core came from: a bare package name would be looked up on an index."""
     folder = f"plugins/{plugin if plugin.isidentifier() else 'NAME'}"
-    origin = json.loads(
-        importlib.metadata.distribution("shellquay-core").read_text("direct_url.json") or "{}"
-    )
+    origin = json.loads(importlib.metadata.distribution("shellquay-core").read_text("direct_url.json") or "{}")
     if vcs := origin.get("vcs_info"):
         return f'pip install "git+{origin["url"]}@{vcs["commit_id"]}#subdirectory={folder}"'
     return f"pip install ./{folder} (in a checkout of shellquay, with the server's own pip)"

@@ -18,12 +18,8 @@ def installed_plugins() -> dict[str, importlib.metadata.EntryPoint]:
     found: dict[str, importlib.metadata.EntryPoint] = {}
     for entry in importlib.metadata.entry_points(group=GROUP):
         if other := found.get(entry.name):
-            owners = " and ".join(
-                sorted(each.dist.name if each.dist else each.value for each in (other, entry))
-            )
-            raise QuayError(
-                "config_invalid", f"Plugin {entry.name} is installed twice, by {owners}. Remove one."
-            )
+            owners = " and ".join(sorted(each.dist.name if each.dist else each.value for each in (other, entry)))
+            raise QuayError("config_invalid", f"Plugin {entry.name} is installed twice, by {owners}. Remove one.")
         found[entry.name] = entry
     return dict(sorted(found.items()))
 

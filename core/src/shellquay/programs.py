@@ -23,9 +23,7 @@ class ScriptResult:
 class _Collector:
     def __init__(self) -> None:
         self.streams = (bytearray(), bytearray())
-        self.end: asyncio.Future[tuple[int | None, QuayError | None]] = (
-            asyncio.get_running_loop().create_future()
-        )
+        self.end: asyncio.Future[tuple[int | None, QuayError | None]] = asyncio.get_running_loop().create_future()
 
     def received(self, stream: int, data: bytes) -> None:
         self.streams[stream].extend(data)
@@ -46,9 +44,7 @@ async def run_script(
     collector = _Collector()
     try:
         async with asyncio.timeout(timeout_sec):
-            channel = await host.transport.open(
-                host, ["sh", "-c", _PRINT_START + script, "sh", *args], collector
-            )
+            channel = await host.transport.open(host, ["sh", "-c", _PRINT_START + script, "sh", *args], collector)
             try:
                 if stdin:
                     await channel.write(stdin)
@@ -56,9 +52,7 @@ async def run_script(
             finally:
                 channel.close()
     except TimeoutError:
-        raise QuayError(
-            "connection_failed", f"Host {host.name} did not answer in {timeout_sec:g} s."
-        ) from None
+        raise QuayError("connection_failed", f"Host {host.name} did not answer in {timeout_sec:g} s.") from None
     if error:
         raise error
     stdout = bytes(collector.streams[STDOUT]).partition(_START)[2]

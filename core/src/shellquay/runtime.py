@@ -12,6 +12,7 @@ from shellquay.contracts.approval import Approver
 from shellquay.contracts.audit import AuditSink
 from shellquay.contracts.calls import Tool
 from shellquay.contracts.commands import Observer, Rewriter
+from shellquay.contracts.hosts import Host
 from shellquay.contracts.settings import Config, SettingsModels
 from shellquay.errors import QuayError
 from shellquay.hosts import Hosts
@@ -21,6 +22,7 @@ from shellquay.policy.approvals import choose_approvers
 from shellquay.policy.grader import Grader
 from shellquay.policy.journal import Journal
 from shellquay.policy.pipeline import Pipeline
+from shellquay.programs import run_script
 from shellquay.settings import disabled_plugins, home_folder, load_settings
 
 if TYPE_CHECKING:
@@ -43,9 +45,7 @@ class Runtime:
         try:
             self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
-            raise QuayError(
-                "config_invalid", f"Can't use the home folder: {error}. Set SHELLQUAY_HOME."
-            ) from error
+            raise QuayError("config_invalid", f"Can't use the home folder: {error}. Set SHELLQUAY_HOME.") from error
         settings = load_settings(self._home / "config.toml", self._settings_models)
         return Config(self._home, settings, self.plugins.names)
 
@@ -107,9 +107,7 @@ class Runtime:
     def check(self) -> list[str]:
         """Build every part, so that a fault shows at start-up, and return what to warn about."""
         _ = self.pipeline, self.tools
-        automatic = [
-            name for name, host in self.hosts.registered().items() if host.settings.approval_mode == "auto"
-        ]
+        automatic = [name for name, host in self.hosts.registered().items() if host.settings.approval_mode == "auto"]
         if self.config.settings.approval_mode == "auto":
             automatic.append("any unregistered host")
         warnings = {
@@ -119,6 +117,12 @@ class Runtime:
             "No transport is loaded, so nothing can run.": not self.hosts.transports,
         }
         return [warning for warning, applies in warnings.items() if applies]
+
+    async def learn_secrets(self, host: Host) -> None:
+        """Have the secrets in a host's environment masked. Sessions do this for themselves."""
+        from shellquay.sessions.state import entries_in, values_of
+
+        self.masker.learn(values_of(entries_in((await run_script(host, "export -p")).stdout)))
 
     async def release(self, principal_id: str | None) -> None:
         """Close what one principal opened; with None, what anyone did."""
@@ -150,9 +154,7 @@ def _without_duplicates(kind: str, parts: list[Any]) -> list[Any]:
     for part in parts:
         owner = getattr(part, "handler", part).__module__
         if part.name in seen:
-            message = (
-                f"Two {kind} are named {part.name}, from {seen[part.name]} and {owner}. Disable one plugin."
-            )
+            message = f"Two {kind} are named {part.name}, from {seen[part.name]} and {owner}. Disable one plugin."
             raise QuayError("config_invalid", message)
         seen[part.name] = owner
     return parts

@@ -38,8 +38,13 @@ def _main(argv: list[str]) -> int:
     if argv == ["--version"]:
         print(f"shellquay {importlib.metadata.version('shellquay-core')}")
         return 0
-    runtime = Runtime()
-    commands = _subcommands(runtime)
+    try:
+        runtime = Runtime()
+        commands = _subcommands(runtime)
+    except QuayError as error:
+        if argv[:1] != ["doctor"]:
+            raise
+        return doctor.report_failed_start(error, argv[1:])
     parser = argparse.ArgumentParser(prog="shellquay", description=DESCRIPTION, allow_abbrev=False)
     parser.add_argument("--version", action="store_true", help="print the version")
     choices = parser.add_subparsers(dest="subcommand", metavar="COMMAND")

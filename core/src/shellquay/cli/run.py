@@ -18,6 +18,8 @@ logger = logging.getLogger(__name__)
 
 
 class _Terminal(Client):
+    can_repeat = False
+
     def __init__(self, assume_yes: bool) -> None:
         self.name = "shellquay run --yes" if assume_yes else "shellquay run"
         self._assume_yes = assume_yes
@@ -37,9 +39,7 @@ def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="interrupt it after this long")
     parser.add_argument("--yes", action="store_true", help="approve it without being asked")
     parser.add_argument("--json", action="store_true", help="print the result as an MCP client gets it")
-    parser.add_argument(
-        "command", nargs="+", metavar="COMMAND", help="after --; one word is read as shell text"
-    )
+    parser.add_argument("command", nargs="+", metavar="COMMAND", help="after --; one word is read as shell text")
 
 
 async def _run(runtime: Runtime, arguments: Namespace) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -33,6 +34,8 @@ class ApprovalRequest:
     action: Action
     prompt: str
     """What to show. Control characters are escaped, and the first three lines can stand alone."""
+    mask: Callable[[str], str]
+    """Masks secrets, for a backend that stores the request or sends it elsewhere."""
 
     @property
     def key(self) -> str:

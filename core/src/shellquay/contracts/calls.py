@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -69,6 +70,8 @@ class Client:
     """The other end of a call. This base has no person behind it and shows no progress."""
 
     name: str = ""
+    can_repeat: bool = True
+    """Whether it can make the same call to this process again later."""
 
     async def confirm(self, prompt: str, key: str) -> bool | None:
         """Put a yes-or-no question to the client's user; None if it has no way to ask.
@@ -88,6 +91,8 @@ class Call:
     arguments: Arguments = field(default_factory=Arguments)
     principal: Principal = field(default_factory=Principal)
     client: Client = field(default_factory=Client)
+    started: float = field(default_factory=time.monotonic, compare=False)
+    """When it arrived, on the monotonic clock. Waits count from here, so that they don't add up."""
 
 
 @dataclass(frozen=True)
@@ -104,3 +109,5 @@ class Tool(Generic[ArgumentsT]):
     """Whether it can need approval, and so takes the approval backends' arguments."""
     extensions: tuple[type[Arguments], ...] = ()
     """Further models whose fields it takes; read them with `Arguments.section`."""
+    offered_to: Callable[[Principal], bool] = lambda principal: True
+    """Whether a gateway lists it for this principal. The pipeline still decides each call."""

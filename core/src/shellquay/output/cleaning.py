@@ -40,9 +40,7 @@ class Cleaner:
         self._line += memoryview(data)[cut:]
         if len(self._line) > MAX_LINE_BYTES:
             unfinished = self._take_unfinished()
-            self._line[:] = (
-                _last_drawing(_without_escapes(bytes(self._line)), keep_return=self._released) + unfinished
-            )
+            self._line[:] = _last_drawing(_without_escapes(bytes(self._line)), keep_return=self._released) + unfinished
             if len(self._line) > MAX_LINE_BYTES // 2:
                 ready += self.release()
         return ready

@@ -1,7 +1,7 @@
 """What each approval mode does with each grade, and asking the backends in turn."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from shellquay.contracts.approval import Action, Answer, ApprovalRequest, Approver
@@ -40,16 +40,14 @@ def choose_approvers(installed: Sequence[Approver], names: Sequence[str] | None)
     by_name = {each.name: each for each in installed}
     for name in names:
         if name not in by_name:
-            message = (
-                f"approvers names {name!r}, which no loaded plugin provides.{did_you_mean(name, by_name)}"
-            )
+            message = f"approvers names {name!r}, which no loaded plugin provides.{did_you_mean(name, by_name)}"
             raise QuayError("config_invalid", message)
     return [by_name[name] for name in names]
 
 
-async def ask(approvers: Sequence[Approver], call: Call, action: Action) -> Answer:
+async def ask(approvers: Sequence[Approver], call: Call, action: Action, mask: Callable[[str], str]) -> Answer:
     """Return a person's yes, or raise."""
-    request = ApprovalRequest(call, action, approval_prompt(call, action))
+    request = ApprovalRequest(call, action, approval_prompt(call, action), mask)
     for approver in approvers:
         if approver.asks_caller and call.principal.remote:
             continue
@@ -65,9 +63,7 @@ async def ask(approvers: Sequence[Approver], call: Call, action: Action) -> Answ
             continue
         if answer.approved is True:
             return answer
-        message = (
-            f"It was not approved, so nothing ran. Don't try to reach the same end another way. {answer.note}"
-        )
+        message = f"It was not approved, so nothing ran. Don't try to reach the same end another way. {answer.note}"
         raise QuayError("command_denied", message.rstrip())
     raise QuayError(
         "approval_unavailable",

@@ -17,9 +17,7 @@ logger = logging.getLogger(__name__)
 def check_command(text: str) -> None:
     """Refuse text that no shell could be given."""
     if len(text) > MAX_COMMAND_BYTES or len(text.encode(errors="surrogatepass")) > MAX_COMMAND_BYTES:
-        raise QuayError(
-            "command_too_long", "The command is over 1 MiB. Split it, or write it to a file in parts."
-        )
+        raise QuayError("command_too_long", "The command is over 1 MiB. Split it, or write it to a file in parts.")
     if "\0" in text:
         raise QuayError("invalid_arguments", r"command: a shell can't take a NUL character. Use printf '\0'.")
     try:
@@ -47,9 +45,7 @@ class Grader:
             verdict = Verdict.of(*findings or [Finding(Grade.OPAQUE, "no classifier has graded it")])
         except Exception as error:
             logger.exception("%s failed", type(at_work).__name__)
-            reason = (
-                f"It could not be graded, because {type(at_work).__name__} failed ({type(error).__name__})."
-            )
+            reason = f"It could not be graded, because {type(at_work).__name__} failed ({type(error).__name__})."
             failure = Finding(Grade.OPAQUE, reason, refusal="command_denied")
             return Script(source, unreadable=(failure,)), Verdict.of(failure)
         if verdict.grade > Grade.SAFE and MASK_PREFIX in source.text:
@@ -57,16 +53,12 @@ class Grader:
                 "The command holds a redaction mask, which would replace a real secret if it were written. "
                 "Edit only the parts that you can see, or refer to the secret by its variable or file."
             )
-            verdict = Verdict.of(
-                *verdict.findings, Finding(verdict.grade, reason, refusal="redacted_text_refused")
-            )
+            verdict = Verdict.of(*verdict.findings, Finding(verdict.grade, reason, refusal="redacted_text_refused"))
         return script, verdict
 
     def _parse(self, source: Source, host: Host) -> Script:
         if self._parser is None:
-            return Script(
-                source, unreadable=(Finding(Grade.OPAQUE, "no classifier is installed to read it"),)
-            )
+            return Script(source, unreadable=(Finding(Grade.OPAQUE, "no classifier is installed to read it"),))
         script = self._parser.parse(source)
         if host.transport.has_posix_shell(host):
             return script

@@ -65,9 +65,7 @@ class Pipeline:
                 return offer
         return None
 
-    def classify(
-        self, source: Source, host: Host, session_id: str | None = None, fence: Fence | None = None
-    ) -> Action:
+    def classify(self, source: Source, host: Host, session_id: str | None = None, fence: Fence | None = None) -> Action:
         """Grade a command, and hold it against the host's fence and any further one."""
         script, verdict = self._grader.grade(source, host)
         for each in (Fence(host.settings.allow, host.settings.deny), fence):
@@ -86,7 +84,7 @@ class Pipeline:
         try:
             answer = None
             if self._needs_approval(call, action) and covered_by is None:
-                answer = await approvals.ask(self._approvers, call, action)
+                answer = await approvals.ask(self._approvers, call, action, self._journal.masker.text)
                 # The grant or the host's mode may have changed while the person was thinking.
                 self._needs_approval(call, replace(action, host=self._hosts.current(action.host)))
             elif covered_by is not None:

@@ -90,9 +90,7 @@ class McpClient(Client):
         if self._answered_key == key:
             self._answered_key = None
             return _confirmed(self._response)
-        form = types.ElicitRequest(
-            params=types.ElicitRequestFormParams(message=prompt, requested_schema=_FORM)
-        )
+        form = types.ElicitRequest(params=types.ElicitRequestFormParams(message=prompt, requested_schema=_FORM))
         state = self._questions.open(key)
         raise InputRequired(types.InputRequiredResult(input_requests={"approval": form}, request_state=state))
 
@@ -103,9 +101,7 @@ class McpClient(Client):
     async def heartbeat(self) -> None:
         """Keep the client from giving up on a long call."""
         while True:
-            await self._report(
-                f"{self._message or 'Still working'} ({time.monotonic() - self._started:.0f} s)"
-            )
+            await self._report(f"{self._message or 'Still working'} ({time.monotonic() - self._started:.0f} s)")
             await asyncio.sleep(HEARTBEAT_SEC)
 
     async def _report(self, message: str) -> None:

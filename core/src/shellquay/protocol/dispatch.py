@@ -46,14 +46,10 @@ class Dispatcher:
             return error.as_result() | {"message": self._runtime.masker.text(error.message)}
         except Exception as error:
             logger.exception("%s failed", name)
-            message = (
-                f"{name} failed unexpectedly ({type(error).__name__}). The server's stderr has the details."
-            )
+            message = f"{name} failed unexpectedly ({type(error).__name__}). The server's stderr has the details."
             return QuayError("internal_error", message).as_result()
 
-    async def _call(
-        self, name: str, given: Mapping[str, Any], principal: Principal, client: Client
-    ) -> Result:
+    async def _call(self, name: str, given: Mapping[str, Any], principal: Principal, client: Client) -> Result:
         principal.check()
         if name not in self._tools:
             message = f"There is no tool {shorten(name, 60)!r}.{did_you_mean(name, self._tools)}"
@@ -62,9 +58,7 @@ class Dispatcher:
         try:
             arguments = model.model_validate(given)
         except ValidationError as error:
-            raise QuayError(
-                "invalid_arguments", f"{name}: {explain(error, 'argument', model.model_fields)}"
-            ) from None
+            raise QuayError("invalid_arguments", f"{name}: {explain(error, 'argument', model.model_fields)}") from None
         return await self._tools[name].handler(Call(name, arguments, principal, client), arguments)
 
     def _registered_hosts(self) -> list[Any]:

@@ -28,9 +28,7 @@ def _flatten(node: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any
     if "const" in node:
         own["enum"] = [node["const"]]
     if node.get("type") == "object":
-        own["properties"] = {
-            name: _flatten(each, definitions) for name, each in node.get("properties", {}).items()
-        }
+        own["properties"] = {name: _flatten(each, definitions) for name, each in node.get("properties", {}).items()}
     if node.get("type") == "array":
         own["items"] = _flatten(node["items"], definitions)
     return own

@@ -44,9 +44,7 @@ class _Messages:
         while True:
             line = await anext(self._lines)
             if line is None:
-                await self._reject(
-                    None, types.INVALID_REQUEST, f"The message is over {MAX_LINE_BYTES >> 20} MiB."
-                )
+                await self._reject(None, types.INVALID_REQUEST, f"The message is over {MAX_LINE_BYTES >> 20} MiB.")
             elif line := line.removeprefix(b"\xef\xbb\xbf").strip():
                 with suppress(ValidationError):
                     message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)

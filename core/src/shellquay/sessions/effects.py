@@ -8,9 +8,48 @@ from shellquay.sessions.scripts import BASH, POSIX, Dialect, quote
 _LONG_COMMAND = 4096
 _MAX_BRACES = 64
 _STATEFUL = frozenset(
-    ". alias autoload cd chdir coproc declare emulate enable eval exec export float for function getopts integer let "
-    "local mapfile popd print pushd read readarray readonly select set setopt shift shopt source trap typeset ulimit "
-    "umask unalias unfunction unset unsetopt".split()
+    [
+        ".",
+        "alias",
+        "autoload",
+        "cd",
+        "chdir",
+        "coproc",
+        "declare",
+        "emulate",
+        "enable",
+        "eval",
+        "exec",
+        "export",
+        "float",
+        "for",
+        "function",
+        "getopts",
+        "integer",
+        "let",
+        "local",
+        "mapfile",
+        "popd",
+        "print",
+        "pushd",
+        "read",
+        "readarray",
+        "readonly",
+        "select",
+        "set",
+        "setopt",
+        "shift",
+        "shopt",
+        "source",
+        "trap",
+        "typeset",
+        "ulimit",
+        "umask",
+        "unalias",
+        "unfunction",
+        "unset",
+        "unsetopt",
+    ]
 )
 _ASSIGNS = re.compile(r"(?<![\w./-])\w++(?:\[[^]\n]{0,99}\])?[+:]?=|\(\s*\)|\(\(|\$\[|\}[<>]|printf\s+-v|wait\s+-")
 _PROGRAM = re.compile(
@@ -63,6 +102,11 @@ class Effects:
         for names in re.findall(r"\bunset\s+-f([ \t\w]+)", command):
             for name in names.split():
                 self._definitions.pop(name, None)
+
+    def may_hide_globals(self, command: str, dialect: Dialect) -> bool:
+        """Whether a state saved in the middle of a command may hold local variables. Other shells know by themselves."""
+        texts = [command, *(definition[0] if definition else "local" for definition in self._definitions.values())]
+        return dialect is POSIX and (_SOURCED in self.unsaved or any("local" in text for text in texts))
 
     def copy(self) -> "Effects":
         other = Effects()

@@ -18,6 +18,8 @@ Choice = Callable[[ProcessTable, dict[int, list[Process]]], tuple[Sequence[Proce
 
 
 class Family:
+    """The processes on a host that were started with one of this object's markers in `COMMAND_MARKER`."""
+
     def __init__(self, host: Host) -> None:
         self.token = secrets.token_hex(8)
         self.newest = 0
@@ -30,7 +32,7 @@ class Family:
     def marker(self, number: int) -> str:
         return f"{self.token}.{number}"
 
-    async def list(self, first: Signals | None = None) -> tuple[ProcessTable, dict[int, list[Process]]]:
+    async def survey(self, first: Signals | None = None) -> tuple[ProcessTable, dict[int, list[Process]]]:
         """Send any signals, and then find each command's processes."""
         kills = "".join(f"kill -{name} {pid} 2>/dev/null\n" for name, pid in first or ())
         arguments = [self.token, str(self.shell_pid)]
@@ -42,6 +44,10 @@ class Family:
             self._seen = {process.identity: number for number, group in groups.items() for process in group}
         return table, groups
 
+    async def end_command(self, number: int) -> Sequence[Process]:
+        """End the processes that carry `marker(number)`, and their children."""
+        return await self.end(lambda table, groups: (groups.get(number, []), []))
+
     async def end(self, choose: Choice) -> Sequence[Process]:
         """Send INT, then TERM, then KILL, a grace period apart. Return the processes that outlived that."""
         started = time.monotonic()
@@ -49,7 +55,7 @@ class Family:
         signals: Signals = []
         pause = 0.005
         while True:
-            victims, signals = choose(*await self.list(signals))
+            victims, signals = choose(*await self.survey(signals))
             stage = int((time.monotonic() - started) / GRACE_SEC)
             # However slow the link, nothing is given up on before it was sent KILL.
             if not signals and (

@@ -67,10 +67,10 @@ class Leftovers:
                     await asyncio.wait_for(poked.wait(), pause)
                 poked.clear()
                 if job.stopping:
-                    await self._family.end(lambda table, groups: (groups.get(number, []), []))
+                    await self._family.end_command(number)
                     job.exit_code = INTERRUPTED
                     break
-                if number not in (await self._family.list())[1]:
+                if number not in (await self._family.survey())[1]:
                     break
                 pause = min(2 * pause, _AWAITED_PAUSE_SEC if job.awaited else _UNAWAITED_PAUSE_SEC)
             await shell.drain(outlet)

@@ -70,10 +70,10 @@ WORD = b"\n#__sq_word\n"
 _FUNCTIONS = r"""
 __sq_begin() {
   @unshadow@
-  export @marker@=$1
+  export @marker@="$1"
   __sq_on=1 __sq_job=${!:-} __sq_from=0
   IFS=' ' @builtin@ read -r __sq_x __sq_x __sq_x __sq_x __sq_from </proc/loadavg
-  return $__sq_status
+  return "$__sq_status"
 }
 __sq_strays() {
   @builtin@ [ "${!:-}" = "$__sq_job" ] || return 1
@@ -102,7 +102,7 @@ __sq_report() {
 }
 __sq_send() {
   case $__sq_state in ?*) local LC_ALL=C;; esac
-  @builtin@ printf '\036%s%s:%s:%s:%s%s\0' "$1" "$__sq_status" "$__sq_strays" ${#__sq_state} "$__sq_state" "${PWD-}" >&@out@
+  @builtin@ printf '\036%s%s:%s:%s:%s%s\0' "$1" "$__sq_status" "$__sq_strays" "${#__sq_state}" "$__sq_state" "${PWD-}" >&@out@
 }
 __sq_section() { @builtin@ printf '\n#__sq_%s\n' section; }
 __sq_dump() {
@@ -139,7 +139,7 @@ class Dialect:
     out: int
     err: int
     outside_function: str
-    """Succeeds where no function's local variables hide the global ones."""
+    """Fails inside a function, whose local variables may hide the global ones."""
     dump: str
     """Prints the sections for options, traps, functions and variables."""
     prepare: str = ""
@@ -163,7 +163,7 @@ class Dialect:
     def command(self, text: bytes, marker: str, nonce: bytes, save: bool) -> bytes:
         """The braces keep a line that was only partly sent from running. `&& :` keeps `set -e` out of the framing."""
         redirections = f"</dev/null >&{self.out} 2>&{self.err} {self.out}>&- {self.err}>&-"
-        return b"{ __sq_begin %b&&:;\\%b eval %b %b;}\n__sq_end $? %b %b&&:\n" % (
+        return b'{ __sq_begin %b&&:;\\%b eval %b %b;}\n__sq_end "$?" %b %b&&:\n' % (
             marker.encode(),
             self.builtin.encode(),
             quote(text),
@@ -211,7 +211,7 @@ POSIX = Dialect(
     builtin="command",
     out=7,
     err=8,
-    outside_function="! (local __sq_x)",
+    outside_function=":",
     dump="set +o; __sq_section; __sq_section; __sq_section; set; export -p; readonly -p",
 )
 

@@ -68,7 +68,7 @@ class Session:
         if not self.shell.ended.done():
             return
         if self._last_job and self._last_job.error and self._last_job.successor is None:
-            await self._family.end(lambda table, groups: (groups.get(self._family.newest, []), []))
+            await self._family.end_command(self._family.newest)
         self._restarted_unseen = True
         if losses := await self._restart():
             raise QuayError(
@@ -134,6 +134,8 @@ class Session:
         if job.exit_code is None:
             job.exit_code = shell.exit_code
         state = await shell.last_state()
+        if self._keeper.effects.may_hide_globals(job.action.text, shell.dialect):
+            state = None
         if state:
             self._keeper.save(state)
         if not job.stopping:
@@ -181,7 +183,7 @@ class Session:
         """Give a job of their own to the processes that a command left, with the pipes that they print into."""
         shell, number = self.shell, self._family.newest
         self._may_have_processes = True
-        alive = bool((await self._family.list())[1].get(number))
+        alive = bool((await self._family.survey())[1].get(number))
         outlet = shell.outlet
         moved = True
         if alive and not shell.ended.done():
@@ -196,7 +198,7 @@ class Session:
             # With no folder to make pipes in, only a new shell has new ones.
             with suppress(QuayError):
                 self._keeper.save(await shell.evaluate(()))
-            await self._family.list([("KILL", shell.pid)])
+            await self._family.survey([("KILL", shell.pid)])
             await asyncio.wait([shell.ended], timeout=5)
             job.fields["shell_restarted"] = True
             _tell(job, await self._restart())

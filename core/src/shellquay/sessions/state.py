@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -44,7 +44,7 @@ class State:
     @cached_property
     def variables(self) -> frozenset[bytes]:
         """One declaration each, or in some shells one more for each attribute."""
-        return frozenset(_ENTRY.findall(self.declarations))
+        return entries_in(self.declarations)
 
     @property
     def callable_names(self) -> frozenset[str]:
@@ -52,12 +52,7 @@ class State:
 
     def values_not_in(self, other: State | None) -> dict[str, str]:
         """The variables that are new or changed."""
-        changed = _named(self.variables - other.variables if other else self.variables)
-        return {
-            name.decode(): _QUOTED_PART.sub(_unquote, value).decode(errors="surrogateescape")
-            for name, _, value in changed
-            if value
-        }
+        return values_of(self.variables - other.variables if other else self.variables)
 
     def differences(self, restored: State) -> list[str]:
         """The names of the variables and functions that didn't come through."""
@@ -89,7 +84,19 @@ class State:
             yield b"\\set -e"  # bash hides this option from the subshell that prints the others.
 
 
-def _named(entries: frozenset[bytes] | list[bytes]) -> Iterator[tuple[bytes, bytes, bytes]]:
+def entries_in(declarations: bytes) -> frozenset[bytes]:
+    return frozenset(_ENTRY.findall(declarations))
+
+
+def values_of(entries: Iterable[bytes]) -> dict[str, str]:
+    return {
+        name.decode(): _QUOTED_PART.sub(_unquote, value).decode(errors="surrogateescape")
+        for name, _, value in _named(entries)
+        if value
+    }
+
+
+def _named(entries: Iterable[bytes]) -> Iterator[tuple[bytes, bytes, bytes]]:
     """The name, entry and quoted value of each variable that is the user's."""
     for entry in entries:
         if (match := _VARIABLE.match(entry)) and not _VOLATILE.fullmatch(match[1]):

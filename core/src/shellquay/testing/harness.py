@@ -67,9 +67,7 @@ class Quay:
         """Write config.toml. Only these plugins load: installed ones by name, or objects with hooks."""
         named = {plugin for plugin in plugins if isinstance(plugin, str)}
         assert named <= installed_plugins().keys(), f"not installed: {named - installed_plugins().keys()}"
-        self._throwaway = {
-            f"throwaway{n}": each for n, each in enumerate(plugins) if not isinstance(each, str)
-        }
+        self._throwaway = {f"throwaway{n}": each for n, each in enumerate(plugins) if not isinstance(each, str)}
         disabled = [name for name in installed_plugins() if name not in named]
         (self.home / "config.toml").write_text(tomlkit.dumps({"disabled_plugins": disabled, **settings}))
 
@@ -103,9 +101,7 @@ class Quay:
             runtime.check()
             server = owner_server(runtime)
         try:
-            async with Client(
-                server, mode=mode, elicitation_callback=None if answer is None else elicit
-            ) as mcp:
+            async with Client(server, mode=mode, elicitation_callback=None if answer is None else elicit) as mcp:
                 yield QuayClient(mcp, prompts)
         finally:
             if runtime:
@@ -134,7 +130,5 @@ async def eventually(condition: Callable[[], Any], timeout_sec: float = 20) -> A
 
 def process_alive(pid: int | str) -> bool:
     """Whether a process on this machine runs. A zombie doesn't."""
-    state = subprocess.run(
-        ["ps", "-o", "stat=", "-p", str(pid).strip()], capture_output=True, text=True
-    ).stdout
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid).strip()], capture_output=True, text=True).stdout
     return state.strip()[:1] not in ("", "Z")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from shellquay.runtime import Runtime
 
 DEFAULT_WAIT_SEC = 45
+_SHORTEST_DEFAULT_WAIT_SEC = 5
 
 logger = logging.getLogger(__name__)
 
@@ -81,12 +83,12 @@ class CommandTools:
             if arguments.cwd:
                 raise QuayError("unsupported_shell", f"cwd needs a POSIX shell, which host {host.name} lacks.")
             job, ticket = await self._admit(call, arguments, host, None, None)
-            return await self._run(job, ticket, arguments, partial(execute_natively, masker=self._runtime.masker))
+            return await self._run(call, job, ticket, arguments, partial(execute_natively, masker=self._runtime.masker))
         # The shell comes first, so that the command is graded and shown with the folder that it will run in.
         shell, _ = await self._sessions.create_single_use(call, host, arguments.cwd)
         async with self._sessions.closing_on_failure(shell):
             job, ticket = await self._admit(call, arguments, host, shell.cwd, None)
-        return await self._run(job, ticket, arguments, shell.execute, shell)
+        return await self._run(call, job, ticket, arguments, shell.execute, shell)
 
     async def _session_exec(self, call: Call, arguments: _SessionExec) -> Result:
         check_command(arguments.command)
@@ -105,7 +107,7 @@ class CommandTools:
             except BaseException as error:
                 await ticket.fail(error)
                 raise
-            return await self._run(job, ticket, arguments, shell.execute, shell)
+            return await self._run(call, job, ticket, arguments, shell.execute, shell)
 
     async def _admit(
         self, call: Call, arguments: _Run, host: Host, cwd: str | None, session: Session | None
@@ -137,6 +139,7 @@ class CommandTools:
 
     async def _run(
         self,
+        call: Call,
         job: Job,
         ticket: Ticket,
         arguments: _Run,
@@ -149,7 +152,7 @@ class CommandTools:
         self._sessions.spawn(self._drive(job, ticket, execute(job, arguments.timeout_sec or default_timeout), shell))
         try:
             if not arguments.background:
-                await job.wait(arguments.wait_sec)
+                await job.wait(_wait_left(call, arguments))
                 if job.stopping:
                     await job.wait(10)
         except asyncio.CancelledError:
@@ -178,3 +181,10 @@ class CommandTools:
             self._sessions.jobs.trim(job)
         if shell and shell.single_use:
             await self._sessions.close_after(shell, job)
+
+
+def _wait_left(call: Call, arguments: _Run) -> float:
+    """By default, time spent queueing or being approved counts too, since clients give up after a minute."""
+    if "wait_sec" in arguments.model_fields_set:
+        return arguments.wait_sec
+    return max(_SHORTEST_DEFAULT_WAIT_SEC, call.started + DEFAULT_WAIT_SEC - time.monotonic())

@@ -47,6 +47,9 @@ class Pty(Channel):
     @abstractmethod
     async def resize(self, rows: int, cols: int) -> None: ...
 
+    def pause_output(self, paused: bool) -> None:
+        """Stop or resume reading, where the transport can, so that the program waits for a slow reader."""
+
     async def echoes(self) -> bool | None:
         """Whether typed input is shown, as it is not at a password prompt. None if unknown."""
         return None
@@ -107,13 +110,9 @@ class Transport(ABC):
 
     async def open_native(self, host: Host, command: str, receiver: Receiver) -> Channel:
         """Hand a command to whatever interprets commands on a host with no POSIX shell."""
-        raise QuayError(
-            "unsupported_shell", f"Host {host.name} has no POSIX shell, so it can't run commands."
-        )
+        raise QuayError("unsupported_shell", f"Host {host.name} has no POSIX shell, so it can't run commands.")
 
-    async def open_pty(
-        self, host: Host, argv: Sequence[str], rows: int, cols: int, receiver: Receiver
-    ) -> Pty:
+    async def open_pty(self, host: Host, argv: Sequence[str], rows: int, cols: int, receiver: Receiver) -> Pty:
         """Start a program on a new terminal. Its output arrives as `STDOUT`."""
         raise QuayError("invalid_arguments", f"The {self.name} transport offers no terminals.")
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from shellquay import Host, QuayError
+from shellquay import COMMAND_MARKER, Host, QuayError
 from shellquay.transports import Channel, Pty, Receiver, Transport
 
 
@@ -35,4 +35,4 @@ class LocalTransport(Transport):
 def child_environment() -> dict[str, str]:
     """The server's own settings can hold credentials, so commands don't inherit them."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("SHELLQUAY_")}
-    return {"PATH": os.defpath, **inherited}
+    return {"PATH": os.defpath, **inherited, COMMAND_MARKER: "helper"}
