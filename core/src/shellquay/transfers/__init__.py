@@ -2,13 +2,45 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from shellquay.contracts.calls import Tool
+from pydantic import AfterValidator, Field
+
+from shellquay.contracts.calls import Arguments, Call, Result, Tool
+from shellquay.transports.files import FileTransport
 
 if TYPE_CHECKING:
     from shellquay.runtime import Runtime
 
 
+def _without_nul(path: str) -> str:
+    if "\0" in path:
+        raise ValueError("a path can't hold a NUL character")
+    return path
+
+
+_Path = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_without_nul)]
+
+
+class TransferArguments(Arguments):
+    host: str
+    local_path: _Path
+    remote_path: _Path
+    overwrite: bool = Field(default=False, description="Replace a file, or merge into a folder")
+
+
 def transfer_tools(runtime: Runtime) -> list[Tool[Any]]:
-    return []
+    if not any(isinstance(each, FileTransport) for each in runtime.hosts.transports.values()):
+        return []
+
+    async def transfer(call: Call, given: TransferArguments) -> Result:
+        from shellquay.transfers.transfer import Transfer
+
+        job = Transfer(runtime, call, given.local_path, given.remote_path, given.overwrite)
+        return await job.run(given.host)
+
+    descriptions = {
+        "upload": "Copy a file or folder of any size from this machine to a remote host or container.",
+        "download": "Copy a file or folder of any size from a remote host or container to this machine.",
+    }
+    return [Tool(name, text, TransferArguments, transfer, asks=True) for name, text in descriptions.items()]

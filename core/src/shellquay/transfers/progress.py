@@ -1,0 +1,46 @@
+"""Telling the client how a transfer goes, and ending one that doesn't."""
+
+import asyncio
+import errno
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from shellquay.contracts.calls import Client
+
+STALL_SEC = 60.0
+REPORT_EVERY_SEC = 0.5
+
+
+class Progress:
+    def __init__(self) -> None:
+        self.bytes = 0
+        self.total: int | None = None
+        self.steps = 0
+        """Counts work that moves no bytes."""
+
+    def __str__(self) -> str:
+        return f"{self.bytes:,}{f' of {self.total:,}' if self.total else ''} bytes"
+
+    @asynccontextmanager
+    async def watched(self, client: Client | None = None) -> AsyncIterator[None]:
+        """Raise `OSError` in a block that makes no progress for too long. The client hears of the rest."""
+        loop = asyncio.get_running_loop()
+
+        async def watch() -> None:
+            seen = (self.bytes, self.steps)
+            while True:
+                if client:
+                    await client.progress(f"Transferred {self}")
+                await asyncio.sleep(REPORT_EVERY_SEC)
+                if seen != (self.bytes, self.steps) and not deadline.expired():
+                    seen = (self.bytes, self.steps)
+                    deadline.reschedule(loop.time() + STALL_SEC)
+
+        watcher = asyncio.create_task(watch())
+        try:
+            async with asyncio.timeout(STALL_SEC) as deadline:
+                yield
+        except TimeoutError:
+            raise OSError(errno.EIO, f"Nothing moved for {STALL_SEC:g} s") from None
+        finally:
+            watcher.cancel()
