@@ -1,0 +1,51 @@
+"""What `shellquay doctor` says about the engine and each registered container."""
+
+import asyncio
+from typing import cast
+
+from shellquay import Health, Host, QuayError, Runtime, run_script
+from shellquay_docker.endpoint import find_endpoint
+from shellquay_docker.settings import DockerHost
+from shellquay_docker.transport import DockerTransport
+
+_ENGINE = "Docker engine"
+_MEND_ENGINE = "Start the engine, or correct its address: DOCKER_HOST, the context, or a host's engine key."
+
+
+async def check_docker(runtime: Runtime) -> list[Health]:
+    transport = cast(DockerTransport, runtime.hosts.transport(DockerTransport.name))
+    on_engine: dict[str | None, list[Host]] = {}
+    for host in runtime.hosts.registered().values():
+        if host.transport is transport:
+            on_engine.setdefault(host.settings.section(DockerHost).engine, []).append(host)
+    if not on_engine:
+        try:
+            find_endpoint()
+        except QuayError:
+            return [Health(_ENGINE, "ok", "not in use: none was found, and no container is registered")]
+        on_engine[None] = []
+    checks = (_check_engine(transport, setting, hosts) for setting, hosts in on_engine.items())
+    return [line for lines in await asyncio.gather(*checks) for line in lines]
+
+
+async def _check_engine(transport: DockerTransport, setting: str | None, hosts: list[Host]) -> list[Health]:
+    try:
+        engine = await transport.engine(setting)
+        found = Health(_ENGINE, "ok", f"version {await engine.version()} at {engine.endpoint}")
+    except QuayError as error:
+        needed = f" Hosts on it: {', '.join(host.name for host in hosts)}." if hosts else ""
+        return [Health(_ENGINE, "failed" if hosts else "warning", error.message + needed, _MEND_ENGINE)]
+    return [found, *await asyncio.gather(*map(_check_container, hosts))]
+
+
+async def _check_container(host: Host) -> Health:
+    subject = f"host {host.name}"
+    try:
+        has_tar = (await run_script(host, "command -v tar")).exit_code == 0
+    except QuayError as error:
+        mend = f"Run a container that has a shell under that name, or: shellquay host remove {host.name}"
+        return Health(subject, "failed", error.message, mend)
+    if not has_tar:
+        message = f"{host.address} has no tar, so files can be transferred but not folders"
+        return Health(subject, "warning", message, "Add tar or busybox to the image.")
+    return Health(subject, "ok", f"a shell starts in {host.address}")

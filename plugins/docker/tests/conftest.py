@@ -1,0 +1,43 @@
+import pytest
+
+from support.dockerd import docker_engine, docker_missing
+
+
+@pytest.fixture(autouse=True)
+def no_engine_of_this_machine(quay, monkeypatch, tmp_path):
+    """Whatever a test leaves unset leads into its own folder."""
+    for name in ("DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_TLS", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
+
+
+@pytest.fixture(scope="session")
+def shared_engine():
+    if reason := docker_missing():
+        pytest.skip(reason)
+    with docker_engine() as engine:
+        yield engine
+
+
+@pytest.fixture
+def engine(shared_engine, no_engine_of_this_machine, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", shared_engine.url)
+    return shared_engine
+
+
+@pytest.fixture(scope="session")
+def box(shared_engine):
+    """A container that tests share, and leave running."""
+    return shared_engine.start_container()
+
+
+@pytest.fixture
+def register(quay):
+    """Registers one container as the host `box`."""
+
+    def configure(container, *plugins, **keys):
+        host = {"transport": "docker", "container": container, "approval_mode": "auto", **keys}
+        quay.configure("docker", *plugins, hosts={"box": host})
+        return "box"
+
+    return configure

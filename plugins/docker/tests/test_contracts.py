@@ -1,0 +1,21 @@
+import pytest
+
+from shellquay.testing.contract import TransportContract
+from shellquay.testing.transfer_contract import TransferContract
+
+
+@pytest.fixture(scope="module")
+def locked_box(shared_engine):
+    return shared_engine.start_container("--read-only", "--shm-size=8g", "--cap-drop=ALL")
+
+
+class TestBusybox(TransportContract, TransferContract):
+    @pytest.fixture
+    def host(self, engine, box, register):
+        return register(box)
+
+
+class TestReadOnlyRootAsOrdinaryUser(TransportContract, TransferContract):
+    @pytest.fixture
+    def host(self, engine, locked_box, register):
+        return register(locked_box, user="app")
