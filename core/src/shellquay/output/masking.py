@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from shellquay.contracts.redaction import MASK_PREFIX, Redactor, Secret
@@ -13,6 +13,12 @@ from shellquay.output.known import KnownValues
 WITHHELD = "withheld"
 _MASK = re.compile(re.escape(MASK_PREFIX.encode()) + rb"[\w.-]+\]")
 _JSON_SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^\s\[\]{},:"]+')
+_JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\["\\/bfnrt]|\\u[0-9a-f]{4})*+"')
+_NAME_AND_EQUALS = re.compile(rb"\w+=")
+_PLAIN_WORD = re.compile(rb"[A-Z]?[a-z]{1,20}[.:!?]*|\W+")
+# How an unfinished line might go on: as a token or a value, or as the password in a URL.
+_ENDINGS = (b"A1b2" * 24 + b"\n", b"A1b2@host\n")
+_APART = "\n\0\n"
 
 logger = logging.getLogger(__name__)
 
@@ -44,22 +50,20 @@ class Masker:
                 for value in redactor.secret_values(variables):
                     self.remember(value)
         except Exception as error:
-            logger.error("A redactor failed (%s); output is withheld from now on.", type(error).__name__)
+            _log_failure(error, "output is withheld from now on")
             self._broken = True
 
     def find(self, data: bytes) -> list[Secret]:
         """The secrets in `data`, in order and without overlaps. If a redactor fails, that is all of it."""
-        try:
-            found = [secret for redactor in self._redactors for secret in redactor.find(data)]
-        except Exception as error:
-            # The traceback could quote the data, and logging it would come back here.
-            logger.error(
-                "A redactor failed (%s); output is withheld.", type(error).__name__, extra={"masked": True}
-            )
-            return [Secret(0, len(data), WITHHELD)]
         if self._broken:
             return [Secret(0, len(data), WITHHELD)]
-        found += self._known.find(data)
+        found = self._known.find(data)
+        try:
+            for redactor in self._redactors:
+                found += redactor.find(data)
+        except Exception as error:
+            _log_failure(error, "output is withheld")
+            return [Secret(0, len(data), WITHHELD)]
         if found and MASK_PREFIX.encode() in data:
             found = _outside_masks(found, data)
         return _merged(found) if len(found) > 1 else found
@@ -69,39 +73,85 @@ class Masker:
         return masked(data, self.find(data), start, len(data) if end is None else end) if data else data
 
     def text(self, text: str) -> str:
-        return self.window(text.encode(errors="backslashreplace")).decode(errors="replace")
+        data = _encoded(text)
+        if data and (secrets := self.find(data)):
+            data = masked(data, secrets, 0, len(data))
+        return data.decode(errors="replace")
 
     def data(self, value: Any) -> Any:
         """Mask JSON data, by each string's own text and by its key and surroundings."""
-        document = json.dumps(self._strings(value), ensure_ascii=False, indent=1).encode(errors="replace")
-        secrets = self.find(document)
-        ends = [secret.end for secret in secrets]
-
-        def scalar(match: re.Match[bytes]) -> bytes:
-            first = bisect_right(ends, match.start())
-            if first == len(secrets) or secrets[first].start >= match.end():
-                return match[0]
-            inside = secrets[first : bisect_right(ends, match.end()) + 1]
-            if match[0].startswith(b'"') and b"\\" not in match[0]:
-                return b'"%b"' % masked(document, inside, match.start() + 1, match.end() - 1)
-            return json.dumps(mask_for(inside[0].kind)).encode()
-
-        return json.loads(_JSON_SCALAR.sub(scalar, document).decode(errors="replace"))
+        # One search of all the strings together spares most documents a search of each.
+        if self.find(_encoded(_APART.join(_texts(value)))):
+            value = self._by_text(value)
+        return self._by_surroundings(value)
 
     def undecided(self, data: bytes) -> int:
         """How many bytes at the end of unfinished output could still turn out to begin a secret."""
-        if not self.active:
-            return 0
-        word = re.split(rb"\s", data[-4096:])[-1]
-        plain = len(word) <= 8 or re.fullmatch(rb"[A-Z]?[a-z]{1,20}[.:!?]*|\W+", word)
-        return max(0 if plain else len(word), self._known.begun(data))
+        held = self._known.begun(data)
+        line = data[-4096:].rpartition(b"\n")[2]
+        if not line or not self.active:
+            return held
+        word = line.rsplit(None, 1)[-1] if line[-1:].strip() else b""
+        if len(word) > 8 and not _PLAIN_WORD.fullmatch(word):
+            held = max(held, len(word))
+        # A short word, or several in quotes, is held if a secret could grow out of it.
+        tail = data[-4096:]
+        for ending in _ENDINGS:
+            for secret in self.find(tail + ending):
+                if secret.start < len(tail) < secret.end and secret.kind != WITHHELD:
+                    held = max(held, min(len(line), len(tail) - secret.start))
+        return held
 
-    def _strings(self, value: Any) -> Any:
+    def _by_text(self, value: Any) -> Any:
+        if isinstance(value, str):
+            data = _encoded(value)
+            secrets = self.find(data) if data else []
+            if secrets and _NAME_AND_EQUALS.fullmatch(data, 0, secrets[0].start):
+                # In a list of variables, the value is the whole rest of the string.
+                secrets = [secrets[0]._replace(end=len(data))]
+            return masked(data, secrets, 0, len(data)).decode(errors="replace") if secrets else value
         if isinstance(value, dict):
-            return {key: self._strings(item) for key, item in value.items()}
+            return {key: self._by_text(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self._strings(item) for item in value]
-        return self.text(value) if isinstance(value, str) else value
+            items = self._as_arguments(value) if _is_command_line(value) else value
+            return [self._by_text(item) for item in items]
+        return value
+
+    def _as_arguments(self, arguments: Sequence[str]) -> list[str]:
+        parts = [_encoded(argument) for argument in arguments]
+        line = b" ".join(parts)
+        secrets = self.find(line)
+        ends = [secret.end for secret in secrets]
+        shown, start = [], 0
+        for part in parts:
+            end = start + len(part)
+            inside = secrets[bisect_right(ends, start) : bisect_right(ends, end) + 1]
+            shown.append(masked(line, inside, start, end).decode(errors="replace"))
+            start = end + 1
+        return shown
+
+    def _by_surroundings(self, value: Any) -> Any:
+        document = _encoded(json.dumps(value, ensure_ascii=False, separators=(",\n", ": ")))
+        secrets = self.find(document)
+        if not secrets:
+            return value
+        ends = [secret.end for secret in secrets]
+
+        def scalar(match: re.Match[bytes]) -> bytes:
+            start, end = match.span()
+            first = bisect_right(ends, start)
+            if first == len(secrets) or secrets[first].start >= end:
+                return match[0]
+            if match[0].startswith(b'"'):
+                inside = secrets[first : bisect_right(ends, end) + 1]
+                text = b'"%b"' % masked(document, inside, start + 1, end - 1)
+                # A secret may have begun or ended inside an escape.
+                if _JSON_STRING.fullmatch(text):
+                    return text
+            return b'"%b"' % mask_for(secrets[first].kind).encode()
+
+        document = _JSON_SCALAR.sub(scalar, document)
+        return json.loads(document.decode(errors="replace"), object_pairs_hook=_without_loss)
 
 
 def masked(data: bytes, secrets: Iterable[Secret], start: int, end: int) -> bytes:
@@ -117,16 +167,53 @@ def masked(data: bytes, secrets: Iterable[Secret], start: int, end: int) -> byte
     return b"".join(parts)
 
 
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
+def _texts(value: Any) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, dict):
+            pending += value.values()
+        elif isinstance(value, list | tuple):
+            pending += value
+            if _is_command_line(value):
+                yield " ".join(value)
+
+
+def _is_command_line(items: Sequence[Any]) -> bool:
+    return all(isinstance(item, str) for item in items) and any(item.startswith("-") for item in items)
+
+
+def _without_loss(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Keys that were masked alike are numbered."""
+    fields: dict[str, Any] = {}
+    for number, (key, item) in enumerate(pairs, 1):
+        fields[f"{key}#{number}" if key in fields else key] = item
+    return fields
+
+
+def _log_failure(error: Exception, consequence: str) -> None:
+    # The traceback could quote the data, and masking this record would come back here.
+    logger.error("A redactor failed (%s); %s.", type(error).__name__, consequence, extra={"masked": True})
+
+
 def _merged(secrets: list[Secret]) -> list[Secret]:
-    merged: list[Secret] = []
-    for secret in sorted(
-        secrets, key=lambda each: (each.start, -each.end, each.kind == KnownValues.KIND, each.kind)
-    ):
-        if merged and secret.start < merged[-1].end:
-            if secret.end > merged[-1].end:
-                merged[-1] = merged[-1]._replace(end=secret.end)
-        else:
+    """Overlapping secrets become one, of the same kind whatever the redactors' order."""
+    secrets.sort()
+    merged = [secrets[0]]
+    for secret in secrets[1:]:
+        last = merged[-1]
+        if secret.start >= last.end:
             merged.append(secret)
+        elif secret.start == last.start and (secret.end > last.end or last.kind == KnownValues.KIND):
+            merged[-1] = secret
+        elif secret.end > last.end:
+            merged[-1] = Secret(last.start, secret.end, last.kind)
     return merged
 
 

@@ -1,1 +1,32 @@
-"""The secret redactor for shellquay."""
+"""Finds secrets in what leaves the server."""
+
+import os
+
+from shellquay import Config, Health, HealthCheck, Redactor, Runtime, SettingsModels, hookimpl
+from shellquay_redact.custom import RedactSettings
+from shellquay_redact.redactor import SecretRedactor
+
+
+@hookimpl
+def shellquay_settings() -> list[SettingsModels]:
+    return [SettingsModels(server=RedactSettings)]
+
+
+@hookimpl
+def shellquay_redactors(config: Config) -> list[Redactor]:
+    return [SecretRedactor(config.settings.section(RedactSettings).redact_patterns)]
+
+
+@hookimpl
+def shellquay_health_checks(runtime: Runtime) -> list[HealthCheck]:
+    async def check() -> list[Health]:
+        secret, plain = os.urandom(12).hex(), "total 8 files in /srv/app"
+        if secret in runtime.masker.text(f"DB_PASSWORD={secret}"):
+            return [Health("redaction", "failed", "a trial secret was not masked", "Reinstall shellquay.")]
+        if runtime.masker.text(plain) != plain:
+            mend = f"Narrow redact_patterns in {runtime.config.file}, or disable the redactor that fails."
+            return [Health("redaction", "warning", "ordinary text is masked", mend)]
+        added = len(runtime.config.settings.section(RedactSettings).redact_patterns)
+        return [Health("redaction", "ok", f"built-in rules, and {added} from redact_patterns")]
+
+    return [check]

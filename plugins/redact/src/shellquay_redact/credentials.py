@@ -1,0 +1,146 @@
+"""Credentials known by their place: in URLs, HTTP headers, command lines and particular files."""
+
+import base64
+from collections.abc import Iterable, Iterator
+
+from shellquay import Secret
+from shellquay_redact.named import BARE
+from shellquay_redact.names import KEYWORD, Strength, strength
+from shellquay_redact.scanner import Rule, compiled, pattern_rule
+from shellquay_redact.values import PLAIN_WORDS, is_given, is_setting, is_stand_in, looks_generated
+
+_QUOTED_OR_BARE = rb"""(?:"((?:[^"\\\n]++|\\.)++)"|'([^'\n]++)'|(?!["'])(%b))"""
+_ARGUMENT = _QUOTED_OR_BARE % BARE
+_HEADER_VALUE = rb"""(?:\\*+["'])?\]?[ \t]*+(?:=>|[:=])[ \t]*+\[?(?:\\*+["'])?"""
+_HEADER_TRIGGER = rb"""(?:\\*["'])?\]?[ \t]*[:=]"""
+_CREDENTIAL = rb"[\w.~+/=:|%-]"
+
+
+def _is_argument(value: bytes) -> bool:
+    """Not so for the words that follow a flag in its documentation."""
+    word = value[:256].rstrip(b".,:)")
+    metavariable = word.isupper() and word.translate(None, b"_-[]").isalpha()
+    return is_given(value) and not (
+        metavariable or word.lower() in PLAIN_WORDS or word.startswith((b"-", b">", b"<")) or is_setting(word)
+    )
+
+
+def _option(programs: bytes, option: bytes, value: bytes = _ARGUMENT) -> Rule:
+    """An option that holds a password only when given to one of these programs."""
+    others = rb"""(?:(?!%b)(?:[^\s;|&"']++|"[^"\n]*+"|'[^'\n]*+'|[&;|](?=\w++=))| ++|(?<=\\)\n){0,200}?"""
+    pattern = rb"(?:%b)%b(?<= )(?:%b)%b" % (programs, others % programs, option, value)
+    return pattern_rule("password", rb"\b(?:%b)" % programs, pattern, is_given)
+
+
+def _read_flag(data: bytes, start: int, floor: int) -> Iterable[Secret]:
+    match = compiled(rb"""(?:ENV |set )?([\w.-]++)(?: |["'],\s*+)""" + _ARGUMENT).match(data, start, start + 8192)
+    if not match or not match.lastindex:
+        return ()
+    level, value = strength(match[1]), match[match.lastindex]
+    if level > Strength.FAINT and _is_argument(value) and b"-no-" not in match[1]:
+        in_sentence = value.isalpha() and compiled(rb" [a-z]++ [a-z]++ [a-z]").match(data, match.end())
+        if not in_sentence and (match[1][:1] == b"-" or b"_" in match[1] or match[1].isupper()):
+            return (Secret(*match.span(match.lastindex), "password"),)
+    return ()
+
+
+def _read_cookies(data: bytes, start: int, floor: int) -> Iterator[Secret]:
+    header = compiled(rb"(?i)cookie(?:%b| [\"']?)" % _HEADER_VALUE).match(data, start)
+    at = header.end() if header else len(data)
+    pair = compiled(rb"""[\w.%-]{1,128}+=(?:"([^\s";]++)"|([^\s;"'\\]*+))(; ?)?""")
+    while cookie := pair.match(data, at):
+        group = 1 if cookie[1] else 2
+        if is_given(cookie[group]):
+            yield Secret(*cookie.span(group), "cookie")
+        # What follows a cookie that is being set are its attributes.
+        if not cookie[3] or data[max(0, start - 4) : start].lower() == b"set-":
+            break
+        at = cookie.end()
+
+
+def _read_dsn(data: bytes, start: int, floor: int) -> Iterable[Secret]:
+    before = data[max(floor, start - 128) : start]
+    match = compiled(rb"""(?<![^\s"'=])\w++:([^\s"']++)\Z""").search(before)
+    return (Secret(start - len(match[1]), start, "url-password"),) if match and is_given(match[1]) else ()
+
+
+def _is_credential(value: bytes) -> bool:
+    word = value[:256].rstrip(b".:")
+    return not (is_stand_in(word) or word.lower() in PLAIN_WORDS) and (
+        len(word) > 15 or not compiled(rb"[A-Z_]++|[a-z_]*(?i:token|credentials?|auth)").fullmatch(word)
+    )
+
+
+def _is_login(encoded: bytes) -> bool:
+    """Whether it is `user:password` in base64, as Docker stores it."""
+    whole_groups = encoded.rstrip(b"=")[:256]
+    login = base64.b64decode(whole_groups[: len(whole_groups) // 4 * 4])
+    return compiled(rb"[!-~]+:").match(login) is not None
+
+
+RULES = [
+    pattern_rule(
+        "url-password",
+        # A password may hold a slash, unless what comes first could be a port.
+        rb"""://[^\s/:"\[]*:(?:[^\s/@"]+|\d*[^\s\d/@":][^\s@:"]*)@""",
+        rb"""://[^:]*+:(?!\d++[?,#'])([^@]++(?:@[^\s/@"',;?]*+(?=@))*+)@(?!sha256:)""",
+        lambda password: is_given(password) and not compiled(rb"\$\w++/|port/").match(password),
+    ),
+    Rule(rb"@tcp\(", _read_dsn),
+    pattern_rule(
+        "url-signature",
+        rb"[?&](?:sig|(?:X-Amz-|X-Goog-)?Signature)=",
+        rb"[^=]++=([\w%+/=~-]{20,}+)",
+    ),
+    pattern_rule(
+        "http-auth",
+        rb"(?i:authorization)" + _HEADER_TRIGGER,
+        rb"(?i)authorization%b(?:(?:bearer|basic|token|negotiate|ntlm|api-?key|bot|ssws|oauth|key) ++"
+        rb"(?![\w-]++=[\"\w])(%b++)|((?=[a-z_-]{0,64}+\d)%b{16,}+)(?![( ]\w))"
+        % (_HEADER_VALUE, _CREDENTIAL, _CREDENTIAL),
+        _is_credential,
+    ),
+    pattern_rule(
+        "http-auth", rb"[Bb]earer [\w.~+/=-]{8}", rb"\w++ ([\w.~+/=-]{16,}+)", lambda v: looks_generated(v[:256])
+    ),
+    pattern_rule(
+        "http-auth",
+        rb'"auth\\*": ?\\*"',
+        rb'[^:]++: ?\\*+"([A-Za-z0-9+/]{8,}+=*+)\\*+"',
+        _is_login,
+    ),
+    Rule(rb"(?i:cookie)(?:%b| [\"']?\w+=)" % _HEADER_TRIGGER, _read_cookies),
+    Rule(rb"""(?:--|ENV |set )[\w.-]{0,24}(?:%b(?:[_-](?i:key))?|-pass)(?: |["'],)""" % KEYWORD, _read_flag),
+    _option(
+        rb"curl ",
+        rb"(?:-[a-zA-Z]{0,5}[uU] ?|--(?:proxy-)?user[ =])",
+        rb"""(?:"[^:"\n]*+:([^"\n]++)"|'[^:'\n]*+:([^'\n]++)'|[^:\s]*+:(%b))""" % BARE,
+    ),
+    _option(rb"curl ", rb"-b ", rb"""(?:["'][\w.-]++=([^"'\n]++)|[\w.-]++=(%b))""" % BARE),
+    _option(rb"(?:mysql|mariadb)[a-z-]{0,8} ", rb"-p"),
+    _option(rb"(?:docker|podman|registry|az|oc) login |mongo(?:sh|dump|restore)? ", rb"-p ?"),
+    _option(rb"(?:redis|valkey)-cli ", rb"-a "),
+    pattern_rule("password", rb"--(?:requirepass|masterauth) ", rb"\S++ " + _ARGUMENT, _is_argument),
+    _option(rb"openssl ", rb"-pass(?:in|out|word)? pass:"),
+    pattern_rule("password", rb"sshpass +-p", rb"sshpass ++-p ?" + _ARGUMENT, is_given),
+    pattern_rule(
+        "password",
+        rb"(?i:identified by|(?:with|encrypted|login) password) '|PASSWORD '",
+        rb"[^']++'((?:[^'\n]++|'')++)'",
+        is_given,
+    ),
+    pattern_rule(
+        "password",
+        rb"(?:\bmachine[ \t]+\S+|^default)\s+(?:login|password|account|port)\s",
+        rb"(?:machine\s++\S++|default)(?:\s++(?:login|account|port)\s++\S++){0,3}\s++password\s++"
+        + _QUOTED_OR_BARE % rb"\S++",
+        is_given,
+    ),
+    pattern_rule(
+        "password",
+        rb"^[ \t]*(?:password|requirepass|masterauth)[ \t]+[^\s=:]\S*$",
+        rb"\s*+\w++\s++" + _QUOTED_OR_BARE % rb"\S++",
+        lambda value: _is_argument(value) and not compiled(rb"[a-z]++[.,:;]").fullmatch(value),
+    ),
+    pattern_rule("password", rb":5432:[\w*-]+:[\w*.@-]+:\S", rb":5432:[^:]++:[^:]++:(\S{1,256}+)", is_given),
+]

@@ -1,0 +1,58 @@
+"""Tokens that their issuers mark with a prefix."""
+
+from shellquay_redact.scanner import Rule, pattern_rule
+from shellquay_redact.values import is_filler
+
+# The start of a word, which may follow an escape such as `\n` or `%3D`.
+_WORD_START = rb"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
+_ALNUM = rb"[A-Za-z0-9]"
+_URL_SAFE = rb"[\w-]"
+
+
+def _token(kind: str, prefix: bytes, alphabet: bytes, least: int, end: bytes = b"") -> Rule:
+    # Each alphabet is read to its end, so that a longer form of a token leaves no tail.
+    pattern = b"%b%b%b{%d,}+%b" % (_WORD_START, prefix, alphabet, least, end)
+    return pattern_rule(kind, b"%b%b{4}" % (prefix, alphabet), pattern, _is_issued)
+
+
+def _is_issued(token: bytes) -> bool:
+    return len(token) > 256 or not is_filler(token)
+
+
+RULES = [
+    _token("github-token", rb"gh[pousr]_", rb"\w", 36),
+    _token("github-token", rb"github_pat_", rb"\w", 50),
+    _token("gitlab-token", rb"gl(?:pat|dt|rt|ptt|cbt|oas)-", _URL_SAFE, 20, rb"(?:\.[a-z0-9]{2}\.[a-z0-9]{9})?"),
+    _token("anthropic-key", rb"sk-ant-", _URL_SAFE, 20),
+    _token("openai-key", rb"sk-(?:proj|svcacct|admin|or-v1)-", _URL_SAFE, 20),
+    pattern_rule("api-key", rb"sk-[A-Za-z0-9]{20}", _WORD_START + rb"sk-[A-Za-z0-9]{32,}+", _is_issued),
+    _token("huggingface-token", rb"hf_", _ALNUM, 34),
+    _token("groq-key", rb"gsk_", _ALNUM, 32),
+    _token("xai-key", rb"xai-", _ALNUM, 32, rb"\w*+"),
+    pattern_rule("aws-key", rb"A[KS]IA[A-Z0-9]{4}", _WORD_START + rb"A[KS]IA[A-Z0-9]{16}(?![A-Za-z0-9])"),
+    _token("google-key", rb"AIza", _URL_SAFE, 35),
+    _token("google-token", rb"ya29\.", rb"[\w.-]", 20),
+    _token("google-secret", rb"GOCSPX-", _URL_SAFE, 20),
+    _token("npm-token", rb"npm_", _ALNUM, 36),
+    _token("pypi-token", rb"pypi-AgE", _URL_SAFE, 20),
+    _token("docker-token", rb"dckr_[po]at_", _URL_SAFE, 20),
+    _token("slack-token", rb"(?:xox[abeprs]|xoxe\.xox[bp]|xapp)-", _URL_SAFE, 16),
+    _token("stripe-key", rb"[sr]k_(?:live|test)_", _ALNUM, 16),
+    _token("webhook-secret", rb"whsec_", rb"[A-Za-z0-9+/=]", 24),
+    _token("vault-token", rb"hv[sbr]\.", _URL_SAFE, 24),
+    _token("digitalocean-token", rb"do[por]_v1_", _ALNUM, 40),
+    _token("private-key", rb"AGE-SECRET-KEY-1", _ALNUM, 20),
+    _token("shellquay-grant", rb"sqg_", _URL_SAFE, 43),
+    pattern_rule("sendgrid-key", rb"SG\.[\w-]{4}", _WORD_START + rb"SG\.[\w-]{16,32}+\.[\w-]{32,}+"),
+    pattern_rule("jwt", rb"eyJ[\w-]{4}", _WORD_START + rb"eyJ[\w-]{8,8192}+\.ey[\w-]{4,}+(?:\.[\w-]*+)?"),
+    pattern_rule(
+        "webhook-url",
+        rb"hooks\.slack\.com/|discord(?:app)?\.com/api/webhooks/",
+        rb"(?:hooks\.slack\.com/(?:services|workflows|triggers)|[a-z.]++/api/webhooks)/([\w/-]{24,}+)",
+    ),
+    pattern_rule(
+        "password-hash",
+        rb"\$(?:[1567y]|2[abxy]|gy|apr1|argon2(?:id|i|d))\$",
+        rb"\$\w++\$(?:[\w./=,+]{1,64}+\$){1,3}[A-Za-z0-9./+]{22,}+",
+    ),
+]

@@ -1,0 +1,90 @@
+"""What a value looks like."""
+
+import re
+
+from shellquay import MASK_PREFIX
+from shellquay_redact.names import Strength, words
+
+_STAND_IN = re.compile(
+    rb"""\\?\$(?:[({]|\d$|[A-Z_][A-Z0-9_]*+(?![a-z])|[a-z_][A-Za-z_]*+\d?(?:$|[^\w!@\#%^&*]))
+    | \{\{ | \{% | \{[\w.\[\]'"()!:]*\}$ | \{[a-z_.(\[]+$ | \#\{ | <% | %\( | %[a-z]$ | %\w+%$ | `
+    | <[A-Za-z][\w .:/|-]*>? $ | \[[A-Za-z _-]+\]?$ | \([a-z ]+\)?$ | @[A-Z_]+@$ | __[A-Z_]+__$
+    | (?i:(?:your|insert|enter)[_ -][a-z_ -]+|[a-z_ -]+[_ -]here|x{3,}|redacted|hidden|masked)$
+    | [\W_]*$ | """
+    + re.escape(MASK_PREFIX.encode()),
+    re.VERBOSE,
+)
+_PLACE = re.compile(
+    rb"(?:~|\.\.?)/[\w./-]*$|/[a-z_.][a-z0-9_.-]*(?:/[\w.@-]*)+$|/Users/|[A-Z]:\\|https?://[^?@]*$|arn:aws|fileb?://"
+)
+_VERSION = re.compile(rb"[~^<>=v ]*\d+\.\d+\.[\dx]+(?:-[\w.]+)?(?: .*)?$|[~^]\d|\d+\.\d+$|\d{4}-\d\d-\d\d(?:$|[T ])")
+_MIXED = re.compile(rb"\d[A-Za-z+/]+\d|[A-Za-z]\d{4}|\d{4}[A-Za-z]|(?:[a-z]{1,2}[A-Z]{1,3}){4}")
+_RUN = re.compile(rb"[A-Z]+|[a-z]+|\d+|[^A-Za-z\d]")
+_ORDERLY = re.compile(
+    rb"""[\w+/=.~%-]{6,}+(?:[;&,]++[\w.-]{2,}+[=:]|&&|["'\\<]|\$\(|[,;)\]}]*$)"""  # a word, then the next field
+    rb"""|\$\{\w++[}:]|\$\([a-z]{2}|\{\{|\$[A-Z_]{3}|[a-z_.]{3,}+[(\[]|.*["']"""  # templates and code
+)
+_FILLER = re.compile(rb"(?i)x{12}|\.\.\.|your[_-]")
+
+LITERALS = words("none null nil true false yes no on off undefined empty unset required optional n/a")
+SMALL_WORDS = words("""
+    a an the to of for from in into is are was be been not and or if it its this that these with without as
+    by at has have must can cannot will should may you your when which no
+""")
+PLAIN_WORDS = (
+    LITERALS
+    | SMALL_WORDS
+    | words("""
+    str string strings stringarray bytes int integer bool boolean float number any object text char list dict
+    array unknown never value values result option options argument flag parameter default await new lambda
+    function async yield return typeof self this read write inherit include omit same-origin invalid missing
+    expired incorrect wrong changed updated failed error ok ignored enabled disabled files compat
+    authentication prompt expected unexpected response request config current
+""")
+)
+
+
+def is_stand_in(value: bytes) -> bool:
+    """Whether it is empty, a template, a placeholder or already masked."""
+    return _STAND_IN.match(value) is not None
+
+
+def is_setting(value: bytes) -> bool:
+    """Whether it is a switch, a version, a date or the place where a secret is kept."""
+    return value.lower() in LITERALS or bool(_PLACE.match(value) or _VERSION.match(value))
+
+
+def is_filler(token: bytes) -> bool:
+    """Whether a token is a sample such as `ghp_xxxx...`."""
+    return _FILLER.search(token) is not None
+
+
+def looks_generated(value: bytes) -> bool:
+    """Too loose to find secrets by itself; it only settles what a name has left in doubt."""
+    return len(value) >= 12 and b" " not in value and _MIXED.search(value) is not None
+
+
+def is_scrambled(word: bytes) -> bool:
+    """Whether it is a generated password whose punctuation would pass for code or a template."""
+    if not 10 <= len(word) <= 128 or _ORDERLY.match(word) or b" " in word or word in (word.lower(), word.upper()):
+        return False
+    return len(_RUN.findall(word)) * 2 > len(word)
+
+
+def is_no_secret(value: bytes, level: Strength) -> bool:
+    """Whether a name of this strength is too little reason to hide the value."""
+    if level == Strength.FAINT and not looks_generated(value):
+        return True
+    mixed = value.isalnum() and not (value.isalpha() or value.isdigit())
+    if len(value) < (3 if level == Strength.STRONG else 6 if mixed else 8):
+        return True
+    return (is_stand_in(value) or is_setting(value)) and not is_scrambled(value)
+
+
+def is_prose(value: bytes) -> bool:
+    return b" " in value and not SMALL_WORDS.isdisjoint(value.lower().split())
+
+
+def is_given(value: bytes) -> bool:
+    """Whether it is a real value, in a place where only a secret can stand."""
+    return not is_stand_in(value[:256])

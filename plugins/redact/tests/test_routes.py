@@ -1,0 +1,224 @@
+"""Every way out of a real server, with real shells."""
+
+import base64
+import json
+import os
+import subprocess
+
+import pytest
+
+from shellquay import QuayError
+
+pytestmark = pytest.mark.anyio
+MASK = "[quay-redacted:github-token]"
+KNOWN = "[quay-redacted:known-value]"
+
+
+@pytest.fixture
+def token(quay):
+    """A token, also in the file `token`, on a server that asks nothing."""
+    quay.configure("local", "redact", "audit", "structured", approval_mode="auto")
+    value = "ghp_" + os.urandom(18).hex()
+    (quay.work / "token").write_text(value)
+    return value
+
+
+def assert_no_part(secret, shown):
+    text = shown if isinstance(shown, str) else json.dumps(shown)
+    assert not [at for at in range(len(secret) - 7) if secret[at : at + 8] in text], text[:2000]
+
+
+async def pages(client, ref, **options):
+    chunks, cursor = [], {}
+    while True:
+        page = await client.call("fetch_output", output_ref=ref, **cursor, **options)
+        chunks.append(page["chunk"])
+        if page["next_cursor"] is None:
+            return chunks
+        cursor = {"cursor": page["next_cursor"]}
+
+
+async def test_both_streams_and_the_folder(quay, token):
+    async with quay.client() as client:
+        session = await client.session()
+        result = await client.run(session, "t=$(cat token); echo a $t; echo b $t >&2; mkdir $t; cd $t")
+        assert (result["stdout"], result["stderr"]) == (f"a {MASK}\n", f"b {MASK}\n")
+        assert result["redactions"] == 2
+        assert_no_part(token, [result, await client.call("session_list")])
+
+
+async def test_colour_codes_inside_a_secret(quay, token):
+    async with quay.client() as client:
+        result = await client.call("exec", command="grep --color=always '[0-9]' token")
+    assert result["stdout"] == f"{MASK}\n"
+
+
+async def test_truncation_at_every_offset(quay, token):
+    async with quay.client() as client:
+        session = await client.session()
+        for width in range(0, 82, 3):
+            command = f"printf '%{width}s' ''; for i in $(seq 40); do cat token; printf ' '; done"
+            result = await client.run(session, command, budget={"max_chars": 300})
+            assert result["truncated"]
+            assert_no_part(token, result)
+
+
+async def test_pages_and_searches_of_long_output(quay, token):
+    key = subprocess.check_output(["openssl", "genrsa", "2048"], text=True)
+    filler = "".join(f"line {n}\n" for n in range(150_000))
+    (quay.work / "log").write_text(f"{filler}use {token}\n{key}{filler}use {token}\n{key}")
+    async with quay.client() as client:
+        result = await client.call("exec", command="cat log", budget={"keep": {"mode": "tail", "n": 5}})
+        shown = [result, await pages(client, result["stdout_meta"]["output_ref"], max_bytes=15_000)]
+        found = await client.call("exec", command="cat log", budget={"grep": {"pattern": "^[^l]"}})
+        assert found["stdout"].count(MASK) == 2
+        # A search must not tell whether a guess is right.
+        guess = await client.call("exec", command="cat log", budget={"grep": {"pattern": token[:9]}})
+        assert MASK not in guess["stdout"]
+    for secret in (token, "".join(key.splitlines()[1:-1])[100:400]):
+        assert_no_part(secret, [shown, found])
+
+
+async def test_small_pages_cut_no_secret_open(quay, token):
+    async with quay.client() as client:
+        command = "for i in $(seq 200); do cat token; printf ' '; done"
+        result = await client.call("exec", command=command, budget={"max_chars": 200})
+        text = "".join(await pages(client, result["stdout_meta"]["output_ref"], max_bytes=257))
+    assert text.count(MASK) >= 200
+    assert not text.replace(MASK, "").strip()
+
+
+@pytest.mark.parametrize(
+    ("before", "start", "rest", "after"),
+    [
+        ("got ", "ghp_a1", "b2" * 17, ""),
+        ("got ", "ghp_" + "a1" * 17, "b2", ""),
+        ("password: ", "hunt", "er2", ""),
+        ('password="', "two wo", "rds", '"'),
+        ("db://u:", "a1", "b2c3", "@h"),
+    ],
+)
+async def test_a_secret_that_a_job_prints_in_two_parts(quay, token, before, start, rest, after):
+    (quay.work / "first").write_text(f"ready\n{before}{start}")
+    (quay.work / "second").write_text(f"{rest}{after}\n")
+    os.mkfifo(quay.work / "go")
+    async with quay.client() as client:
+        job = await client.call("exec", command="cat first; cat go; cat second", background=True)
+        early = await client.call("job_wait", job_id=job["job_id"], pattern="ready")
+        (quay.work / "go").write_text("")
+        late = await client.call("job_wait", job_id=job["job_id"])
+    head, _, tail = "".join(each["stdout"] for each in (job, early, late)).partition("[quay-redacted:")
+    assert (head, tail.partition("]")[2]) == (f"ready\n{before}", f"{after}\n")
+
+
+async def test_binary_output(quay, token):
+    async with quay.client() as client:
+        result = await client.call("exec", command=r"printf '\377\0\376\0'; cat token; printf '\0\377'")
+    assert result["stdout_meta"]["encoding"] == "base64"
+    assert base64.b64decode(result["stdout"]) == b"\377\0\376\0" + MASK.encode() + b"\0\377"
+
+
+async def test_parsed_json(quay, token):
+    secret = os.urandom(8).hex()
+    document = {"note": f"use {token}", "Env": [f"DB_PASSWORD={secret} $x", "A=b"], "password": 123456}
+    (quay.work / "a.json").write_text(json.dumps(document).replace("ghp_", r"\u0067hp_"))
+    async with quay.client() as client:
+        result = await client.call("exec", command="cat a.json", format="json")
+    named = "[quay-redacted:named-value]"
+    assert result["parsed"] == {"note": f"use {MASK}", "Env": [f"DB_PASSWORD={named}", "A=b"], "password": named}
+    assert result["redactions"] == 3
+
+
+async def test_inherited_values(quay, token, monkeypatch):
+    monkeypatch.setenv("DEPLOY_SECRET", os.urandom(8).hex())
+    async with quay.client() as client:
+        assert (await client.call("exec", command='echo "$DEPLOY_SECRET"'))["stdout"] == f"{KNOWN}\n"
+
+
+@pytest.mark.parametrize("assignment", ["export MY_TOKEN=$(cat plain)", "MY_TOKEN=$(cat plain)", ". ./vars"])
+async def test_values_set_in_the_session(quay, token, assignment):
+    secret = os.urandom(8).hex()
+    (quay.work / "plain").write_text(secret)
+    (quay.work / "vars").write_text(f"MY_TOKEN={secret}\n")
+    async with quay.client() as client:
+        session = await client.session()
+        assert (await client.run(session, f'{assignment}; echo "$MY_TOKEN"'))["stdout"] == f"{KNOWN}\n"
+        assert (await client.run(session, "unset MY_TOKEN; cat plain"))["stdout"] == KNOWN
+
+
+@pytest.mark.parametrize("options", [{}, {"background": True}])
+async def test_values_set_by_a_command_that_leaves_no_shell_to_ask(quay, token, options):
+    command = f'MY_TOKEN={os.urandom(8).hex()}; echo "$MY_TOKEN"'
+    async with quay.client() as client:
+        result = await client.call("exec", command=command, **options)
+        rest = await client.call("job_wait", job_id=result["job_id"]) if "job_id" in result else {"stdout": ""}
+    assert result["stdout"] + rest["stdout"] == f"{KNOWN}\n"
+
+
+async def test_errors_and_the_audit_log(quay, token):
+    async with quay.client() as client:
+        error = await client.call("exec", command="true", host=token)
+        assert error["error"] == "host_not_found"
+        await client.call("exec", command=f"echo {token} | cat")
+        history = await client.call("history")
+    log = "".join(path.read_text() for path in quay.home.rglob("*.jsonl"))
+    assert f"echo {MASK} | cat" in log
+    assert_no_part(token, [error, history, log])
+
+
+async def test_progress(quay, token):
+    messages = []
+
+    async def progress(done, total, message):
+        messages.append(message)
+        (quay.work / "stop").touch()
+
+    command = f"echo {token}; until [ -e stop ]; do sleep 0.05; done"
+    async with quay.client() as client:
+        await client.mcp.call_tool("exec", {"command": command}, progress_callback=progress)
+    assert messages
+    assert_no_part(token, messages)
+
+
+def test_the_command_line_and_its_log(quay, token):
+    done = quay.cli("run", "--", "cat token")
+    assert done.stdout.strip() == MASK
+    failed = quay.cli("run", "--host", token, "--", "true")
+    assert failed.returncode == 1
+    assert_no_part(token, failed.stderr)
+
+
+async def test_a_mask_is_not_written_back(quay, token):
+    quay.configure("local", "redact", "classify", approval_mode="auto")
+    async with quay.client() as client:
+        refused = await client.call("exec", command=f"echo '{MASK}' > token")
+        searched = await client.call("exec", command=f"grep -cF '{MASK}' token")
+    assert refused["error"] == "redacted_text_refused"
+    assert searched["stdout"] == "0\n"
+    assert (quay.work / "token").read_text() == token
+
+
+async def test_the_operators_patterns(quay):
+    patterns = {"badge": r"\bB-\d{6}\b", "pin": r"^pin is (?P<secret>\d+)"}
+    quay.configure("local", "redact", approval_mode="auto", redact_patterns=patterns)
+    async with quay.client() as client:
+        result = await client.call("exec", command=r"printf 'é B-123456\npin is 42\n'")
+    assert result["stdout"] == "é [quay-redacted:badge]\npin is [quay-redacted:pin]\n"
+
+
+@pytest.mark.parametrize(
+    ("patterns", "cause"), [({"a": "(?<=x)y"}, "RE2"), ({"a": "x*"}, "empty text"), ({"a b": "x"}, "a b")]
+)
+def test_a_bad_pattern_stops_the_start(quay, patterns, cause):
+    quay.configure("local", "redact", redact_patterns=patterns)
+    with pytest.raises(QuayError, match=cause) as raised:
+        quay.runtime().check()
+    assert raised.value.code == "config_invalid"
+    assert "redact_patterns" in raised.value.message
+
+
+def test_doctor_notices_a_pattern_that_masks_everything(quay):
+    quay.configure("local", "redact")
+    assert "built-in rules" in quay.cli("doctor").stdout
+    quay.configure("local", "redact", redact_patterns={"all": r"\d"})
+    assert "Narrow redact_patterns" in quay.cli("doctor").stdout

@@ -1,0 +1,420 @@
+"""Every secret here is made at run time, from a seed."""
+
+import base64
+import json
+import random
+import re
+import string
+import subprocess
+import textwrap
+
+import pytest
+
+from shellquay import Masker
+from shellquay_redact.redactor import SecretRedactor
+
+ALNUM = string.ascii_letters + string.digits
+MASK = re.compile(r"\[quay-redacted:[\w.-]+\]")
+rng = random.Random(3)
+masker = Masker([SecretRedactor({})])
+
+
+def made(length, alphabet=ALNUM):
+    return "".join(rng.choices(alphabet, k=length))
+
+
+def shown(text):
+    return MASK.sub("§", masker.text(text))
+
+
+def b64(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+TOKENS = [
+    *[("github-token", f"gh{letter}_" + made(36)) for letter in "pousr"],
+    ("github-token", "github_pat_" + made(22) + "_" + made(59)),
+    ("gitlab-token", "glpat-" + made(20)),
+    ("gitlab-token", "glpat-" + made(27) + ".01." + made(9, "abc123")),
+    ("anthropic-key", "sk-ant-" + "api03-" + made(40) + "_-" + made(53)),
+    ("openai-key", "sk-proj-" + made(120)),
+    ("openai-key", "sk-svcacct-" + made(120)),
+    ("api-key", "sk-" + made(48)),
+    ("huggingface-token", "hf_" + made(34, string.ascii_letters)),
+    ("groq-key", "gsk_" + made(52)),
+    ("xai-key", "xai-" + made(80)),
+    *[("aws-key", prefix + made(16, string.ascii_uppercase + "234567")) for prefix in ("AKIA", "ASIA")],
+    ("google-key", "AIza" + made(35)),
+    ("google-token", "ya29." + made(100)),
+    ("npm-token", "npm_" + made(36)),
+    ("pypi-token", "pypi-AgE" + made(150)),
+    ("docker-token", "dckr_pat_" + made(27)),
+    *[("slack-token", f"xox{letter}-{made(12, string.digits)}-{made(24)}") for letter in "bpe"],
+    ("stripe-key", "sk_live_" + made(24)),
+    ("webhook-secret", "whsec_" + made(32)),
+    ("vault-token", "hvs." + made(24)),
+    ("sendgrid-key", f"SG.{made(22)}.{made(43)}"),
+    ("digitalocean-token", "dop_v1_" + made(64, "0123456789abcdef")),
+    ("private-key", "AGE-SECRET-KEY-1" + made(58, string.ascii_uppercase + string.digits)),
+    ("shellquay-grant", "sqg_" + made(20) + "-_" + made(21)),
+    ("jwt", ".".join([b64('{"alg":"HS256"}'), b64('{"sub":"12345678"}').rstrip("="), made(43)])),
+    ("password-hash", f"$6${made(16)}${made(86)}"),
+    ("password-hash", f"$y$j9T${made(22)}${made(43)}"),
+    ("password-hash", f"$2b$12${made(53)}"),
+]
+
+# `§` stands where the secret is, and so where the mask must be.
+PLACES = r"""
+DB_PASSWORD=§
+PGPASSWORD=§ psql -h db -c 'select 1'
+TOKEN=§; rm -rf build
+TOKEN=§&&make deploy
+export API_KEY="§"
+declare -x CLIENT_SECRET="§"
++ export 'MYSQL_PWD=§'
++ SECRET_KEY_BASE=§
+GITHUB_TOKEN_FOR_CI=§
+.env:3:DB_PASS=§
+AWS_ACCESS_KEY='§' aws s3 ls
+MY_CREDENTIAL=§
+docker run -e DB_PASSWORD=§ --rm app
+  - POSTGRES_PASSWORD=§
+  password: §
+  password: § # rotate me
+  passwd: "§"
+  clientSecret: '§'
+spring.datasource.password=§
+aws_secret_access_key = §
+password = §
+	password = §
+password = "§"
+password: str = "§"
+apiKey := "§"
+'password' => '§',
+os.environ["API_KEY"] = "§"
+connect(host="db", password="§")
+define('DB_PASSWORD', '§');
+{"user":"bob","password":"§","port":1}
+{\"password\": \"§\", \"port\": 1}
+"Env": ["PATH=/bin", "DB_PASSWORD=§", "A=b"]
+{"X-Api-Key":["§"]}
+<password>§</password>
+- name: DB_PASSWORD⏎  value: §
+{"name": "API_TOKEN", "value": "§"}
+password: |⏎  §⏎user: bob
+level=info password=§ user=bob
+can't connect with password='§'
+Config(user=bob, password=§, port=1)
+GET /cb?access_token=§&state=1 HTTP/1.1
+Server=db;User Id=sa;Password=§;Encrypt=true
+Server=db;Uid=sa;Pwd=§;
+AccountName=a;AccountKey=§;EndpointSuffix=core.windows.net
+origin	https://bob:§@example.com/repo.git (fetch)
+redis://:§@cache:6379/0
+DATABASE_URL=postgres://app:§@db:5432/app
+smtp://bob@example.com:§@mail.example.com
+app:§@tcp(db:3306)/app
+> Authorization: Bearer §
+Authorization: Basic §
+curl -H "authorization: token §" https://example.com
+{'Authorization': 'Bearer §'}
+proxy-authorization: Basic §
+> X-Api-Key: §
+curl -H 'PRIVATE-TOKEN: §' example.com
+> Cookie: sid=§; other=§
+< Set-Cookie: sid=§; Path=/; HttpOnly
+curl -s -u bob:§ https://example.com
+curl https://example.com --user 'bob:§'
+curl -X POST \⏎  -su bob:§ example.com
+curl -b 'sid=§' example.com
+app --password=§ --verbose
+app --token § --verbose
+app --api-key "§"
+["app", "--password", "§"]
+mysql -u root -p§ shop
+mysqldump -p'§' shop
+sshpass -p § ssh web
+docker login -u bob -p § registry.example.com
+redis-cli -h cache -a § ping
+redis-server --requirepass §
+openssl rsa -passin pass:§ -in key.pem
+aws configure set aws_secret_access_key §
+ENV DB_PASSWORD §
+ALTER USER app WITH PASSWORD '§';
+CREATE USER app IDENTIFIED BY '§';
+    client-key-data: §
+//registry.example.com/:_authToken=§
+machine example.com login bob password §
+machine example.com⏎  login bob⏎  password §
+default login bob password §
+requirepass §
+db:5432:shop:app:§
+""".strip("\n").split("\n")
+
+VISIBLE = r"""
+commit 9fceb02d0ae598e95dc970b74767f19372d61af8
+550e8400-e29b-41d4-a716-446655440000
+image@sha256:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
+docker://alpine:3.19@sha256:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
+"integrity": "sha512-RdJUflcE3cUzKiMqQgsCu06FPu9UdIJO0beYbPhHN4k6apgJtifcoCtT9bcxOpYBtpD2kCM6Sbzg4CausW/PKQ=="
+"js-tokens": "^4.0.0",
+"jsonwebtoken": "9.0.2",
+"registry-auth-token": "^5.0.1"
+password = get_password()
+password = os.environ["DB_PASSWORD"]
+    password = args.password
+    token = next_token
+token: str
+    password: SecretStr
+    password: Optional[str] = None
+def login(user: str, password: str, token: str = None):
+self.api_key = api_key
+connect(user=user, password=password)
+    api_key=api_key,
+const token = await getToken();
+  password: string;
+if password == other:
+getpass("Password: ") + "x"
+url = base + "?token=" + token + "&a=b"
+PASSWORD_ENV = "DB_PASSWORD"
+SECRET_KEY = os.environ.get("SECRET_KEY")
+PASSWORD=${DB_PASSWORD}
+PASSWORD="$DB_PASSWORD"
+PASSWORD=$(cat /run/secrets/db)
+echo ${TOKEN:-none} ${PASSWORD:?unset}
+password: {{ vault_password }}
+password: "{{ x }}"
+token: ${{ secrets.GITHUB_TOKEN }}
+API_KEY=<your-key>
+API_KEY=your-api-key-here
+PASSWORD=
+PASSWORD= ./run
+password: ""
+password: ********
+postgres://app:${PASSWORD}@db/app
+PWD=/home/bob
+OLDPWD=/tmp
+SSH_AUTH_SOCK=/tmp/ssh-XXXXabc123/agent.123
+MAX_TOKENS=64
+MAX_TOKENS=100000
+"prompt_tokens": 12345,
+tokenizer: bert-base-uncased
+TOKENIZERS_PARALLELISM=false
+DB_PASSWORD_FILE=/run/secrets/db
+GOOGLE_APPLICATION_CREDENTIALS=/etc/app/key.json
+secretName: db-credentials2
+token_type: bearer
+id-token: write
+PasswordAuthentication no
+bob ALL=(ALL) NOPASSWD: ALL
+passwd:         files systemd
+cat: /etc/passwd: Permission denied
+/etc/passwd:root:x:0:0:root:/root:/bin/bash
+secrets.py:12:import os
+Failed password for root from 10.0.0.1 port 22 ssh2
+error: invalid token: expected a name
+    password: The password to log in with.
+  --password=PASSWORD   the password
+  --token string        Bearer token for the API server
+docker login --password-stdin -u bob
+Use the --password option to log in
+mysql -u root -p shop
+mysql -P3306 -h db; find . -print
+--- PASS: TestLogin (0.00s)
+arn:aws:secretsmanager:eu-west-1:123456789012:secret:prod/db-AbC123
+task-0123456789abcdef0123456789abcdef01234567
+disk-proj-0123456789abcdef0123456789abcdef
+https://example.com:8443/users/bob@example.com
+{"url":"http://example.com:80","mail":"bob@example.com"}
+ssh://git@example.com:22/repo.git
+Authorization: Bearer $TOKEN
+Authorization: Bearer <token>
+256 SHA256:uNiVztksCsDhcc0u9e8BujQXVUpKZIDTMczCvj3tD2s bob@web (ED25519)
+if line == "-----BEGIN RSA PRIVATE KEY-----":⏎    return parse(line)
+kind: ConfigMap⏎data:⏎  mode: ZmFzdA==
+npm_config_cache=/tmp/npm hf_hub_download
+""".strip("\n").split("\n")
+
+
+@pytest.mark.parametrize(("kind", "token"), TOKENS, ids=[kind for kind, _ in TOKENS])
+def test_a_token_is_masked_whole_wherever_it_stands(kind, token):
+    for place in ["§", "got §, then", '"§"', r"line\n§\n", "TOKEN=§", "https://§@example.com", "é§é"]:
+        assert masker.text(place.replace("§", token)) == place.replace("§", f"[quay-redacted:{kind}]")
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_only_the_secret_is_masked(place):
+    place = place.replace("⏎", "\n")
+    for secret in [*(made(24) for _ in range(20)), made(32, "0123456789abcdef"), "hunter" + "2", made(600)]:
+        if len(secret) > 100 and ("@tcp" in place or "</" in place):
+            continue
+        for around in ["§", "first\n§\nlast\n"]:
+            text = around.replace("§", place)
+            assert shown(text.replace("§", secret)) == text, secret
+
+
+@pytest.mark.parametrize("text", VISIBLE)
+def test_look_alikes_stay_visible(text):
+    text = text.replace("⏎", "\n")
+    assert masker.text(text) == text
+    assert masker.text(f"first\n{text}\nlast\n") == f"first\n{text}\nlast\n"
+
+
+@pytest.mark.parametrize(
+    "place", ["DB_PASSWORD=§\n", "  password: §\n", '{"password": "§"}', "x --password='§' y", "db://u:§@h/x"]
+)
+@pytest.mark.parametrize(
+    "secret", ["letmein", "postgres", "p@ss!w0rd", "a&b#c%d1", "Xk9;2m,P", "123456", "wJal/K7M+bPx=", "пароль1"]
+)
+def test_passwords_as_people_choose_them(place, secret):
+    assert shown(place.replace("§", secret)) == place
+
+
+@pytest.mark.parametrize("place", ['PASSWORD="§"', "PASSWORD=§\n", "password: §\n", '["PASSWORD=§"]', "password = '§'"])
+def test_a_passphrase_is_masked_to_its_end(place):
+    assert shown(place.replace("§", "correct horse battery staple")) == place
+
+
+@pytest.mark.parametrize("place", ["DB_PASSWORD=§\n", "  password: §\n", 'password="§"', "x password=§ y"])
+def test_generated_passwords_full_of_punctuation(place):
+    """A few read exactly like code or a template, such as `$HOME(x)`."""
+    seeded = random.Random(5)
+    passwords = ["".join(seeded.choices(ALNUM + "!@#$%^&*()-_=+[]{}<>?,.;:", k=20)) for _ in range(1000)]
+    exact = [shown(place.replace("§", password)) == place for password in passwords]
+    assert sum(exact) >= 985
+
+
+def test_quotes_inside_a_value_do_not_end_it():
+    assert shown(json.dumps({"password": 'ab"cd\\ef', "a": 1})) == '{"password": "§", "a": 1}'
+    assert shown(r"+ PASSWORD='ab'\''cd' run") == "+ PASSWORD='§' run"
+
+
+def test_a_command_inside_a_value_stays_visible():
+    assert shown('TOKEN="abcd1234$(rm -rf build)"') == 'TOKEN="§$(rm -rf build)"'
+    assert shown("TOKEN=abcd1234$(rm -rf build)") == "TOKEN=§$(rm -rf build)"
+    assert shown("PASSWORD=letmein rm notes\n") == "PASSWORD=§ rm notes\n"
+
+
+def test_fields_that_hold_long_secrets():
+    for place in [
+        '{"auths": {"example.com": {"auth": "§"}}}',
+        "https://hooks.slack.com/services/§",
+        "https://a.blob.core.windows.net/c?sv=1&sig=§&sp=r",
+        "sent Bearer § upstream",
+        "    token: §",
+    ]:
+        assert shown(place.replace("§", b64("bob:" + made(29)))) == place
+
+
+KEY_MAKERS = {
+    "openssh": "ssh-keygen -q -t ed25519 -N '' -f key && cat key",
+    "pkcs1": "openssl genrsa -traditional 2048",
+    "encrypted": "openssl genrsa -traditional -aes128 -passout pass:$$-trial 1024",
+    "pkcs8": "openssl genpkey -algorithm ed25519",
+    "ec": "openssl ecparam -name prime256v1 -genkey -noout",
+}
+
+
+def output_of(script, folder):
+    return subprocess.run(script, shell=True, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+@pytest.fixture(scope="module", params=KEY_MAKERS)
+def key(request, tmp_path_factory):
+    return output_of(KEY_MAKERS[request.param], tmp_path_factory.mktemp("key"))
+
+
+def assert_hidden(key, text):
+    result = masker.text(text)
+    body = [line for line in key.splitlines() if re.fullmatch(r"[\w+/=]{8,}", line)]
+    assert not [line for line in body if line[:8] in result or line[-8:] in result], result
+
+
+def test_a_private_key_is_one_mask(key):
+    assert shown(f"before\n{key}after\n") == "before\n§\nafter\n"
+    assert shown(json.dumps({"pem": key, "n": 1})) == '{"pem": "§\\n", "n": 1}'
+    assert shown(f"tls.key: {b64(key)}\nnext: 1\n") == "tls.key: §\nnext: 1\n"
+
+
+def test_a_private_key_in_other_layouts(key):
+    lines = key.splitlines()
+    for layout in ["    {}", "+{}", "{n:6}\t{}", "id_rsa:{n}:{}", "web-1  | 12:00:01 {}", '  "{}\\n" +']:
+        assert_hidden(key, "".join(layout.format(line, n=n) + "\n" for n, line in enumerate(lines)))
+    assert_hidden(key, " ".join(lines))
+    assert_hidden(key, json.dumps(json.dumps(key)))
+    assert_hidden(key, f"PRIVATE_KEY={key}")
+
+
+def test_a_private_key_cut_at_any_byte(key):
+    for text in (key, json.dumps(key)):
+        for cut in range(len(text)):
+            assert_hidden(key, text[:cut])
+            assert_hidden(key, text[cut:])
+
+
+def test_text_after_a_cut_key_stays_visible(key):
+    head = "".join(key.splitlines(keepends=True)[:-1])
+    assert shown(head + "total 8\nnotes.txt\n") == "§\ntotal 8\nnotes.txt\n"
+
+
+def test_certificates_and_public_keys_stay_visible(tmp_path):
+    public = output_of(
+        "openssl req -x509 -newkey rsa:2048 -nodes -keyout k -subj /CN=x && openssl pkey -in k -pubout"
+        " && ssh-keygen -q -t rsa -b 2048 -N '' -f s && cat s.pub && ssh-keygen -lf s",
+        tmp_path,
+    )
+    assert masker.text(public) == public
+    assert shown((tmp_path / "k").read_text() + public) == "§\n" + public
+
+
+def test_kubernetes_secrets():
+    secret = "apiVersion: v1\ndata:\n  db: §\n  url: §\nkind: Secret\nmetadata:\n  name: app\ntype: Opaque\n"
+    written = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: app\nstringData:\n  db: §\n  conf: |\n    §\n"
+    settings = "apiVersion: v1\ndata:\n  mode: fast\nkind: ConfigMap\nmetadata:\n  name: app\n"
+    documents = [settings, secret, settings, written, secret, settings]
+    items = "items:\n" + "".join("-" + textwrap.indent(each, "  ")[1:] for each in documents) + "kind: List\n"
+    objects = [
+        {"apiVersion": "v1", "data": {"mode": "fast"}, "kind": "ConfigMap"},
+        {"apiVersion": "v1", "data": {"db": "§", "url": "§"}, "kind": "Secret", "metadata": {"name": "app"}},
+        {"apiVersion": "v1", "data": {"mode": "fast"}, "kind": "ConfigMap"},
+        {"kind": "Secret", "metadata": {"name": "app"}, "stringData": {"db": "§"}},
+    ]
+    compact = json.dumps(objects, ensure_ascii=False, separators=(",", ":"))
+    pretty = json.dumps(objects, ensure_ascii=False, indent=4)
+    for text in [secret, "---\n".join(documents), items, compact, pretty, json.dumps(compact, ensure_ascii=False)]:
+        assert shown(text.replace("§", b64(made(10)))) == text
+
+
+def test_the_values_worth_remembering():
+    secret, inner = made(20), made(12)
+    variables = {
+        "API_TOKEN": secret,
+        "DB_PASSWORD": "swordfish",
+        "DATABASE_URL": f"postgres://app:{inner}@db/app",
+        "POSTGRES_PASSWORD": "postgres",
+        "APP_USER": "storefront",
+        "APP_PASSWORD": "storefront",
+        "SHORT_SECRET": "test",
+        "MAX_TOKENS": "100000",
+        "USE_TOKEN": "enabled",
+        "GOOGLE_APPLICATION_CREDENTIALS": "/etc/app/key.json",
+        "PWD": "/home/bob",
+        "PATH": "/usr/bin:/bin",
+    }
+    assert set(SecretRedactor({}).secret_values(variables)) == {secret, "swordfish", inner}
+
+
+def test_fuzzed_text_gives_sound_spans_and_hides_no_token():
+    fuzz = random.Random(8)
+    redactor = SecretRedactor({})
+    samples = [*PLACES, *VISIBLE, *(token for _, token in TOKENS)]
+    samples += ["kind: Secret\n", "data:\n  a: b\n", '"data":{"a":"b"},"kind":"Secret"', made(64) + "\n"]
+    samples += [f"-----{edge} PRIVATE KEY-----\n" for edge in ("BEGIN", "END")]
+    pieces = [sample.replace("§", made(12)).replace("⏎", "\n").encode() for sample in samples]
+    pieces += [bytes([byte]) for byte in b"\n\n\n \"'\\=:\0\xff"] * 8
+    for _ in range(5000):
+        chosen = fuzz.choices(pieces, k=fuzz.randint(1, 8))
+        noise = b"".join(each[fuzz.choice([0, fuzz.randrange(len(each))]) :][: fuzz.randint(1, 90)] for each in chosen)
+        assert all(0 <= start < end <= len(noise) for start, end, _ in redactor.find(noise)), noise
+        token = fuzz.choice(TOKENS)[1].encode()
+        assert token[-16:] not in masker.window(noise.replace(token[-16:], b"") + b" " + token + b" "), noise
