@@ -1,9 +1,12 @@
 """Approval backends."""
 
-from shellquay import Approver, Config, SettingsModels, Subcommand, hookimpl
+from functools import partial
+
+from shellquay import Approver, Config, HealthCheck, Runtime, SettingsModels, Subcommand, hookimpl
 from shellquay_approve.command import COMMAND
 from shellquay_approve.console import Console
 from shellquay_approve.elicitation import Elicitation
+from shellquay_approve.health import check_backends
 from shellquay_approve.settings import ApproveSettings
 from shellquay_approve.tokens import Tokens
 
@@ -21,3 +24,8 @@ def shellquay_approvers(config: Config) -> list[Approver]:
 @hookimpl
 def shellquay_commands() -> list[Subcommand]:
     return [COMMAND]
+
+
+@hookimpl
+def shellquay_health_checks(runtime: Runtime) -> list[HealthCheck]:
+    return [partial(check_backends, runtime)]

@@ -35,12 +35,11 @@ async def _approve(runtime: Runtime, arguments: Namespace) -> int:
     elif arguments.no is not None:
         await _answer(console, arguments.no, False)
     elif not (sys.stdin.isatty() and sys.stderr.isatty()):
-        raise QuayError(
-            "approval_unavailable", "Approving needs a person at a terminal, and this is not one."
-        )
+        raise QuayError("approval_unavailable", "Approving needs a person at a terminal, and this is not one.")
     elif arguments.yes is not None:
         await _answer(console, arguments.yes, True)
     else:
+        await console.pending()  # From here on, calls wait for us.
         _say("Requests for approval appear here. Ctrl-C quits.")
         try:
             await _attend(console, Keyboard())
@@ -55,9 +54,7 @@ def _list(runtime: Runtime, requests: list[PendingApproval], as_json: bool) -> N
     if as_json:
         print(json.dumps(listed))
     elif listed:
-        rows = [
-            [each["id"], _left(each["expires_at"]), *each["prompt"].split("\n", 2)[1::-1]] for each in listed
-        ]
+        rows = [[each["id"], _left(each["expires_at"]), *each["prompt"].split("\n", 2)[1::-1]] for each in listed]
         print(table([["ID", "EXPIRES IN", "WHERE", "ACTION"], *rows]))
     else:
         _say("No request is waiting.")

@@ -19,6 +19,10 @@ PRESENT_FOR_SEC = REPLY_WITHIN_SEC + 2
 LOOK_EVERY_SEC = 0.25
 
 
+def folder_in(home: Path) -> Path:
+    return home / "approvals"
+
+
 class Console(ApprovalQueue):
     name = "console"
     default_rank = 20
@@ -26,7 +30,7 @@ class Console(ApprovalQueue):
     def __init__(self, config: Config) -> None:
         self._settings = config.settings.section(ApproveSettings)
         self._home = config.home
-        folder = config.home / "approvals"
+        folder = folder_in(config.home)
         self._presence = folder / "last-poll"
         self._desk = Desk(self._settings.approval_ttl_sec)
         self._counter = Counter(folder, self._desk)
@@ -103,7 +107,7 @@ class Console(ApprovalQueue):
         if request.call.principal.remote:
             whom = f"Tell the user to ask this server's operator to run `{command}`"
         else:
-            if self._home != Path(os.path.expanduser("~/.shellquay")):
+            if self._home != Path.home() / ".shellquay":
                 command = f"SHELLQUAY_HOME={shlex.quote(str(self._home))} {command}"
             whom = f"Tell the user to run `{command}` in a terminal of their own"
         verdict = request.action.verdict

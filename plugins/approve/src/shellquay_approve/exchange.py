@@ -91,9 +91,7 @@ class Servers:
         for entry, by_id in self._open.items():
             if request_id in by_id:
                 try:
-                    return bool(
-                        (await _exchange(entry, {"answer": request_id, "approved": approved}))["taken"]
-                    )
+                    return bool((await _exchange(entry, {"answer": request_id, "approved": approved}))["taken"])
                 except (OSError, ValueError) as error:
                     message = "The server did not confirm the answer. `shellquay history` shows what it did."
                     raise QuayError("approval_unavailable", message) from error

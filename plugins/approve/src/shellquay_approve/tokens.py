@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from shellquay import Answer, ApprovalRequest, Approver, Arguments, Call, ErrorCode, QuayError
+from shellquay import Answer, ApprovalRequest, Approver, Arguments, Call, ErrorCode, QuayError, shorten
 
 LIFETIME_SEC = 300
 MAX_REMEMBERED = 4096
+MAX_PROMPT_CHARS = 4000
 UNVERIFIED = "Confirmed with a token. The server can't verify that a person agreed."
 
 
@@ -61,11 +62,11 @@ class Tokens(Approver):
             del self._issued[next(iter(self._issued))]
         token = secrets.token_hex(12)
         self._issued[token] = _Issued(request.key, time.time() + LIFETIME_SEC)
-        summary = "\n".join(request.prompt.split("\n", 3)[:3])
         return QuayError(
             "confirmation_required",
-            f"Nothing ran yet. Show the user this, and wait for their answer:\n{summary}\n"
+            "Nothing ran yet. Show the user the prompt, and wait for their answer. "
             "Only if they agree, repeat the call unchanged with confirmation_token added.",
+            prompt=shorten(request.mask(request.prompt), MAX_PROMPT_CHARS),
             confirmation_token=token,
             expires_in_sec=LIFETIME_SEC,
         )
