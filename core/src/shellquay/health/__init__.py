@@ -1,0 +1,1 @@
+"""Core's own checks for `shellquay doctor`, and running everyone's."""

@@ -1,0 +1,159 @@
+import json
+import os
+import textwrap
+
+import pytest
+
+from shellquay.testing import process_alive
+
+PLUGIN = """\
+import asyncio, os, sys, time
+from shellquay import Health, QuayError, hookimpl
+from shellquay.transports import Transport
+
+async def fine():
+    return [Health("fine", "ok", "all is well")]
+
+async def check():
+{body}
+
+@hookimpl
+def shellquay_health_checks():
+    return [fine, check]
+"""
+
+
+@pytest.fixture
+def plugin(quay, monkeypatch):
+    """Installs a plugin named trial for the commands that the test starts."""
+    folder = quay.work / "site"
+
+    def install(body="return []", more=""):
+        (folder / "trial-1.dist-info").mkdir(parents=True)
+        (folder / "trial-1.dist-info/METADATA").write_text("Name: trial\nVersion: 1\n")
+        (folder / "trial-1.dist-info/entry_points.txt").write_text("[shellquay.plugins]\ntrial = trial\n")
+        (folder / "trial.py").write_text(PLUGIN.format(body=textwrap.indent(body, "    ")) + textwrap.dedent(more))
+        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+
+    return install
+
+
+def doctor(quay, *options):
+    """The report's lines by subject; where a subject has several, the last."""
+    done = quay.cli("doctor", "--json", *options)
+    report = json.loads(done.stdout)
+    assert done.returncode == any(line["status"] == "failed" for line in report)
+    assert all(line["mend"] for line in report if line["status"] != "ok")
+    return {line["subject"]: line for line in report}
+
+
+def failures(report):
+    return {subject: line["message"] for subject, line in report.items() if line["status"] == "failed"}
+
+
+def test_a_default_setup_with_every_plugin_is_healthy(quay):
+    quay.home.rmdir()
+    report = doctor(quay)
+    assert failures(report) == {}
+    assert {report[each]["status"] for each in ("settings", "permissions", "host local", "MCP round trip")} == {"ok"}
+
+
+def test_each_host_is_tried_and_nothing_needs_approval(quay):
+    hosts = {"odd": {"transport": "local", "shell": "/gone/sh"}, "far": {"transport": "pigeon"}}
+    quay.configure("local", approval_mode="ask-all", hosts=hosts)
+    report = doctor(quay)
+    assert failures(report).keys() == {"host odd", "host far"}
+    assert "/gone/sh" in report["host odd"]["message"]
+    assert "pigeon transport is not installed" in report["host far"]["message"]
+
+
+def test_a_host_that_needs_approval_is_not_reached(quay, plugin):
+    quay.configure()
+    plugin(
+        more="""
+        class Guarded(Transport):
+            name = "guarded"
+            builtin_hosts = ("new",)
+            def address(self, host): return "nowhere"
+            async def connect(self, host, gate): await gate("connect to nowhere", "")
+            async def open(self, host, argv, receiver): raise AssertionError
+
+        @hookimpl
+        def shellquay_transports(): return [Guarded()]
+        """
+    )
+    line = doctor(quay)["host new"]
+    assert line["status"] == "warning"
+    assert "shellquay run --host new" in line["mend"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("approval_mode = ", "Can't read"), ("aproval_mode = 'auto'", "approval_mode?"), ("[hosts.a]", "transport")],
+)
+def test_broken_settings_are_reported_once(quay, content, cause):
+    (quay.home / "config.toml").write_text(content)
+    report = doctor(quay)
+    assert failures(report).keys() == {"settings"}
+    assert cause in report["settings"]["message"]
+    assert report["permissions"]["status"] == "ok"
+
+
+def test_a_plugin_that_cannot_load_is_named(quay, plugin):
+    plugin(more="import no_such_module")
+    assert "Plugin trial failed to load" in failures(doctor(quay))["settings"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "file", "status"),
+    [(0o700, 0o666, "ok"), (0o755, 0o644, "warning"), (0o755, 0o666, "failed"), (0o770, 0o600, "failed")],
+)
+def test_permissions(quay, folder, file, status):
+    (quay.home / "config.toml").write_text("broken, so that the slower checks are left out")
+    (quay.home / "config.toml").chmod(file)
+    quay.home.chmod(folder)
+    assert doctor(quay)["permissions"]["status"] == status
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"), [("raise KeyError('lost')", "KeyError: 'lost'"), ("return ['fine']", "list of Health")]
+)
+def test_a_faulty_check_fails_alone(quay, plugin, body, cause):
+    quay.configure("local")
+    plugin(body)
+    failed = failures(doctor(quay))
+    assert failed.keys() == {"trial"}
+    assert cause in failed["trial"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["await asyncio.sleep(600)", "time.sleep(600)", "await asyncio.to_thread(time.sleep, 600)"],
+    ids=["waits", "blocks the loop", "leaves a thread"],
+)
+def test_a_check_that_hangs_does_not_hold_up_the_report(quay, plugin, body):
+    quay.configure("local")
+    plugin(body)
+    report = doctor(quay, "--timeout", "0.2")
+    assert "did not finish in 0.2 s" in failures(report)["trial"]
+    assert report["fine"]["status"] == "ok"
+
+
+def test_the_round_trip_notices_a_plugin_that_prints_into_the_protocol(quay, plugin):
+    quay.configure("local")
+    plugin(more="if 'doctor' not in sys.argv: print('hello', os.getpid(), flush=True)")
+    message = failures(doctor(quay))["MCP round trip"]
+    assert "not MCP: b'hello" in message
+    assert not process_alive(message.split("hello ")[1].partition("\\")[0])
+
+
+def test_the_plain_report_says_how_to_mend_and_keeps_text_as_text(quay, plugin):
+    quay.configure("local")
+    plugin(r'return [Health("disk", "failed", "full\x1b[2J", "Free some space.")]')
+    done = quay.cli("doctor")
+    assert [line.split() for line in done.stdout.splitlines()[-2:]] == [
+        ["FAILED", "disk", r"full\x1b[2J"],
+        ["->", "Free", "some", "space."],
+    ]
+    assert done.returncode == 1
+    assert "1 failed" in done.stderr
