@@ -28,7 +28,7 @@ class Hosts:
         self._models = {
             transport.name: combine(HostSettings, [*policy_models, transport.host_settings]) for transport in transports
         }
-        policy_keys = [key for model in (PolicySettings, *policy_models) for key in model.model_fields]
+        policy_keys = [*PolicySettings.model_fields, *(key for model in policy_models for key in model.model_fields)]
         self._inherited = {key: getattr(config.settings, key) for key in policy_keys}
         self._stamp: object = object()
         self._tables: dict[str, dict[str, Any]] = {}

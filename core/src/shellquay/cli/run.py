@@ -5,6 +5,8 @@ import json
 import logging
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Awaitable, Callable
+from typing import BinaryIO
 
 from shellquay.cli.words import command_from
 from shellquay.contracts.calls import Client, Principal, Result
@@ -63,22 +65,24 @@ async def _run(runtime: Runtime, arguments: Namespace) -> int:
     elif "error" in result:
         raise QuayError(result["error"], f"{result['error']}: {result['message']}")
     else:
-        for name, stream in (("stdout", sys.stdout), ("stderr", sys.stderr)):
-            page = {"chunk": result[name], **result.get(f"{name}_meta", {})}
-            reference, cursor = page.get("output_ref"), 0
-            while True:
-                if reference:
-                    page = await call("fetch_output", output_ref=reference, cursor=cursor, max_bytes=1 << 30)
-                binary = page.get("encoding") == "base64"
-                stream.buffer.write(base64.b64decode(page["chunk"]) if binary else page["chunk"].encode())
-                if (cursor := page.get("next_cursor")) is None:
-                    break
-            stream.buffer.flush()
+        await _print_whole(result, "stdout", sys.stdout.buffer, call)
+        await _print_whole(result, "stderr", sys.stderr.buffer, call)
         if result.get("timed_out"):
             print("shellquay: the command timed out.", file=sys.stderr)
         if note := result.get("approval"):
             print(f"shellquay: {printable(note)}", file=sys.stderr)
     return int(result.get("exit_code", 1))
+
+
+async def _print_whole(result: Result, name: str, file: BinaryIO, call: Callable[..., Awaitable[Result]]) -> None:
+    """A person's terminal or pipe has no budget, so fetch what the result left out."""
+    meta = result.get(f"{name}_meta", {})
+    page: Result = {"chunk": "", "next_cursor": 0} if "output_ref" in meta else {"chunk": result[name], **meta}
+    while True:
+        file.write(base64.b64decode(page["chunk"]) if page.get("encoding") == "base64" else page["chunk"].encode())
+        if page.get("next_cursor") is None:
+            return file.flush()
+        page = await call("fetch_output", output_ref=meta["output_ref"], cursor=page["next_cursor"], max_bytes=1 << 30)
 
 
 COMMAND = Subcommand("run", "run one command through the whole pipeline", _run, _configure)

@@ -7,49 +7,10 @@ from shellquay.sessions.scripts import BASH, POSIX, Dialect, quote
 
 _LONG_COMMAND = 4096
 _MAX_BRACES = 64
-_STATEFUL = frozenset(
-    [
-        ".",
-        "alias",
-        "autoload",
-        "cd",
-        "chdir",
-        "coproc",
-        "declare",
-        "emulate",
-        "enable",
-        "eval",
-        "exec",
-        "export",
-        "float",
-        "for",
-        "function",
-        "getopts",
-        "integer",
-        "let",
-        "local",
-        "mapfile",
-        "popd",
-        "print",
-        "pushd",
-        "read",
-        "readarray",
-        "readonly",
-        "select",
-        "set",
-        "setopt",
-        "shift",
-        "shopt",
-        "source",
-        "trap",
-        "typeset",
-        "ulimit",
-        "umask",
-        "unalias",
-        "unfunction",
-        "unset",
-        "unsetopt",
-    ]
+_STATEFUL = re.compile(
+    r"\.|(?:un)?alias|autoload|cd|chdir|coproc|declare|emulate|enable|eval|exec|export|float|for|(?:un)?function|getopts"
+    r"|integer|let|local|mapfile|popd|print|pushd|read(?:array|only)?|select|(?:un)?set(?:opt)?|shift|shopt|source|trap"
+    r"|typeset|ulimit|umask"
 )
 _ASSIGNS = re.compile(r"(?<![\w./-])\w++(?:\[[^]\n]{0,99}\])?[+:]?=|\(\s*\)|\(\(|\$\[|\}[<>]|printf\s+-v|wait\s+-")
 _PROGRAM = re.compile(
@@ -82,7 +43,10 @@ class Effects:
             return True
         text = command.translate(_QUOTING)
         return bool(_ASSIGNS.search(text)) or any(
-            name in _STATEFUL or name in callable_names or name in self._definitions or not _PLAIN_NAME.fullmatch(name)
+            name in callable_names
+            or name in self._definitions
+            or _STATEFUL.fullmatch(name)
+            or not _PLAIN_NAME.fullmatch(name)
             for name in _PROGRAM.findall(text.replace(">&", ">"))
         )
 
@@ -104,7 +68,7 @@ class Effects:
                 self._definitions.pop(name, None)
 
     def may_hide_globals(self, command: str, dialect: Dialect) -> bool:
-        """Whether a state saved in the middle of a command may hold local variables. Other shells know by themselves."""
+        """Whether a state saved in mid-command may hold local variables. Other shells know by themselves."""
         texts = [command, *(definition[0] if definition else "local" for definition in self._definitions.values())]
         return dialect is POSIX and (_SOURCED in self.unsaved or any("local" in text for text in texts))
 

@@ -103,8 +103,8 @@ class Sessions:
         if self._expired.get(session_id) == call.principal.id:
             raise QuayError(
                 "session_expired",
-                f"The session was closed after {self._settings.session_ttl_sec:g} s without use, and its state is gone. "
-                "Create a new one, and set its folder and variables again.",
+                f"The session was closed after {self._settings.session_ttl_sec:g} s without use. "
+                "Its state is gone. Create a new one, and set its folder and variables again.",
             )
         raise QuayError("session_not_found", f"There is no session {shorten(session_id, 40)!r}. See session_list.")
 

@@ -102,7 +102,8 @@ __sq_report() {
 }
 __sq_send() {
   case $__sq_state in ?*) local LC_ALL=C;; esac
-  @builtin@ printf '\036%s%s:%s:%s:%s%s\0' "$1" "$__sq_status" "$__sq_strays" "${#__sq_state}" "$__sq_state" "${PWD-}" >&@out@
+  @builtin@ printf '\036%s%s:%s:%s:%s%s\0' "$1" "$__sq_status" "$__sq_strays" \
+    "${#__sq_state}" "$__sq_state" "${PWD-}" >&@out@
 }
 __sq_section() { @builtin@ printf '\n#__sq_%s\n' section; }
 __sq_dump() {
@@ -203,7 +204,8 @@ ZSH = Dialect(
     dump="""builtin setopt; builtin emulate -L zsh; __sq_section; __sq_section
         for __sq_x in ${(k)functions:#__sq_*}; do builtin functions -- $__sq_x; done; __sq_section
         for __sq_x in ${(k)parameters}; do
-        case $__sq_x:$parameters[$__sq_x] in (*:*export*|IFS:*|PS1:*|[CF]*PATH:*) ;; (*:*special*|*:undefined) continue;; esac
+        case $__sq_x:$parameters[$__sq_x] in
+        (*:*export*|IFS:*|PS1:*|[CF]*PATH:*) ;; (*:*special*|*:undefined) continue;; esac
         builtin typeset -p -- $__sq_x; done""",
 )
 POSIX = Dialect(

@@ -73,8 +73,8 @@ class Session:
         if losses := await self._restart():
             raise QuayError(
                 "session_terminated",
-                f"The command was not run. The session's shell had ended, and its replacement lacks: {', '.join(losses)}. "
-                "Everything else is restored, and the session can be used again.",
+                f"The command was not run. The session's shell had ended, and its replacement lacks: "
+                f"{', '.join(losses)}. Everything else is restored, and the session can be used again.",
             )
 
     async def execute(self, job: Job, timeout_sec: float | None) -> None:

@@ -122,7 +122,8 @@ class CommandTools:
             elif rewrite.command != source.text:
                 source = Source(rewrite.command, cwd)
                 fields["command"] = self._runtime.masker.text(rewrite.command)
-        action = self._pipeline.classify(source, host, session and session.id, session and session.fence)
+        session_id, fence = (session.id, session.fence) if session else (None, None)
+        action = self._pipeline.classify(source, host, session_id, fence)
         ticket = await self._pipeline.admit(call, action)
         try:
             for observer in self._runtime.observers:

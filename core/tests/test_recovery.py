@@ -1,0 +1,128 @@
+"""What a restarted shell keeps, and what it admits to lacking."""
+
+import shutil
+import sys
+
+import pytest
+
+from shellquay.sessions import processes, scripts
+from shellquay.sessions.effects import Effects
+from shellquay.testing import eventually, process_alive
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+async def start(quay):
+    hosts = {shell: {"transport": "local", "shell": shell} for shell in ("bash", "dash", "zsh")}
+    quay.configure("local", approval_mode="auto", hosts=hosts)
+    async with quay.client() as client:
+
+        async def start(shell):
+            if not shutil.which(shell):
+                pytest.skip(f"{shell} is not installed")
+            session = await client.session(host=shell)
+            return lambda command, **options: client.run(session, command, **options)
+
+        yield start
+
+
+@pytest.mark.parametrize("shell", ["bash", "dash", "zsh"])
+async def test_a_virtualenv_stays_active(start, quay, shell):
+    run = await start(shell)
+    await run(f"{sys.executable} -m venv --without-pip env && . env/bin/activate")
+    restarted = await run("exit")
+    assert (await run("command -v python"))["stdout"] == f"{quay.work}/env/bin/python\n"
+    if shell == "dash":
+        assert "functions from sourced files" in restarted["hint"]
+    else:
+        assert (await run('deactivate; echo "[${VIRTUAL_ENV-}]"'))["stdout"] == "[]\n"
+
+
+async def test_losses_are_named(start):
+    run = await start("dash")
+    await run("ulimit -n 99; false && hidden() { :; }; redirected() { :; } >/dev/null; mkdir d; cd d; rmdir ../d")
+    hint = (await run("LATE=1; exec true"))["hint"]
+    for loss in (
+        "resource limits",
+        "function hidden",
+        "function redirected",
+        "/d, which is gone",
+        "command itself set",
+    ):
+        assert loss in hint
+    assert (await run("hidden"))["exit_code"] == 127
+
+
+async def test_restoring_runs_none_of_the_old_commands(start, quay):
+    run = await start("dash")
+    await run("echo a >>log; f() { echo }; echo '}' >>log; }; echo b >>log; { :; }")
+    await run("V='\necho c >>log\n$(echo d >>log)'")
+    await run("exit")
+    assert (await run('cat log; f; echo "$V" | wc -l'))["stdout"] == "a\nb\n}\n3\n"
+
+
+async def test_a_loss_that_no_result_told_of_stops_the_next_command(start, quay):
+    run = await start("bash")
+    pid = (await run("ulimit -n 99; echo $$"))["stdout"].strip()
+    await (await start("bash"))(f"kill -9 {pid}; while kill -0 {pid}; do sleep 0.02; done; sleep 0.05")
+    refused = await run("touch made")
+    assert (refused["error"], "resource limits" in refused["message"]) == ("session_terminated", True)
+    assert not (quay.work / "made").exists()
+    assert (await run("true"))["exit_code"] == 0
+
+
+async def test_a_timeout_does_not_fire_the_exit_trap(start, quay):
+    run = await start("bash")
+    await run("trap 'touch cleaned' EXIT")
+    await run("A=1; sleep 30", timeout_sec=0.3)
+    assert not (quay.work / "cleaned").exists()
+    assert "touch cleaned" in (await run("trap -p EXIT"))["stdout"]
+
+
+async def test_a_child_gets_the_chance_to_clean_up(start):
+    run = await start("bash")
+    script = "import time\ntry: print('up'); time.sleep(30)\nexcept KeyboardInterrupt: print('tidied')"
+    assert (await run(f'{sys.executable} -Sc "{script}"', timeout_sec=2))["stdout"] == "up\ntidied\n"
+
+
+async def test_a_shell_that_ignores_everything_is_still_replaced(start):
+    run = await start("bash")
+    await run("KEPT=1; trap '' INT TERM USR2")
+    assert (await run("A=1; while :; do :; done", timeout_sec=0.2))["timed_out"]
+    assert (await run("echo $KEPT"))["stdout"] == "1\n"
+
+
+async def test_late_output_stays_apart_where_no_pipe_can_be_made(start, monkeypatch):
+    monkeypatch.setattr(scripts, "RELAY", "exit 1")
+    run = await start("bash")
+    assert (await run("A=1; (until [ -e go ]; do sleep 0.02; done; echo late; touch done) &"))["shell_restarted"]
+    assert (await run("touch go; until [ -e done ]; do sleep 0.02; done; echo $A"))["stdout"] == "1\n"
+
+
+async def test_a_timeout_works_with_ps_in_place_of_proc(start, monkeypatch):
+    monkeypatch.setattr(
+        "shellquay.sessions.family.LIST_PROCESSES", processes.LIST_PROCESSES.replace("-r /proc", "-r /no")
+    )
+    run = await start("bash")
+    earlier = (await run("sleep 100 & echo $!"))["stdout"]
+    child = (await run("sh -c 'echo $$; exec sleep 100'", timeout_sec=0.5))["stdout"]
+    await eventually(lambda: not process_alive(child))
+    assert process_alive(earlier)
+    await run(f"kill {earlier}")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["A=1", "x; cd /", "if a; then export B; fi", "mine", "$CMD", "e\\xport A", "echo ${A:=1}", "((n++))", ">f read x",
+     "f() { :; }", "command -p umask 1", "printf -v a b", "for a in b; do :; done", "a[1]+=2", ". ./env"],
+)  # fmt: skip
+def test_commands_that_may_change_state_save_it(command):
+    assert Effects().may_change_state(command, {"mine"})
+
+
+@pytest.mark.parametrize(
+    "command", ["echo $A", "git add . && ls --color=no 2>&1 | wc", 'echo "$(date)" set', "[ -e a ]"]
+)
+def test_other_commands_are_spared_the_fork(command):
+    assert not Effects().may_change_state(command, {"mine"})

@@ -1,0 +1,45 @@
+"""The import rules between core and plugins."""
+
+import ast
+import importlib
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PLUGINS = sorted([*ROOT.glob("plugins/*/src/*/"), *ROOT.glob("contrib/*/src/*/")])
+PUBLIC = ("shellquay.transports", "shellquay.gateway", "shellquay.testing")
+
+
+def imports(package):
+    for file in package.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((alias.name, None) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((node.module, alias.name) for alias in node.names)
+
+
+def test_core_imports_no_plugin():
+    assert [module for module, _ in imports(ROOT / "core/src") if module.startswith("shellquay_")] == []
+
+
+@pytest.mark.parametrize("package", PLUGINS, ids=lambda path: path.name)
+def test_a_plugin_imports_only_the_public_api(package):
+    exported = importlib.import_module("shellquay").__all__
+    for module, name in imports(package):
+        if module.startswith("shellquay") and module.partition(".")[0] != package.name:
+            assert module.startswith(PUBLIC) or (module == "shellquay" and name in exported), (module, name)
+
+
+def test_start_up_needs_nothing_posix_only(quay):
+    """The standard library copes with these being absent, or has already been imported."""
+    script = """
+import asyncio, getpass, sys
+sys.modules.update(dict.fromkeys(["fcntl", "grp", "pty", "pwd", "resource", "termios", "tty", "sh"]))
+from shellquay.runtime import Runtime
+Runtime().check()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

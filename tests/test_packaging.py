@@ -1,0 +1,85 @@
+"""Each way to install, into a new environment outside the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from uv import find_uv_bin
+
+from support.stdio import StdioServer, scratch_home
+
+pytestmark = pytest.mark.timeout(600)
+ROOT = Path(__file__).parent.parent
+UV = find_uv_bin()
+
+
+def run(*argv, **options):
+    done = subprocess.run(list(map(str, argv)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """A repository of the files as they are now, committed or not."""
+    copy = tmp_path_factory.mktemp("repository")
+    for name in ("core", "plugins"):
+        shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__", "tests", ".*"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, copy)
+    for command in ("init", "add .", "-c user.name=test -c user.email=test@example.invalid commit -m copy"):
+        run("git", *command.split(), cwd=copy, env=os.environ | {"GIT_CONFIG_GLOBAL": os.devnull})
+    return copy
+
+
+@pytest.fixture(scope="module")
+def wheels(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheels")
+    run(UV, "build", "--wheel", "--all-packages", "--out-dir", folder, cwd=repository)
+    return {wheel.name.split("-")[0].removeprefix("shellquay_"): wheel for wheel in folder.glob("shellquay_*.whl")}
+
+
+def install(installer, folder, *requirements):
+    run(UV, "venv", "--python", sys.executable, folder)
+    python = folder / "bin/python"
+    if installer == "pip":
+        run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", *requirements, cwd=folder)
+    else:
+        run(UV, "pip", "install", "--python", python, *requirements, cwd=folder)
+    return folder / "bin/shellquay"
+
+
+def plugins_of_working(command, **settings):
+    with scratch_home(**settings) as (home, env):
+        with StdioServer([command], env=env, cwd=home) as server:
+            if "local" in str(server.call("list_hosts")):
+                assert server.call("exec", command="echo installed")["stdout"] == "installed\n"
+        return [plugin["name"] for plugin in json.loads(run(command, "plugins", "--json", env=env, cwd=home))]
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_core_and_one_transport_from_wheels(installer, wheels, tmp_path):
+    command = install(installer, tmp_path / "env", wheels["core"], wheels["local"])
+    assert plugins_of_working(command, approval_mode="auto") == ["local"]
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_the_default_set_from_a_git_url(installer, repository, tmp_path):
+    command = install(installer, tmp_path / "env", f"git+{repository.as_uri()}")
+    assert " ".join(plugins_of_working(command)) == "approve audit checkpoints classify clients local redact structured"
+
+
+def test_everything_as_a_uv_tool(repository, tmp_path):
+    env = os.environ | {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
+    run(UV, "tool", "install", "--python", sys.executable, f"shellquay[all] @ git+{repository.as_uri()}", env=env)
+    assert plugins_of_working(tmp_path / "bin/shellquay") == sorted(path.name for path in ROOT.glob("plugins/*/"))
+
+
+@pytest.mark.parametrize("transport", ["ssh", "docker"])
+def test_one_remote_transport_alone(transport, wheels, tmp_path):
+    command = install("uv", tmp_path / "env", wheels["core"], wheels[transport])
+    assert plugins_of_working(command) == [transport]
