@@ -22,6 +22,7 @@ from pathlib import Path
 
 SSHD = shutil.which("sshd", path=f"{os.environ.get('PATH', '')}:/usr/sbin:/usr/local/sbin")
 SFTP_SERVER = shutil.which("sftp-server", path="/usr/lib/openssh:/usr/libexec/openssh:/usr/lib/ssh")
+PS = shutil.which("ps")
 NSS_WRAPPER = next(iter(glob("/usr/lib*/libnss_wrapper.so") + glob("/usr/lib/*/libnss_wrapper.so")), None)
 
 
@@ -82,7 +83,7 @@ class Sshd:
 
     def descendants(self):
         """The live processes under the server, as {pid: name}."""
-        listing = subprocess.check_output(["ps", "-eo", "pid=,ppid=,stat=,comm="], text=True)
+        listing = subprocess.check_output([PS, "-eo", "pid=,ppid=,stat=,comm="], text=True)
         rows = [line.split(None, 3) for line in listing.splitlines()]
         found, parents = {}, {self.pid}
         while parents:
