@@ -14,7 +14,7 @@ import subprocess
 import tarfile
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 IMAGE = "shellquay-busybox"
@@ -35,11 +35,13 @@ def docker_missing():
 
 
 class DockerEngine:
-    def __init__(self, folder):
+    def __init__(self, folder, options=()):
         self.folder = folder
         self.socket = folder / "docker.sock"
         self.url = f"unix://{self.socket}"
         self.process = None
+        self._containerd = None
+        self._options = options
         self._numbers = itertools.count(1)
 
     def docker(self, *argv, stdin=b"", check=True):
@@ -66,7 +68,7 @@ class DockerEngine:
         self.docker("import", "-", name, stdin=_busybox_root(without))
         return name
 
-    def start(self, *options):
+    def start(self):
         # With a containerd of its own, the engine doesn't use one that the machine runs.
         containerd = self.folder / "containerd.sock"
         (self.folder / "daemon.json").write_text(f'{{"deprecated-key-path": "{self.folder}/key.json"}}')
@@ -77,26 +79,34 @@ class DockerEngine:
         )
         self._containerd = self._spawn("containerd", f"--config={self.folder}/containerd.toml")
         self._wait_for(containerd.exists, self._containerd)
+        self.revive()
+
+    def revive(self):
+        """Bring back an engine whose `process` was frozen or killed. After a kill, containers are stopped."""
+        if self.process and self.process.poll() is None:
+            self.process.send_signal(signal.SIGCONT)
+            return
         self.process = self._spawn(
             "dockerd",
             *_ISOLATED,
             "--storage-driver=vfs",
-            f"--containerd={containerd}",
+            f"--containerd={self.folder}/containerd.sock",
             f"--config-file={self.folder}/daemon.json",
             f"--data-root={self.folder}/data",
             f"--exec-root={self.folder}/run",
             f"--pidfile={self.folder}/docker.pid",
             f"--host={self.url}",
-            *options,
+            *self._options,
         )
         self._wait_for(lambda: self.socket.exists() and self.docker("info", "-f", "{{.ID}}", check=False))
 
+    def remove_containers(self):
+        self.revive()
+        if containers := self.docker("ps", "--all", "--quiet").split():
+            self.docker("rm", "--force", *containers, check=False)
+
     def stop(self):
-        if self.process and self.process.poll() is None:
-            self.process.send_signal(signal.SIGCONT)
-            if containers := self.docker("ps", "--all", "--quiet", check=False).split():
-                self.docker("rm", "--force", *containers, check=False)
-        for process in filter(None, (self.process, getattr(self, "_containerd", None))):
+        for process in filter(None, (self.process, self._containerd)):
             process.terminate()
             try:
                 process.wait(30)
@@ -125,13 +135,13 @@ def docker_engine(*options):
     """Yield a running `DockerEngine`, started with further options of `dockerd`. See `docker_missing`."""
     # A socket's path must be short, so this is not under pytest's own temporary folder.
     with tempfile.TemporaryDirectory(prefix="dockerd-", dir="/tmp") as folder:
-        engine = DockerEngine(Path(folder))
-        try:
-            engine.start(*options)
+        engine = DockerEngine(Path(folder), options)
+        with ExitStack() as cleanup:
+            cleanup.callback(engine.stop)
+            engine.start()
+            cleanup.callback(engine.remove_containers)
             engine.import_image(IMAGE)
             yield engine
-        finally:
-            engine.stop()
 
 
 def _busybox_root(without):
@@ -151,6 +161,8 @@ def _busybox_root(without):
         add("tmp", type=tarfile.DIRTYPE, mode=0o1777)
         add("home/app", type=tarfile.DIRTYPE, uid=1000, gid=1000)
         add("bin/busybox", Path(busybox).read_bytes())
+        if "nohup" not in programs:  # Debian builds busybox without it.
+            add("bin/nohup", b"#!/bin/sh\ntrap '' HUP\nexec \"$@\"\n")
         for name, text in _ACCOUNTS.items():
             add(name, text.encode(), mode=0o644)
         for program in set(programs) - {"busybox", *without}:

@@ -43,4 +43,7 @@ def transfer_tools(runtime: Runtime) -> list[Tool[Any]]:
         "upload": "Copy a file or folder of any size from this machine to a remote host or container.",
         "download": "Copy a file or folder of any size from a remote host or container to this machine.",
     }
-    return [Tool(name, text, TransferArguments, transfer, asks=True) for name, text in descriptions.items()]
+    return [
+        Tool(name, text, TransferArguments, transfer, asks=True, offered_to=lambda principal: not principal.remote)
+        for name, text in descriptions.items()
+    ]
