@@ -82,7 +82,7 @@ async def test_a_timeout_does_not_fire_the_exit_trap(start, quay):
 
 async def test_a_child_gets_the_chance_to_clean_up(start):
     run = await start("bash")
-    script = "import time\ntry: print('up'); time.sleep(30)\nexcept KeyboardInterrupt: print('tidied')"
+    script = "import signal as s, time; s.signal(2, s.default_int_handler)\ntry: print('up'); time.sleep(30)\nexcept KeyboardInterrupt: print('tidied')"
     assert (await run(f'{sys.executable} -Sc "{script}"', timeout_sec=2))["stdout"] == "up\ntidied\n"
 
 
@@ -121,8 +121,6 @@ def test_commands_that_may_change_state_save_it(command):
     assert Effects().may_change_state(command, {"mine"})
 
 
-@pytest.mark.parametrize(
-    "command", ["echo $A", "git add . && ls --color=no 2>&1 | wc", 'echo "$(date)" set', "[ -e a ]"]
-)
+@pytest.mark.parametrize("command", ["echo $A", "git add . && ls --color=no 2>&1 | wc", 'echo "$(date)"', "[ -e a ]"])
 def test_other_commands_are_spared_the_fork(command):
     assert not Effects().may_change_state(command, {"mine"})

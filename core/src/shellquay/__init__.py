@@ -1,5 +1,6 @@
 """The public API for plugins, together with `shellquay.transports`, `.gateway` and `.testing`."""
 
+from shellquay.cli.operator import refuse_agents
 from shellquay.contracts.approval import (
     Action,
     Answer,
@@ -87,6 +88,7 @@ __all__ = [
     "Verdict",
     "hookimpl",
     "printable",
+    "refuse_agents",
     "run_script",
     "shorten",
     "table",

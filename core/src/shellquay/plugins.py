@@ -42,8 +42,13 @@ def load_plugins(disabled: Collection[str]) -> dict[str, object]:
     def refuse(manager: object, entry: importlib.metadata.EntryPoint, error: BaseException) -> None:
         raise _broken(entry.name, "failed to load", error)
 
-    names = [name for name in installed if name not in disabled]
-    return {each.name: each.plugin for each in Uncached(GROUP, names, on_load_failure_callback=refuse)}
+    loaded = {}
+    for name in sorted(installed.keys() - disabled):
+        try:
+            loaded[name] = Uncached(GROUP, [name], on_load_failure_callback=refuse)[name].plugin
+        except AssertionError as error:  # stevedore lets this one kind through.
+            raise _broken(name, "failed to load", error) from error
+    return loaded
 
 
 class Plugins:

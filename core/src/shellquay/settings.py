@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
@@ -39,8 +39,10 @@ def read_file(file: Path) -> dict[str, Any]:
 
 def combine(base: type[ModelT], others: Iterable[type[BaseModel] | None]) -> type[ModelT]:
     """One model with the fields of all, whose instances are instances of each."""
-    extra = tuple(dict.fromkeys(other for other in others if other))
-    return type(base.__name__, (base, *extra), {"__module__": base.__module__}) if extra else base
+    models = list(dict.fromkeys(each for each in (base, *others) if each))
+    bases = tuple(each for each in models if not any(other is not each and issubclass(other, each) for other in models))
+    combined = bases[0] if len(bases) == 1 else type(base.__name__, bases, {"__module__": base.__module__})
+    return cast(type[ModelT], combined)
 
 
 def disabled_plugins(file: Path) -> list[str]:

@@ -8,7 +8,6 @@ import logging
 import os
 import signal
 import sys
-from contextlib import suppress
 
 from shellquay.cli import check, doctor, hosts, listing, run, serve
 from shellquay.contracts.cli import Subcommand
@@ -76,19 +75,19 @@ def _subcommands(runtime: Runtime) -> dict[str, Subcommand]:
 
 async def _run(command: Subcommand, runtime: Runtime, arguments: argparse.Namespace) -> int:
     """Run to the end or to a signal, and leave no process behind either way."""
+    loop = asyncio.get_running_loop()
     work = asyncio.ensure_future(command.run(runtime, arguments))
     caught: list[int] = []
 
-    def stop(number: int) -> None:
+    def stop(number: int, frame: object) -> None:
         caught.append(number)
-        work.cancel()
+        if asyncio.current_task(loop) is work:
+            raise asyncio.CancelledError  # It may be blocked at a prompt, where the loop can't reach it.
+        loop.call_soon_threadsafe(work.cancel)
 
-    # SIGINT stays a KeyboardInterrupt, so that it can end a prompt that blocks the loop.
-    for name in ("SIGTERM", "SIGHUP"):
-        with suppress(AttributeError, NotImplementedError):
-            number = getattr(signal, name)
-            asyncio.get_running_loop().add_signal_handler(number, stop, number)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in signal.valid_signals():
+        if getattr(number, "name", "") in ("SIGHUP", "SIGINT", "SIGTERM"):
+            signal.signal(number, stop)
     try:
         return await work
     except asyncio.CancelledError:

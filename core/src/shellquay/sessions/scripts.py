@@ -23,7 +23,7 @@ SCRATCH_FOLDERS = '/dev/shm "${TMPDIR:-/tmp}" /tmp'
 # end and the name of its last state. End-of-file in place of that nonce means that the server has gone.
 SUPERVISOR = f"""\
 read -r nonce last || exit
-trap : HUP INT QUIT TERM
+trap : HUP INT PIPE QUIT TERM
 exec 8>&2 2>/dev/null
 export {_UNATTENDED} {COMMAND_MARKER}="$1"
 shift
@@ -187,13 +187,13 @@ class Dialect:
 BASH = Dialect(
     name="bash",
     builtin="command",
-    out=207,
-    err=208,
+    out=27,
+    err=28,
     outside_function='command [ -z "${FUNCNAME[0]-}" ]',
     dump="""unset -f __sq_begin __sq_strays __sq_end __sq_report __sq_send __sq_last __sq_dump
         command shopt -p; set +o; __sq_section; trap; __sq_section; command declare -f; __sq_section
         command declare -p""",
-    prepare="exec 207>&7 208>&8 7>&- 8>&-; shopt -s expand_aliases",
+    prepare="exec 27>&7 28>&8 7>&- 8>&-; shopt -s expand_aliases",
 )
 ZSH = Dialect(
     name="zsh",
