@@ -1,0 +1,108 @@
+"""`shellquay connect`: a person's own login on a host, with the keys that the settings pin."""
+
+import asyncio
+import os
+import signal
+import sys
+import threading
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+
+from shellquay.cli.operator import TerminalOperator, WrongUsage, refuse_agents
+from shellquay.contracts.calls import Principal
+from shellquay.contracts.cli import Subcommand
+from shellquay.errors import QuayError
+from shellquay.runtime import Runtime
+from shellquay.text import printable
+from shellquay.transports import Pty
+from shellquay.transports.registration import RegistrableTransport
+
+END_OF_INPUT = b"\x04"
+
+
+class _Screen:
+    def __init__(self) -> None:
+        self.status: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+
+    def received(self, stream: int, data: bytes) -> None:
+        try:
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+        except OSError:
+            self.ended(None)
+
+    def ended(self, exit_code: int | None, error: QuayError | None = None) -> None:
+        if self.status.done():
+            return
+        if error:
+            self.status.set_exception(error)
+        else:
+            self.status.set_result(1 if exit_code is None else exit_code)
+
+
+def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
+    parser.add_argument("host", metavar="HOST")
+    parser.add_argument("--yes", action="store_true", help="trust a new host without being asked")
+
+
+async def _connect(runtime: Runtime, arguments: Namespace) -> int:
+    refuse_agents("open a login that no policy covers")
+    host = await runtime.hosts.resolve(Principal(), arguments.host)
+    transport, operator = host.transport, TerminalOperator(arguments.yes)
+    if not isinstance(transport, RegistrableTransport):
+        raise QuayError("invalid_arguments", f"The {transport.name} transport offers no logins.")
+
+    async def gate(text: str, detail: str) -> None:
+        for line in detail.splitlines():
+            operator.say(line)
+        operator.confirm(f"{text[:1].upper()}{text[1:]}?")
+
+    try:
+        await transport.connect(host, gate)
+    except WrongUsage as error:
+        print(f"shellquay connect: {printable(str(error))}", file=sys.stderr)
+        return 2
+    loop, screen = asyncio.get_running_loop(), _Screen()
+    with _raw_terminal():
+        pty = await transport.open_pty(host, transport.login_argv(host), *_size(), screen)
+        with suppress(AttributeError, NotImplementedError):
+            loop.add_signal_handler(signal.SIGWINCH, lambda: loop.create_task(pty.resize(*_size())))
+        # A thread reads anything that stdin can be, on every system.
+        threading.Thread(target=_pass_input, args=(pty, loop), daemon=True).start()
+        try:
+            return await screen.status
+        finally:
+            pty.close()
+
+
+def _size() -> tuple[int, int]:
+    columns, rows = os.get_terminal_size(sys.stdout.fileno()) if sys.stdout.isatty() else (0, 0)
+    return rows or 24, columns or 80
+
+
+def _pass_input(pty: Pty, loop: asyncio.AbstractEventLoop) -> None:
+    with suppress(OSError, QuayError, RuntimeError, CancelledError):
+        while data := os.read(sys.stdin.fileno(), 1 << 16):
+            asyncio.run_coroutine_threadsafe(pty.write(data), loop).result()
+        asyncio.run_coroutine_threadsafe(pty.write(END_OF_INPUT), loop).result()
+
+
+@contextmanager
+def _raw_terminal() -> Iterator[None]:
+    if sys.platform == "win32" or not sys.stdin.isatty():
+        yield
+        return
+    import termios
+    import tty
+
+    saved = termios.tcgetattr(sys.stdin)
+    tty.setraw(sys.stdin, termios.TCSADRAIN)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSADRAIN, saved)
+
+
+COMMAND = Subcommand("connect", "log in to a host yourself", _connect, _configure)
