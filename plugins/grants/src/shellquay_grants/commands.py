@@ -1,0 +1,221 @@
+"""`shellquay grant`."""
+
+import json
+import os
+import secrets
+import sys
+import time
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from shellquay import (
+    COMMAND_MARKER,
+    Action,
+    Call,
+    Finding,
+    Grade,
+    Principal,
+    QuayError,
+    Runtime,
+    Ticket,
+    Verdict,
+    shorten,
+    table,
+)
+from shellquay.gateway import Endpoint, Grant
+from shellquay_grants.address import DEFAULT_BIND, HOSTS_PORT
+from shellquay_grants.gateway import HOSTS_OFFER, HttpGateway
+
+MAX_LABEL_CHARS = 80
+DEFAULT_TTL_SEC = {"observe": 3600, "control": 15 * 60}
+MAX_TTL_SEC = {"observe": 12 * 3600, "control": 3600}
+
+
+def configure(parser: ArgumentParser, runtime: Runtime) -> None:
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def action(name: str, handler: object, summary: str) -> ArgumentParser:
+        options = actions.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        options.add_argument("--json", action="store_true", help="print JSON")
+        options.set_defaults(action=handler)
+        return options
+
+    create = action("create", _create, "make a grant, and print its bearer once")
+    target = create.add_mutually_exclusive_group(required=True)
+    target.add_argument("--terminal", metavar="ID", help="a terminal that `terminal share` is sharing")
+    target.add_argument(
+        "--host", nargs="+", action="extend", metavar="NAME", help="registered hosts, through `serve --http`"
+    )
+    create.add_argument("--label", required=True, type=_label, metavar="TEXT", help="who or what it is for")
+    create.add_argument(
+        "--preset", choices=list(MAX_TTL_SEC), default="observe", help="look only (the default), or act too"
+    )
+    create.add_argument(
+        "--ttl",
+        type=int,
+        metavar="SECONDS",
+        help="; ".join(f"{name}: {DEFAULT_TTL_SEC[name]}, at most {most}" for name, most in MAX_TTL_SEC.items()),
+    )
+    create.add_argument("--keys", action="store_true", help="with control of a terminal, allow shell_key")
+    action("list", _list, "list the live grants")
+    action("revoke", _revoke, "end one grant now").add_argument("grant_id", metavar="GRANT_ID")
+    action("revoke-all", _revoke_all, "end every grant now")
+
+
+async def run(runtime: Runtime, arguments: Namespace) -> int:
+    status: int = await arguments.action(runtime, HttpGateway(runtime), arguments)
+    return status
+
+
+async def _create(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) -> int:
+    preset = arguments.preset
+    ttl = DEFAULT_TTL_SEC[preset] if arguments.ttl is None else arguments.ttl
+    if not 1 <= ttl <= MAX_TTL_SEC[preset]:
+        return _wrong_usage(f"--ttl for {preset} is from 1 to {MAX_TTL_SEC[preset]} seconds")
+    if arguments.keys and (arguments.host or preset != "control"):
+        return _wrong_usage("--keys goes with --terminal and --preset control")
+    if COMMAND_MARKER in os.environ:
+        raise QuayError(
+            "command_denied", "An agent can type in this shell, so it can't make grants. Use another terminal."
+        )
+    running = {endpoint.offer_id: endpoint for endpoint in gateway.endpoints()}
+    if arguments.host:
+        offer_id, hosts = HOSTS_OFFER, _registered(runtime, arguments.host)
+    else:
+        offer_id, hosts = arguments.terminal, _terminal_hosts(running.get(arguments.terminal), arguments)
+    gateway.live_grants()
+    grant = Grant(
+        id=f"grant_{secrets.token_hex(6)}",
+        offer_id=offer_id,
+        label=arguments.label,
+        preset=preset,
+        keys=arguments.keys,
+        hosts=hosts,
+        expires_at=round(time.time() + ttl, 3),
+    )
+    await _record(runtime, "create", grant)
+    mcp_url = running[offer_id].mcp_url if offer_id in running else f"http://{DEFAULT_BIND}:{HOSTS_PORT}/mcp"
+    made = {
+        "grant_id": grant.id,
+        "token": gateway.store.add(grant),
+        "mcp_url": mcp_url,
+        "expires_at": _timestamp(grant),
+    }
+    print(json.dumps(made) if arguments.json else table([*made.items()]))
+    if offer_id not in running:
+        print("shellquay: nothing serves this grant yet. Start `shellquay serve --http`.", file=sys.stderr)
+    if not arguments.json:
+        print("The token is shown only now. Send it as Authorization: Bearer TOKEN.", file=sys.stderr)
+    return 0
+
+
+def _registered(runtime: Runtime, names: Sequence[str]) -> frozenset[str]:
+    registered = runtime.hosts.registered()
+    for name in names:
+        if name not in registered:
+            known = ", ".join(registered) or "none"
+            message = f"There is no registered host {shorten(name, 80)!r}. The registered ones: {known}."
+            raise QuayError("host_not_found", message)
+    return frozenset(names)
+
+
+def _terminal_hosts(endpoint: Endpoint | None, arguments: Namespace) -> frozenset[str]:
+    if endpoint is None or endpoint.host is None:
+        message = f"No terminal {shorten(arguments.terminal, 80)!r} is being shared."
+        raise QuayError("terminal_not_found", f"{message} `shellquay terminal list` shows those that are.")
+    if arguments.preset == "control" and not endpoint.allows_control:
+        message = "That terminal was shared without --allow-control, so a grant can only observe it."
+        raise QuayError("input_not_allowed", message)
+    return frozenset([endpoint.host])
+
+
+async def _list(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) -> int:
+    grants = gateway.live_grants()
+    if arguments.json:
+        print(json.dumps([_described(grant) for grant in grants]))
+    elif grants:
+        rows = [
+            [grant.id, _powers(grant), _reach(grant), timedelta(seconds=_seconds_left(grant)), grant.label]
+            for grant in grants
+        ]
+        print(table([["GRANT", "PRESET", "FOR", "LEFT", "LABEL"], *rows]))
+    else:
+        print("No grant is live.", file=sys.stderr)
+    return 0
+
+
+async def _revoke(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) -> int:
+    if arguments.grant_id not in gateway.store.ids():
+        # The argument isn't repeated, because it may be a bearer that was given by mistake.
+        raise QuayError("invalid_arguments", "No live grant has that id. `shellquay grant list` shows them.")
+    return await _end(runtime, gateway, [arguments.grant_id], arguments.json)
+
+
+async def _revoke_all(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) -> int:
+    gateway.live_grants()
+    return await _end(runtime, gateway, gateway.store.ids(), arguments.json)
+
+
+async def _end(runtime: Runtime, gateway: HttpGateway, grant_ids: list[str], as_json: bool) -> int:
+    grants = [grant for grant in gateway.store.all() if grant.id in grant_ids]
+    for grant_id in grant_ids:
+        gateway.store.remove(grant_id)
+    for grant in grants:
+        # A broken audit log must not stand in the way of taking access away.
+        with suppress(QuayError):
+            await _record(runtime, "revoke", grant)
+    print(json.dumps({"revoked": grant_ids}) if as_json else f"Revoked: {', '.join(grant_ids) or 'none'}")
+    return 0
+
+
+async def _record(runtime: Runtime, verb: str, grant: Grant) -> None:
+    """Put the decision in the audit log, where the grant's calls will show only its id."""
+    text = f"{verb} {grant.id} ({grant.label}): {_powers(grant)} {_reach(grant)} until {_timestamp(grant)}"
+    verdict = Verdict.of(Finding(Grade.PRIVILEGED, "changes who has access"))
+    for name, host in runtime.hosts.registered().items():
+        if name in grant.hosts:
+            async with Ticket(runtime.journal, Call(f"grant {verb}"), Action(host, text, verdict)) as ticket:
+                await ticket.begin(Principal().id)
+
+
+def _described(grant: Grant) -> dict[str, Any]:
+    reach = {"hosts": sorted(grant.hosts)} if grant.offer_id == HOSTS_OFFER else {"terminal_id": grant.offer_id}
+    return {
+        "grant_id": grant.id,
+        "label": grant.label,
+        "preset": grant.preset,
+        "keys": grant.keys,
+        **reach,
+        "expires_at": _timestamp(grant),
+        "seconds_left": _seconds_left(grant),
+    }
+
+
+def _powers(grant: Grant) -> str:
+    return f"{grant.preset}+keys" if grant.keys else grant.preset
+
+
+def _reach(grant: Grant) -> str:
+    return ",".join(sorted(grant.hosts)) if grant.offer_id == HOSTS_OFFER else grant.offer_id
+
+
+def _seconds_left(grant: Grant) -> int:
+    return max(0, round(grant.expires_at - time.time()))
+
+
+def _timestamp(grant: Grant) -> str:
+    return datetime.fromtimestamp(grant.expires_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _label(text: str) -> str:
+    if not (text.strip() and len(text) <= MAX_LABEL_CHARS and text.isprintable()):
+        raise ArgumentTypeError(f"a label is 1 to {MAX_LABEL_CHARS} characters, with no control characters")
+    return text.strip()
+
+
+def _wrong_usage(problem: str) -> int:
+    print(f"shellquay grant create: error: {problem}", file=sys.stderr)
+    return 2

@@ -1,0 +1,75 @@
+"""Which endpoints are running. Each holds a lock on its own file, so a crash can't leave one listed."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from shellquay import QuayError
+from shellquay.gateway import Endpoint
+
+
+class Endpoints:
+    def __init__(self, home: Path) -> None:
+        self._folder = home / "endpoints"
+
+    def running(self) -> list[Endpoint]:
+        if not self._folder.exists():
+            return []
+        with self._alone():
+            return self._running()
+
+    @contextmanager
+    def announce(self, endpoint: Endpoint) -> Iterator[None]:
+        path = self._folder / f"{endpoint.offer_id}.json"
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        with self._alone():
+            for other in self._running():
+                if other.offer_id == endpoint.offer_id:
+                    message = f"Process {other.pid} already serves {other.offer_id}, at {other.mcp_url}."
+                    raise QuayError("config_invalid", f"{message} Use that one, or stop it first.")
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+            _lock(descriptor, wait=True)
+            os.write(descriptor, json.dumps({"version": 1, **asdict(endpoint)}).encode())
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+            os.close(descriptor)
+
+    def _running(self) -> list[Endpoint]:
+        found = []
+        for path in sorted(self._folder.glob("*.json")):
+            try:
+                with path.open("rb") as file:
+                    if _lock(file.fileno(), wait=False):
+                        path.unlink()
+                    elif (record := json.load(file)).pop("version") == 1:
+                        found.append(Endpoint(**record))
+            except FileNotFoundError:
+                continue  # It has just stopped.
+        return found
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Keep others from seeing a file that is not yet locked or written."""
+        descriptor = os.open(self._folder, os.O_RDONLY)
+        try:
+            _lock(descriptor, wait=True)
+            yield
+        finally:
+            os.close(descriptor)
+
+
+def _lock(descriptor: int, wait: bool) -> bool:
+    assert sys.platform != "win32"
+    import fcntl
+
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        return False
+    return True

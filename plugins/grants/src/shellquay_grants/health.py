@@ -1,0 +1,26 @@
+"""This plugin's lines in `shellquay doctor`."""
+
+from shellquay import Health, Runtime
+from shellquay_grants.gateway import HttpGateway
+
+
+async def check(runtime: Runtime) -> list[Health]:
+    gateway = HttpGateway(runtime)
+    store = gateway.store
+    try:
+        live = gateway.live_grants()
+        unreadable = sorted(set(store.ids()) - {grant.id for grant in store.all()})
+    except OSError as error:
+        return [Health("grants", "failed", f"Can't read them: {error}.", f"Make {store.folder} yours again.")]
+    return [
+        Health("grants", "ok", f"{len(live)} live"),
+        *(
+            Health(
+                "grants",
+                "warning",
+                f"{grant_id} is damaged or from a later release, so it lets nobody in.",
+                f"shellquay grant revoke {grant_id}",
+            )
+            for grant_id in unreadable
+        ),
+    ]

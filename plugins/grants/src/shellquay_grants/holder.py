@@ -1,0 +1,119 @@
+"""MCP for the holder of one grant, for as long as that grant lives. Importing this loads the SDK.
+
+Each grant has a server of its own, so a protocol session can't be reached with another grant's bearer.
+"""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import anyio
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.responses import JSONResponse
+from starlette.types import Receive, Scope, Send
+
+from shellquay import Client, Principal, QuayError, Result, Runtime
+from shellquay.gateway import Dispatcher, Grant, Offer, build_server
+from shellquay_grants.store import GrantStore
+
+MAX_BODY_BYTES = 4 * 1024 * 1024
+MAX_CALLS = 32
+MAX_REQUESTS = 64
+MAX_PROTOCOL_SESSIONS = 256
+CHECK_EVERY_SEC = 0.1
+_LAST_REPLIES_SEC = 0.1
+
+
+def _ended() -> QuayError:
+    return QuayError(
+        "auth_failed", "This grant has ended, and what it opened is closed. Only its owner can make another."
+    )
+
+
+class _Calls(Dispatcher):
+    """Keeps count of the calls under way, and can cancel them."""
+
+    def __init__(self, runtime: Runtime, offer: Offer, grant: Grant) -> None:
+        super().__init__(runtime, offer.tools(grant))
+        self.running: set[anyio.CancelScope] = set()
+
+    async def call(self, name: str, given: Mapping[str, Any], principal: Principal, client: Client) -> Result:
+        if len(self.running) >= MAX_CALLS:
+            message = f"This grant has {MAX_CALLS} calls under way. Let one end, then try again."
+            return QuayError("session_limit_exceeded", message).as_result()
+        with anyio.CancelScope() as scope:
+            self.running.add(scope)
+            try:
+                result = await super().call(name, given, principal, client)
+            finally:
+                self.running.remove(scope)
+            # What a call saw after its grant had ended is not for the holder.
+            with suppress(QuayError):
+                principal.check()
+                return result
+        return _ended().as_result()
+
+
+class Holder:
+    """An ASGI application."""
+
+    def __init__(self, runtime: Runtime, offer: Offer, grant: Grant, store: GrantStore) -> None:
+        self._runtime = runtime
+        self._grant = grant
+        self._store = store
+        # Setting the clock back must not lengthen a grant.
+        self._deadline = time.monotonic() + grant.expires_at - time.time()
+        self._calls = _Calls(runtime, offer, grant)
+        self._requests = 0
+        self._ready, self._stopping = asyncio.Event(), asyncio.Event()
+        self._sessions = StreamableHTTPSessionManager(
+            build_server(runtime, self._calls, grant.principal(self._check), offer.instructions),
+            max_request_body_size=MAX_BODY_BYTES,
+            max_sessions=MAX_PROTOCOL_SESSIONS,
+        )
+        self.serving = asyncio.create_task(self._serve())
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._ready.wait()
+        if self._stopping.is_set():
+            await JSONResponse(_ended().as_result(), 401)(scope, receive, send)
+        elif self._requests >= MAX_REQUESTS:
+            refusal = {"error": "too_many_requests", "message": f"{MAX_REQUESTS} requests are open."}
+            await JSONResponse(refusal, 429, {"Retry-After": "1"})(scope, receive, send)
+        else:
+            self._requests += 1
+            try:
+                await self._sessions.handle_request(scope, receive, send)
+            finally:
+                self._requests -= 1
+
+    async def stop(self) -> None:
+        self._stopping.set()
+        await self.serving
+
+    def _is_live(self) -> bool:
+        return time.monotonic() < self._deadline and self._store.is_live(self._grant)
+
+    def _check(self) -> None:
+        if self._stopping.is_set() or not self._is_live():
+            raise _ended()
+
+    async def _serve(self) -> None:
+        async with self._sessions.run():
+            self._ready.set()
+            while self._is_live() and not self._stopping.is_set():
+                with anyio.move_on_after(CHECK_EVERY_SEC):
+                    await self._stopping.wait()
+            self._stopping.set()
+            for scope in self._calls.running:
+                scope.cancel()
+            await self._runtime.release(self._grant.id)
+            await asyncio.sleep(_LAST_REPLIES_SEC)
+        while self._calls.running:
+            await asyncio.sleep(CHECK_EVERY_SEC)
+        # A call that was opening something when it was cancelled may have got to the end of that.
+        await self._runtime.release(self._grant.id)
+        if not self._is_live():
+            self._store.remove(self._grant.id)
