@@ -1,1 +1,49 @@
-"""Live terminals for shellquay."""
+"""Live terminals: tools for interactive programs, and sharing a terminal with browsers and agents."""
+
+from argparse import ArgumentParser, Namespace
+from importlib import import_module
+from typing import Any
+
+from shellquay import Health, HealthCheck, Observer, Runtime, Subcommand, Tool, hookimpl
+
+
+@hookimpl
+def shellquay_observers() -> list[Observer]:
+    from shellquay_terminal.server import TerminalServer
+
+    return [TerminalServer()]
+
+
+@hookimpl
+def shellquay_tools(runtime: Runtime) -> list[Tool[Any]]:
+    from shellquay_terminal.server import TerminalServer
+
+    (server,) = (each for each in runtime.observers if isinstance(each, TerminalServer))
+    return server.tools(runtime)
+
+
+@hookimpl
+def shellquay_commands() -> list[Subcommand]:
+    return [_subcommand("terminal", "share a live terminal with browsers and agents", "commands")]
+
+
+@hookimpl
+def shellquay_health_checks(runtime: Runtime) -> list[HealthCheck]:
+    async def check() -> list[Health]:
+        from shellquay_terminal import health
+
+        return await health.check(runtime)
+
+    return [check]
+
+
+def _subcommand(name: str, summary: str, module: str) -> Subcommand:
+    """One whose module loads only if it is chosen."""
+
+    def configure(parser: ArgumentParser, runtime: Runtime) -> None:
+        import_module(f"{__name__}.{module}").configure(parser, runtime)
+
+    async def run(runtime: Runtime, arguments: Namespace) -> int:
+        return int(await import_module(f"{__name__}.{module}").run(runtime, arguments))
+
+    return Subcommand(name, summary, run, configure)

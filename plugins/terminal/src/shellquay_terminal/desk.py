@@ -1,0 +1,62 @@
+"""What the tools do with one terminal. Each public method is the tool of the same name."""
+
+from collections import defaultdict
+
+from shellquay import MASK_PREFIX, Arguments, Call, Pattern, QuayError, Result
+from shellquay_terminal.keys import key_name
+from shellquay_terminal.reader import Reader
+from shellquay_terminal.terminal import Terminal
+from shellquay_terminal.tools import MAX_WAIT_SEC, KeyArguments, OutputArguments, SendArguments, WaitArguments
+from shellquay_terminal.typist import Input, Typist
+
+MAX_PAGE_BYTES = 256 * 1024
+_LONGEST_CHARACTER = 4
+
+
+class Desk:
+    def __init__(self, terminal: Terminal, typist: Typist) -> None:
+        self.terminal = terminal
+        self._typist = typist
+        self._readers: dict[str, Reader] = defaultdict(lambda: Reader(terminal))
+        self._page_bytes = min(terminal.host.settings.max_output_chars, MAX_PAGE_BYTES)
+
+    async def status(self, call: Call, arguments: Arguments) -> Result:
+        terminal = self.terminal
+        return {
+            "running": terminal.running,
+            "exit_code": terminal.exit_code,
+            "rows": terminal.rows,
+            "cols": terminal.cols,
+            "epoch": terminal.log.epoch,
+            "offset": terminal.log.fix(),
+            **({"hint": f"The link to the host was lost ({terminal.lost.code})."} if terminal.lost else {}),
+        }
+
+    async def screen(self, call: Call, arguments: Arguments) -> Result:
+        self._readers[call.principal.id].looked()
+        cursor = self.terminal.emulator.cursor()
+        return {"lines": self.terminal.screen(), "cursor": {"row": cursor.row, "col": cursor.col}}
+
+    async def output(self, call: Call, arguments: OutputArguments) -> Result:
+        limit = min(max(arguments.max_bytes or self._page_bytes, _LONGEST_CHARACTER), MAX_PAGE_BYTES)
+        return self._readers[call.principal.id].page(arguments.epoch, arguments.offset, limit)
+
+    async def wait(self, call: Call, arguments: WaitArguments) -> Result:
+        pattern = Pattern(arguments.pattern) if arguments.pattern else None
+        wait_sec = min(arguments.wait_sec, MAX_WAIT_SEC)
+        reader = self._readers[call.principal.id]
+        return await reader.wait(pattern, arguments.epoch, arguments.offset, wait_sec, self._page_bytes)
+
+    async def send(self, call: Call, arguments: SendArguments) -> Result:
+        if MASK_PREFIX in arguments.text:
+            message = "The text holds a redaction mask, which would stand in for a real secret. Nothing was typed."
+            raise QuayError("redacted_text_refused", message)
+        return await self._type(call, arguments.operation_id, Input(arguments.text, arguments.enter))
+
+    async def key(self, call: Call, arguments: KeyArguments) -> Result:
+        return await self._type(call, arguments.operation_id, Input(key=key_name(arguments.key)))
+
+    async def _type(self, call: Call, operation_id: str, given: Input) -> Result:
+        if await self._typist.type(call, operation_id, given, self._readers[call.principal.id].typed):
+            return {"status": "delivered"}
+        return {"status": "delivery_uncertain", "hint": "Part of it may have been typed. Look at the screen."}

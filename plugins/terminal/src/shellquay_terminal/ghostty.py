@@ -1,0 +1,145 @@
+"""The emulator: libghostty-vt. No other module knows of it."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from pyghostty import Terminal, ffi, lib
+from pyghostty.core import init_sized, read_buf
+
+from shellquay_terminal.emulator import Colour, Cursor, Emulator, Mode, Row, Run, Style
+
+# Enough to hold the first line of a private key whose last line is on the screen.
+HISTORY_ROWS = 200
+_ATTRIBUTES = ("bold", "faint", "italic", "underline", "strikethrough", "inverse", "invisible")
+_WIDTHS = {lib.GHOSTTY_CELL_WIDE_WIDE: 2, lib.GHOSTTY_CELL_WIDE_SPACER_TAIL: 0}
+_PLAIN = Style()
+
+
+class Ghostty(Emulator):
+    def __init__(self, rows: int, cols: int, reply: Callable[[bytes], None] | None) -> None:
+        self._terminal = Terminal(cols, rows, HISTORY_ROWS, fg=(221, 226, 232), bg=(16, 20, 26))
+        self._terminal.on_reply(reply)
+        # pyghostty wraps only part of the library, and leaves the rest to calls on this handle.
+        self._handle = self._terminal._t[0]
+        no_images = ffi.new("uint64_t*", 0)
+        lib.ghostty_terminal_set(self._handle, lib.GHOSTTY_TERMINAL_OPT_KITTY_IMAGE_STORAGE_LIMIT, no_images)
+        self._format = init_sized("GhosttyTerminalSelectionFormatOptions")
+        self._format.selection = self._selection = init_sized("GhosttySelection")
+        self._format.emit = lib.GHOSTTY_FORMATTER_FORMAT_PLAIN
+
+    def feed(self, data: bytes) -> None:
+        self._terminal.feed(data)
+
+    def resize(self, rows: int, cols: int) -> None:
+        self._terminal.resize(cols, rows)
+
+    def cursor(self) -> Cursor:
+        col, row = self._terminal.cursor
+        return Cursor(row, col, self._terminal.get("cursor_pending_wrap", "bool"))
+
+    def wraps(self, row: int) -> bool:
+        if row < 0 and -row > self._history():
+            return False
+        found, wraps = ffi.new("GhosttyRow*"), ffi.new("bool*")
+        lib.ghostty_grid_ref_row(self._place(row), found)
+        lib.ghostty_row_get(found[0], lib.GHOSTTY_ROW_DATA_WRAP, wraps)
+        return bool(wraps[0])
+
+    def mode(self, mode: Mode) -> bool:
+        return bool(self._terminal.mode(mode))
+
+    def on_alternate_screen(self) -> bool:
+        return bool(self._terminal.get("active_screen", "int") == lib.GHOSTTY_TERMINAL_SCREEN_ALTERNATE)
+
+    def rows(self) -> list[Row]:
+        cols, rows = self._terminal.size
+        first = -min(self._history(), HISTORY_ROWS)
+        self._selection.start = self._place(first)[0]
+        self._selection.end = self._place(rows - 1, cols - 1)[0]
+        text = read_buf(
+            lambda *buffer: lib.ghostty_terminal_selection_format_buf(self._handle, self._format[0], *buffer)
+        )
+        lines = text.split("\n")
+        lines += [""] * (rows - first - len(lines))
+        # Asking costs more than all the rest, and a row that is far from full has nothing at its end to wrap.
+        return [Row(line, 2 * len(line) + 1 >= cols and self.wraps(row)) for row, line in enumerate(lines, first)]
+
+    def runs(self, row: int) -> list[Run]:
+        place, raw = self._place(row), ffi.new("GhosttyCell*")
+        styles = {0: _PLAIN}
+        runs: list[Run] = []
+        joinable = False
+        for place.x in range(self._terminal.size[0]):
+            lib.ghostty_grid_ref_cell(place, raw)
+            text, width, style_id, background = _cell(raw[0])
+            if not width:
+                continue
+            if style_id not in styles:
+                styles[style_id] = _style(place)
+            style = styles[style_id] if background is None else Style(background=background)
+            text = text or _cluster(place)
+            if joinable and text.isascii() and style == runs[-1].style:
+                runs[-1] = Run(runs[-1].text + text, runs[-1].width + 1, style)
+            else:
+                runs.append(Run(text, width, style))
+                joinable = text.isascii()
+        return runs
+
+    def _history(self) -> int:
+        return int(self._terminal.get("scrollback_rows", "size_t"))
+
+    def _place(self, row: int, col: int = 0) -> Any:
+        if row < 0:
+            return self._terminal.ref(col, self._history() + row, "history")
+        return self._terminal.ref(col, row)
+
+
+class _Cell(NamedTuple):
+    text: str
+    """Empty where several code points make up the character."""
+    width: int
+    style_id: int
+    background: Colour
+    """Of a cell that was erased in a colour."""
+
+
+@lru_cache(maxsize=4096)
+def _cell(raw: int) -> _Cell:
+    def get(key: str, kind: str) -> Any:
+        value = ffi.new(f"{kind}*")
+        lib.ghostty_cell_get(raw, getattr(lib, f"GHOSTTY_CELL_DATA_{key}"), value)
+        return value[0]
+
+    content = get("CONTENT_TAG", "int")
+    if content == lib.GHOSTTY_CELL_CONTENT_BG_COLOR_PALETTE:
+        return _Cell(" ", 1, 0, get("COLOR_PALETTE", "uint8_t"))
+    if content == lib.GHOSTTY_CELL_CONTENT_BG_COLOR_RGB:
+        return _Cell(" ", 1, 0, _hex(get("COLOR_RGB", "GhosttyColorRgb")))
+    single = content == lib.GHOSTTY_CELL_CONTENT_CODEPOINT
+    text = chr(get("CODEPOINT", "uint32_t") or ord(" ")) if single else ""
+    return _Cell(text, _WIDTHS.get(get("WIDE", "int"), 1), get("STYLE_ID", "uint16_t"), None)
+
+
+def _cluster(place: Any) -> str:
+    points, count = ffi.new("uint32_t[32]"), ffi.new("size_t*")
+    if lib.ghostty_grid_ref_graphemes(place, points, len(points), count) != lib.GHOSTTY_SUCCESS:
+        return "\N{REPLACEMENT CHARACTER}"
+    return "".join(map(chr, points[0 : count[0]]))
+
+
+def _style(place: Any) -> Style:
+    style = ffi.new("GhosttyStyle*", {"size": ffi.sizeof("GhosttyStyle")})
+    lib.ghostty_grid_ref_style(place, style)
+    attributes = " ".join(name for name in _ATTRIBUTES if getattr(style, name))
+    return Style(_colour(style.fg_color), _colour(style.bg_color), attributes)
+
+
+def _colour(colour: Any) -> Colour:
+    if colour.tag == lib.GHOSTTY_STYLE_COLOR_PALETTE:
+        return int(colour.value.palette)
+    return _hex(colour.value.rgb) if colour.tag == lib.GHOSTTY_STYLE_COLOR_RGB else None
+
+
+def _hex(rgb: Any) -> str:
+    return f"#{rgb.r:02x}{rgb.g:02x}{rgb.b:02x}"

@@ -1,0 +1,144 @@
+"""An agent's input: typed at most once, only while it is allowed, and audited."""
+
+import asyncio
+import hashlib
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shellquay import Action, Call, Cleaner, Fence, Finding, Grade, Host, QuayError, Runtime, Ticket, Verdict
+from shellquay_terminal.keys import key_bytes
+from shellquay_terminal.terminal import Terminal
+
+MAX_OPERATIONS = 10_000
+"""For each caller, on each terminal."""
+ECHO_WITHIN_SEC = 1.0
+_ECHO_SAMPLE_CHARS = 16
+_ECHO_LINE_BYTES = 16 * 1024
+
+# Reasons of one grade are sorted, so the capital puts this in the lines that every client shows.
+FREE_TYPING = Finding(Grade.OPAQUE, "The agent will be able to type freely in this terminal, without asking again")
+_TYPED = Finding(Grade.OPAQUE, "typed input can't be classified")
+
+
+def fence_refusal(host: Host) -> list[Finding]:
+    reason = f"Refused: host {host.name} has an allow or deny list, which typing could get around. Use exec."
+    fenced = Fence(host.settings.allow, host.settings.deny)
+    return [Finding(Grade.OPAQUE, reason, refusal="command_denied")] if fenced else []
+
+
+@dataclass(frozen=True)
+class Input:
+    text: str = ""
+    enter: bool = False
+    key: str = ""
+
+    def described(self, shown: bool) -> str:
+        if self.key:
+            return f"[{self.key}]"
+        return (self.text if shown else "[input not shown]") + (" [enter]" if self.enter else "")
+
+
+@dataclass(slots=True)
+class _Operation:
+    digest: bytes
+    delivered: bool = False
+
+
+class Typist:
+    def __init__(
+        self, runtime: Runtime, terminal: Terminal, objections: Callable[[Host], list[Finding]] = lambda host: []
+    ) -> None:
+        self._runtime = runtime
+        self._terminal = terminal
+        self._objections = objections
+        # By id alone, so that a retry under a later grant is still recognised.
+        self._operations: dict[str, _Operation] = {}
+        self._counts: Counter[str] = Counter()
+        self._turn = asyncio.Lock()
+
+    async def type(self, call: Call, operation_id: str, given: Input, on_write: Callable[[], None]) -> bool:
+        """Whether all of it was delivered, now or when this operation was first sent."""
+        digest = hashlib.sha256(repr(given).encode()).digest()
+        async with self._turn:
+            if earlier := self._operations.get(operation_id):
+                if earlier.digest != digest:
+                    message = "That operation_id was used for other input. Nothing was typed; use a new UUID."
+                    raise QuayError("operation_conflict", message)
+                return earlier.delivered
+            echoes = True if given.key else await self._terminal.pty.echoes()
+            ticket = await self._admit(call, given.described(shown=bool(echoes)))
+            operation = self._operations[operation_id] = _Operation(digest)
+            self._counts[call.principal.id] += 1
+            on_write()
+            echo = None if echoes is not None else _Echo(self._terminal, given.text)
+            try:
+                operation.delivered = await self._terminal.type_as_agent(self._bytes(given))
+            finally:
+                # In the background if an echo may come, or if this call is being cancelled.
+                recording = self._record(ticket, operation, given, echo)
+                if echo or not operation.delivered:
+                    self._terminal.in_background(recording)
+                else:
+                    await recording
+            return operation.delivered
+
+    async def _admit(self, call: Call, text: str) -> Ticket:
+        """Nothing is awaited between the last checks here and the write."""
+        terminal = self._terminal
+        host = self._runtime.hosts.current(terminal.host)
+        action = Action(host, text, Verdict.of(_TYPED, *self._objections(host)), terminal.id)
+        ticket = await self._runtime.pipeline.admit(call, action, covered_by=f"access to {terminal.id}")
+        try:
+            if self._counts[call.principal.id] >= MAX_OPERATIONS:
+                raise QuayError(
+                    "input_not_allowed",
+                    f"You have sent {MAX_OPERATIONS} inputs to this terminal, and no more can be remembered. "
+                    "Nothing was typed. It takes a new terminal or a new grant.",
+                )
+            call.principal.check()
+            terminal.check_agent_input()
+        except QuayError as error:
+            await ticket.fail(error, "refused")
+            raise
+        return ticket
+
+    def _bytes(self, given: Input) -> bytes:
+        if given.key:
+            return key_bytes(given.key, self._terminal.emulator)
+        return given.text.encode() + (b"\r" if given.enter else b"")
+
+    async def _record(self, ticket: Ticket, operation: _Operation, given: Input, echo: "_Echo | None") -> None:
+        fields = {} if operation.delivered else {"message": "delivery_uncertain"}
+        if echo and await echo.seen():
+            fields["command"] = self._runtime.masker.text(given.described(shown=True))
+        await ticket.finish("ok" if operation.delivered else "interrupted", **fields)
+
+
+class _Echo:
+    """Finds out whether input is shown, where the PTY can't say: under a line editor, or on a remote host."""
+
+    def __init__(self, terminal: Terminal, text: str) -> None:
+        self._terminal = terminal
+        self._sample = "".join(text.strip().partition("\t")[0].split())[:_ECHO_SAMPLE_CHARS].encode()
+        self._output = bytearray()
+        terminal.listeners.append(self._collect)
+
+    async def seen(self) -> bool:
+        """Only the line being typed on counts: a program may print a password back after reading it."""
+        deadline = time.monotonic() + ECHO_WITHIN_SEC
+        try:
+            while True:
+                line, ended, _ = bytes(self._output).partition(b"\n")
+                if self._sample in Cleaner().feed(line.translate(None, b"\r\b ") + b"\n"):
+                    return True
+                left = deadline - time.monotonic()
+                if ended or left <= 0 or not self._terminal.running:
+                    return False
+                await self._terminal.changed(self._terminal.changes, left)
+        finally:
+            self._terminal.listeners.remove(self._collect)
+
+    def _collect(self, data: bytes) -> None:
+        self._output += data[: _ECHO_LINE_BYTES - len(self._output)]
