@@ -82,8 +82,8 @@ async def test_a_timeout_does_not_fire_the_exit_trap(start, quay):
 
 async def test_a_child_gets_the_chance_to_clean_up(start):
     run = await start("bash")
-    script = "import signal as s, time; s.signal(2, s.default_int_handler)\ntry: print('up'); time.sleep(30)\nexcept KeyboardInterrupt: print('tidied')"
-    assert (await run(f'{sys.executable} -Sc "{script}"', timeout_sec=2))["stdout"] == "up\ntidied\n"
+    script = "import signal as s, time; s.signal(2, lambda *_: exit(print('tidied'))); print('up'); time.sleep(30)"
+    assert (await run(f'{sys.executable} -c "{script}"', timeout_sec=2))["stdout"] == "up\ntidied\n"
 
 
 async def test_a_shell_that_ignores_everything_is_still_replaced(start):

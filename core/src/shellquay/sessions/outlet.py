@@ -21,6 +21,8 @@ class Outlet:
         self.exit_code: int | None = None
         self.error: QuayError | None = None
         self.closed = False
+        self.keep_directed = False
+        """Set for an interrupted command, whose processes may print their last words after the shell's end."""
         self._masker = masker
         self._readers = (ReportReader(), ReportReader())
         self._targets: list[Capture | None] = [None, None]
@@ -49,7 +51,8 @@ class Outlet:
     def received(self, stream: int, data: bytes) -> None:
         for item in self._readers[stream].feed(data):
             if isinstance(item, Report):
-                self._targets[stream] = None
+                if not self.keep_directed:
+                    self._targets[stream] = None
                 self._arrived(item)
             else:
                 (self._targets[stream] or self.leftover[stream]).feed(item)

@@ -20,7 +20,8 @@ _UNATTENDED = (
 SCRATCH_FOLDERS = '/dev/shm "${TMPDIR:-/tmp}" /tmp'
 
 # $1 is the value of the marker, and the rest is the shell. The first input line holds the nonce for the shell's
-# end and the name of its last state. End-of-file in place of that nonce means that the server has gone.
+# end and the name of its last state. After that end, the nonce alone dismisses the supervisor, and with a second
+# one it has that sent through the pipes. End-of-file means that the server has gone.
 SUPERVISOR = f"""\
 read -r nonce last || exit
 trap : HUP INT PIPE QUIT TERM
@@ -32,7 +33,11 @@ case $1 in *bash) set -- "$@" --noprofile --norc;; *zsh) set -- "$@" -f;; esac
 "$@" -s 7>&1 >/dev/null
 printf '\\036%s%s\\0' "$nonce" $?
 printf '\\036%s\\0' "$nonce" >&8
-while read -r line; do [ "$line" = "$nonce" ] && exit; done
+while read -r line echo; do
+  [ "$line" = "$nonce" ] || continue
+  [ -n "$echo" ] || exit
+  printf '\\036%s\\0' "$echo"; printf '\\036%s\\0' "$echo" >&8
+done
 for folder in {SCRATCH_FOLDERS}; do rm -f "$folder/$last"; done
 kill -HUP 0
 """

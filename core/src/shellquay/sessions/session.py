@@ -147,6 +147,7 @@ class Session:
 
     async def _interrupt(self, job: Job, changes: bool) -> None:
         shell, family = self.shell, self._family
+        shell.outlet.keep_directed = True
         told: set[str] = set()
 
         def choose(table: ProcessTable, groups: dict[int, list[Process]]) -> tuple[Sequence[Process], Signals]:

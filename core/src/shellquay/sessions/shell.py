@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -124,11 +124,11 @@ class Shell:
 
     async def drain(self, outlet: Outlet) -> None:
         """Wait for what is still on its way through an outlet that the shell no longer prints into."""
+        nonce = new_nonce()
         if outlet is not self._main:
-            nonce = new_nonce()
-            arrived = outlet.expect(nonce)
-            await outlet.channel.write(nonce + b"\n")
-            await asyncio.wait([arrived], timeout=_DRAIN_WITHIN_SEC)
+            await self._tell(outlet, nonce, outlet.expect(nonce))
+        elif self._supervisor_listens:
+            await self._tell(outlet, b"%b %b" % (self._end_nonce, nonce), outlet.expect(nonce))
 
     def close_outlet(self, outlet: Outlet) -> None:
         if outlet in self._relays and outlet is not self.outlet:
@@ -152,11 +152,22 @@ class Shell:
 
     async def retire(self) -> None:
         """Free the channels of a shell that has ended, and leave its processes alone."""
-        if self.ended.done() and self.ended.result():
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_DRAIN_WITHIN_SEC):
-                    await self._main.channel.write(b"\n%b\n" % self._end_nonce)
+        if self._supervisor_listens:
+            await self._tell(self._main, self._end_nonce)
         self.hang_up()
+
+    @property
+    def _supervisor_listens(self) -> bool:
+        return self.ended.done() and bool(self.ended.result())
+
+    async def _tell(self, outlet: Outlet, line: bytes, answer: Awaitable[object] | None = None) -> None:
+        # The supervisor may first have to skip part of a line that the shell never read.
+        start = b"\n" if outlet is self._main else b""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN_WITHIN_SEC):
+                await outlet.channel.write(start + line + b"\n")
+                if answer:
+                    await answer
 
     async def _exchange(self, script: bytes, nonce: bytes) -> bytes | None:
         if self.ended.done():
