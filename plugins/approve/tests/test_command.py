@@ -120,6 +120,17 @@ def test_a_killed_server_leaves_no_question_and_no_entry(quay, server, terminal)
     assert [entry.name for entry in (quay.home / "approvals").iterdir()] == ["last-poll"]
 
 
+def test_a_suspended_server_is_named_and_served_once_it_resumes(server, terminal):
+    server.call("exec", command="echo late")
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        person = terminal()
+        person.expect(f"pid {server.process.pid} doesn't reply")
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+    assert "echo late" in person.expect("[y/N]")
+
+
 def test_approving_needs_a_terminal_but_listing_and_refusing_do_not(quay, server, terminal):
     first, second = (server.call("exec", command=f"echo {n}")["request_id"] for n in (1, 2))
     for options in ([], ["--yes", first]):

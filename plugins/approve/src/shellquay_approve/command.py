@@ -5,7 +5,7 @@ import json
 import sys
 import time
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from shellquay import PendingApproval, QuayError, Runtime, Subcommand, shorten, table
 from shellquay_approve.console import Console
@@ -30,6 +30,10 @@ def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
 async def _approve(runtime: Runtime, arguments: Namespace) -> int:
     console = Console(runtime.config)
     requests = await console.peek()
+    for pid in console.servers.silent:
+        _say(
+            f"The server with pid {pid} doesn't reply. If its client is suspended, resume it and use another terminal."
+        )
     if arguments.list or (arguments.json and arguments.yes is arguments.no is None):
         _list(runtime, requests, arguments.json)
     elif arguments.no is not None:
@@ -50,12 +54,15 @@ async def _approve(runtime: Runtime, arguments: Namespace) -> int:
 
 def _list(runtime: Runtime, requests: list[PendingApproval], as_json: bool) -> None:
     """A listing may end up in a file, so secrets are masked."""
-    listed = [asdict(each) | {"prompt": runtime.masker.text(each.prompt)} for each in requests]
+    masked = [replace(each, prompt=runtime.masker.text(each.prompt)) for each in requests]
     if as_json:
-        print(json.dumps(listed))
-    elif listed:
-        rows = [[each["id"], _left(each["expires_at"]), *each["prompt"].split("\n", 2)[1::-1]] for each in listed]
-        print(table([["ID", "EXPIRES IN", "WHERE", "ACTION"], *rows]))
+        print(json.dumps([asdict(each) for each in masked]))
+    elif masked:
+        rows = [["ID", "EXPIRES IN", "WHERE", "ACTION"]]
+        for each in masked:
+            action, where, _ = each.prompt.split("\n", 2)
+            rows.append([each.id, _left(each.expires_at), where.removeprefix("Host: "), action])
+        print(table(rows))
     else:
         _say("No request is waiting.")
 
@@ -78,11 +85,14 @@ async def _attend(console: Console, keyboard: Keyboard) -> None:
         request = requests[0]
         _show(request, len(requests) - 1)
         approved = await _decision(console, keyboard, request)
-        if approved is not None and await console.answer(request.id, approved):
-            _say(_ANSWERED[approved])
-        else:
+        try:
+            if approved is not None and await console.answer(request.id, approved):
+                _say(_ANSWERED[approved])
+                continue
             _say(f"\nRequest {request.id} has expired, was withdrawn, or was answered elsewhere.")
-            await asyncio.sleep(SETTLE_SEC)
+        except QuayError as error:
+            _say(error.message)  # One silent server must not end the console for the others.
+        await asyncio.sleep(SETTLE_SEC)
 
 
 def _show(request: PendingApproval, others: int) -> None:

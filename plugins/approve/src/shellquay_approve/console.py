@@ -34,7 +34,7 @@ class Console(ApprovalQueue):
         self._presence = folder / "last-poll"
         self._desk = Desk(self._settings.approval_ttl_sec)
         self._counter = Counter(folder, self._desk)
-        self._servers = Servers(folder)
+        self.servers = Servers(folder)
 
     async def ask(self, request: ApprovalRequest) -> Answer | None:
         call = request.call
@@ -76,11 +76,11 @@ class Console(ApprovalQueue):
     async def peek(self) -> list[PendingApproval]:
         """As `pending`, without saying that a person is present."""
         require_outsider(os.getpid())
-        return await self._servers.requests()
+        return await self.servers.requests()
 
     async def answer(self, request_id: str, approved: bool) -> bool:
         require_outsider(os.getpid())
-        return await self._servers.answer(request_id, approved)
+        return await self.servers.answer(request_id, approved)
 
     def _attended(self) -> bool:
         try:

@@ -78,6 +78,8 @@ class Servers:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._open: dict[Path, dict[str, PendingApproval]] = {}
+        self.silent: set[str] = set()
+        """The pids of servers that have been found not to reply."""
 
     async def requests(self) -> list[PendingApproval]:
         """The open requests, those that expire soonest first."""
@@ -102,6 +104,7 @@ class Servers:
         try:
             reply = await _exchange(entry, {"known": list(known)})
         except TimeoutError:
+            self.silent.add(_pid_of(entry))
             # The server is only busy or suspended, so its requests still stand.
             return {id_: each for id_, each in known.items() if each.expires_at > time.time()}
         except (OSError, ValueError):
@@ -124,10 +127,14 @@ async def _exchange(entry: Path, message: dict[str, Any]) -> dict[str, Any]:
     return reply
 
 
+def _pid_of(entry: Path) -> str:
+    return entry.name.partition("-")[0]
+
+
 def _remove_if_orphaned(entry: Path) -> None:
     """A server that was killed leaves its entry behind."""
     import psutil
 
     with suppress(OSError, ValueError):
-        if not psutil.pid_exists(int(entry.name.partition("-")[0])):
+        if not psutil.pid_exists(int(_pid_of(entry))):
             entry.unlink()

@@ -46,18 +46,21 @@ def _started_by_server(caller: "psutil.Process") -> bool:
         with suppress(psutil.Error):
             if process is not caller and _is_shellquay(process.cmdline()):
                 return True
-        for pid in {process.ppid(), _session_of(process.pid)} - seen:
+        for pid in _forebears(process) - seen:
             seen.add(pid)
             with suppress(psutil.Error):
                 waiting.append(psutil.Process(pid))
     return False
 
 
-def _session_of(pid: int) -> int:
-    try:
-        return os.getsid(pid)
-    except OSError:
-        return 0
+def _forebears(process: "psutil.Process") -> set[int]:
+    import psutil
+
+    found = set()
+    with suppress(psutil.Error, OSError):
+        found.add(process.ppid())
+        found.add(os.getsid(process.pid))
+    return found
 
 
 def _is_shellquay(argv: list[str]) -> bool:
