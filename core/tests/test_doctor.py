@@ -147,6 +147,12 @@ def test_the_round_trip_notices_a_plugin_that_prints_into_the_protocol(quay, plu
     assert not process_alive(message.split("hello ")[1].partition("\\")[0])
 
 
+def test_the_round_trip_quotes_a_server_that_crashes(quay, plugin):
+    quay.configure("local")
+    plugin(more="if 'doctor' not in sys.argv: sys.exit('Traceback\\n  frame\\nOops: one\\ntwo')")
+    assert failures(doctor(quay))["MCP round trip"].endswith("answered initialize. Oops: one two")
+
+
 def test_the_plain_report_says_how_to_mend_and_keeps_text_as_text(quay, plugin):
     quay.configure("local")
     plugin(r'return [Health("disk", "failed", "full\x1b[2J", "Free some space.")]')

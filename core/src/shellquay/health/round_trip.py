@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 from shellquay.contracts.cli import Health
@@ -40,7 +41,7 @@ async def check_round_trip() -> list[Health]:
                 raise _Broken(f"list_hosts failed: {result['content'][0]['text']}")
         except _Broken as problem:
             log.seek(0)
-            last_words = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+            last_words = _last_words(log.read().decode(errors="replace"))
             mend = "Run `shellquay` in a terminal to see what it prints, and disable the plugin at fault."
             return [Health(SUBJECT, "failed", f"{problem}. {last_words}".strip(), mend)]
         finally:
@@ -50,6 +51,11 @@ async def check_round_trip() -> list[Health]:
         mend = "Some clients won't wait so long. Reinstall with compiled bytecode, or disable unused plugins."
         return [Health(SUBJECT, "warning", message, mend)]
     return [Health(SUBJECT, "ok", message)]
+
+
+def _last_words(log: str) -> str:
+    """The last messages, or the exception that ends a traceback."""
+    return " ".join(list(takewhile(lambda line: not line.startswith(" "), reversed(log.splitlines())))[2::-1])
 
 
 def _send(server: asyncio.subprocess.Process, message: dict[str, Any]) -> None:

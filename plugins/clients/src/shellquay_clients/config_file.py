@@ -1,9 +1,11 @@
 """A client's configuration file. It holds other servers' credentials, so every change is checked."""
 
 import codecs
+import json
 import os
 import tempfile
 import time
+import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -35,6 +37,8 @@ class ConfigFile:
             self.servers = self._split(self._text)[0]
         except UnicodeDecodeError as error:
             raise self._untouched("it is not UTF-8 text") from error
+        except (json.JSONDecodeError, tomllib.TOMLDecodeError) as error:
+            raise self._untouched(f"it has a syntax error: {error}") from error
         except (OSError, ValueError, RecursionError) as error:
             raise self._untouched(error) from error
 
