@@ -4,12 +4,13 @@ import pytest
 
 from shellquay import Grade
 from shellquay_classify.grading import packs
+from shellquay_classify.options import names
 
-RULE_KEYS = set(
-    "id grade reason programs command flags unless only wraps input most_operands text unless_text source "
-    "code only_code path writes catastrophic interactive examples except pattern access".split()
+RULE_KEYS = names(
+    "id grade reason programs command flags unless only wraps input most_operands text unless_text source code "
+    "only_code path writes catastrophic interactive examples except pattern access"
 )
-PROGRAM_KEYS = set("programs valued switches script enters inert language stops names_only".split())
+PROGRAM_KEYS = names("programs valued switches script enters inert language stops names_only")
 
 
 @pytest.mark.parametrize("name", packs.pack_names())

@@ -40,8 +40,6 @@ class Fence:
             if self.allow is not None and not any(_certainly_is(command, words) for words in allowed):
                 shown = " ".join([command.path or command.program, *command.args[:4]])
                 return f"{shorten(shown, 80)!r} is not on the allow list"
-        if self.allow is not None and not script.commands and script.redirects:
-            return "a redirection by itself is not on the allow list"
         return None
 
 
@@ -51,9 +49,11 @@ def _split(entries: Sequence[str]) -> list[list[str]]:
 
 def _certainly_is(command: Command, entry: list[str]) -> bool:
     program, *words = entry
-    if "/" in program or command.path:
+    if command.path:
+        named = program == command.path
+    elif "/" in program:
         # The parser leaves `path` empty for the system's folders, so the text tells `/bin/ls` from `ls`.
-        named = program == command.path or command.text.split(None, 1)[:1] == [program]
+        named = program.endswith(f"/{command.program}") and program in command.text.split()
     else:
         named = program.lower() == command.program
     literal = command.computed.isdisjoint(range(len(words)))

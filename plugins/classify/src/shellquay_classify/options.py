@@ -5,6 +5,10 @@ from collections.abc import Collection, Sequence
 from shellquay_classify.syntax.words import part_of
 
 
+def names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 class Options:
     """Arguments as getopt reads them: clusters of letters, attached values and abbreviated long names."""
 
@@ -67,15 +71,15 @@ class Options:
             self.flags.setdefault(letter, [])
         return "-" + arg[-1], None
 
-    def values(self, names: Collection[str]) -> list[str]:
-        return [value for name, values in self.flags.items() if name in names for value in values]
+    def values(self, wanted: Collection[str]) -> list[str]:
+        return [value for name, values in self.flags.items() if name in wanted for value in values]
 
-    def has(self, names: Collection[str]) -> bool:
+    def has(self, wanted: Collection[str]) -> bool:
         """Whether one of these options is certainly given."""
-        return any(name in names for name in self.flags) or any(name in names for name in self.whole)
+        return any(name in wanted for name in self.flags) or any(name in wanted for name in self.whole)
 
-    def may_have(self, names: Collection[str]) -> bool:
+    def may_have(self, wanted: Collection[str]) -> bool:
         """Like `has`, but also for abbreviations."""
-        return self.has(names) or any(
-            name.startswith(given) for given in self.flags if given[1:2] == "-" != given[2:] for name in names
+        return self.has(wanted) or any(
+            name.startswith(given) for given in self.flags if given[1:2] == "-" != given[2:] for name in wanted
         )

@@ -42,14 +42,15 @@ class Call:
         self.usage = usage
         self.options = options = Options(command.args, usage.valued, usage.switches, stop=usage.stops)
         entered = options.values(usage.enters) if usage.enters else None
-        self.folders = folders.after(entered) if entered else folders
+        self.folders = folders.inside(entered) if entered else folders
         self.files = options.operands
         """The operands, without a script or pattern that comes first."""
         self.scripts: list[str] = []
         if usage.script:
             self.scripts = options.values(usage.script)
             if not self.scripts:
-                self.scripts, self.files = self.files[:1], self.files[1:]
+                first = 2 if self.files[:1] == [""] and "-i" in options.flags else 1  # BSD's sed -i ''
+                self.scripts, self.files = self.files[:first], self.files[first:]
 
     @cached_property
     def verbs(self) -> str:
@@ -71,6 +72,8 @@ class Call:
         """Whatever may be code, without its string literals."""
         values = [value for values in self.options.flags.values() for value in values]
         pieces = self.scripts or [*values, *self.options.operands, self.command.stdin or ""]
+        if "sql" in self.usage.language:  # a statement may have been left unquoted
+            pieces.append(" ".join(self.command.args))
         if self.usage.language:
             pieces = [without_strings(piece, sql="sql" in self.usage.language) for piece in pieces]
         return ";\n".join(pieces)
@@ -79,10 +82,12 @@ class Call:
     def inert(self) -> bool:
         """Whether an option such as `--dry-run` keeps it from acting."""
         options, names = self.options, self.usage.inert
-        if names.isdisjoint(options.flags) and names.isdisjoint(options.whole):
+        # It must stand alone, because the -h in `-fchart.yaml` is no request for help.
+        given = {arg.partition("=")[0] for arg in self.command.args} & names
+        if not options.has(given):
             return False
         undone = any(flag.startswith("--no-dry") for flag in options.flags)
-        return not undone and all(value in ("true", "client", "server") for value in options.values(names))
+        return not undone and all(value in ("true", "client", "server") for value in options.values(given))
 
     @property
     def may_gain_options(self) -> bool:

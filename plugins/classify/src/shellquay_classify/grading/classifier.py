@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 from shellquay import Command, Config, Finding, Grade, Host, Pattern, Script
@@ -10,13 +11,15 @@ from shellquay_classify.grading.call import Call
 from shellquay_classify.grading.own import OwnFolder, own_command
 from shellquay_classify.grading.paths import Folders, normal
 from shellquay_classify.grading.rules import Rule
+from shellquay_classify.options import Options
 from shellquay_classify.settings import ClassifySettings, PatternOverrides
 from shellquay_classify.syntax.unwrap import family
 from shellquay_classify.syntax.words import Computed
 
 _HARMLESS_DEVICE = re.compile(r"/dev/(?:null|stdout|stderr|tty|zero|fd/\d+)|/proc/self/fd/[12]")
-_LEAVES_FIRST = re.compile(r"\s*cd +[/~][\w./-]* *(?:&&|$)")
+_LEAVES_FIRST = re.compile(r"\s*cd +[/~][\w./-]* *(?:&&(?:[^;\n&|>]|&&|>&?|\|(?!\|))*+)?\s*")
 _ONLY_ASKS = (("--help",), ("--version",))
+_ENV_FOLDER = ("-C", "--chdir")
 _NOTHING = Finding(Grade.SAFE, "it runs no program")
 _LONGEST_PATH = 4096
 
@@ -35,10 +38,17 @@ class Grading:
         folders = _folders(script)
         found = [*self._own_folder.findings([script.source.text], folders.all, "")]
         seen = set()
+        # Many commands can share one here-document, and each that takes code reads all of it.
+        budget = 4 * len(script.source.text) + 20_000
         for command in script.commands:
             key = (command.program, command.args, command.path, command.stdin, command.computed)
             if (key := (*key, command.wraps, command.terminal, command.text)) not in seen:
                 seen.add(key)
+                if command.stdin and packs.program(family(command.program)).usage.language:
+                    budget -= len(command.stdin)
+                    if budget < 0:
+                        found.append(Finding(Grade.OPAQUE, "too many commands share its input to read it"))
+                        command = replace(command, stdin="")
                 found += self._command(command, folders, overrides)
         for redirect in set(script.redirects):
             paths = folders.resolve(redirect.path)
@@ -52,10 +62,10 @@ class Grading:
         return list({(each.rule, each.reason): each for each in reversed(found)}.values()) or [_NOTHING]
 
     def _command(self, command: Command, folders: Folders, overrides: PatternOverrides) -> Iterator[Finding]:
-        usage, rules = packs.program(family(command.program))
+        usage, rules, known = packs.program(family(command.program))
         call = Call(command, usage, folders)
         text = command.text
-        yield from own_command(command)
+        yield from own_command(command, known=known)
         yield from _added_findings(command, overrides)
         named = {arg.rpartition("=")[2] for arg in command.args if len(arg) <= _LONGEST_PATH}
         resolved = {name: call.folders.resolve(name) for name in named if name}
@@ -67,7 +77,7 @@ class Grading:
             yield from _path_findings(read, text, overrides, writes=False)
         if command.path:
             yield Finding(Grade.ORDINARY, "it may not be the installed program of that name", text)
-        if rules and command.args in _ONLY_ASKS:
+        if known and command.args in _ONLY_ASKS:
             yield Finding(Grade.SAFE, "it only prints its help or version", text)
             return
         applying = [rule for rule in rules if rule.applies(call)]
@@ -103,12 +113,15 @@ class Grading:
 def _folders(script: Script) -> Folders:
     """Loops and functions can reorder commands, so each counts as running in any folder that a `cd` names."""
     source = script.source
-    start = "." if source.cwd is None or _LEAVES_FIRST.match(source.text) else normal(source.cwd)
+    start = "." if source.cwd is None or _LEAVES_FIRST.fullmatch(source.text) else normal(source.cwd)
     targets = [
         next((arg for arg in command.args if not arg.startswith("-")), "." if command.args else "~")
         for command in script.commands
         if command.program in ("cd", "pushd", "chdir")
     ]
+    for command in script.commands:
+        if command.program == "env":
+            targets += Options(command.args, _ENV_FOLDER, stop=True).values(_ENV_FOLDER)
     return Folders(start).after(targets)
 
 

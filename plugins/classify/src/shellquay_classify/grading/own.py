@@ -10,6 +10,7 @@ from shellquay_classify.grading.paths import normal
 
 _DEFAULT_FOLDER = "/home/~/.shellquay"
 _READING_SUBCOMMANDS = frozenset(["check", "history", "audit", "plugins", "doctor"])
+_AS_ARGUMENTS = re.compile(r"shellquay\0(?:approve|grant|host|(?:un)?install|run|watch|serve|terminal|connect)\b")
 _GLOB = re.compile(r"[*?\[]")
 _LONGEST_GLOB = 100
 _FOLDER_REASON = (
@@ -56,12 +57,15 @@ def _reaches(glob: str, folder: str) -> bool:
     return len(globs) > len(names) or any(map(str.isalpha, globs[-1]))
 
 
-def own_command(command: Command) -> Iterator[Finding]:
+def own_command(command: Command, *, known: bool) -> Iterator[Finding]:
     """Only the subcommands that read are let through, so that one which a plugin adds is refused too."""
-    if command.program.partition(".")[0].partition("@")[0] != "shellquay":
-        return
-    words = [arg for arg in command.args if not arg.startswith("-")]
-    asks_for_help = command.args[-1:] in (("--help",), ("-h",), ("--version",)) and len(command.args) <= 2
-    reads = words and words[0] in _READING_SUBCOMMANDS and command.args[0] == words[0]
-    if 0 in command.computed or not (reads or asks_for_help):
+    args = command.args
+    if command.program.partition(".")[0] == "shellquay":
+        asks_for_help = args[-1:] in (("--help",), ("-h",), ("--version",)) and len(args) <= 2
+        refused = 0 in command.computed or not (asks_for_help or _READING_SUBCOMMANDS.intersection(args[:1]))
+    elif command.program.startswith("python"):
+        refused = any("shellquay.cli" in code for code in (*args, command.stdin or ""))
+    else:  # a program that no pack knows may be a wrapper
+        refused = not known and bool(_AS_ARGUMENTS.search("\0".join(args)))
+    if refused:
         yield _refusal(_COMMAND_REASON, command.text, "shellquay.command")

@@ -10,15 +10,14 @@ from shellquay_classify.grading.call import Usage
 from shellquay_classify.grading.rules import PathRule, Rule
 
 FOLDER = Path(__file__).parent.parent / "rules"
+_ANY_OTHER = "*"
 _PROGRAMS = re.compile(r'\nprograms = "+([^"]*)"')
 
 
 class Program(NamedTuple):
     usage: Usage
     rules: list[Rule]
-
-
-UNKNOWN = Program(Usage([]), [])
+    known: bool
 
 
 @cache
@@ -48,11 +47,11 @@ def pack_names() -> list[str]:
 def program(name: str) -> Program:
     if name not in _index():
         name = name.partition(".")[0] + ".*"  # mkfs.ext4
-    return _known_program(name) if name in _index() else UNKNOWN
+    return _program(name if name in _index() else _ANY_OTHER)
 
 
 @cache
-def _known_program(name: str) -> Program:
+def _program(name: str) -> Program:
     def tables(kind: str) -> list[dict[str, Any]]:
         return [
             table
@@ -61,7 +60,7 @@ def _known_program(name: str) -> Program:
             if name in table.get("programs", each.get("programs", "")).split()
         ]
 
-    return Program(Usage(tables("program")), [Rule(table) for table in tables("rule")])
+    return Program(Usage(tables("program")), [Rule(table) for table in tables("rule")], name != _ANY_OTHER)
 
 
 @cache

@@ -10,7 +10,7 @@ HOME = "/home/~"
 """Stands for any user's home folder."""
 _HOME = re.compile(r"(?:~[\w.-]*|\$HOME|\$\{HOME[^}]{0,20}\}|/root|/(?:home|Users)/[^/.][^/]*)(?=/|$)")
 _HERE = re.compile(r"(?:\$PWD|\$\{PWD\}|\$\(pwd\)|`pwd`)(?=/|$)")
-_MOST_FOLDERS = 8
+_MOST_FOLDERS = 16
 _LONGEST_FOLDER = 1000
 
 
@@ -37,6 +37,13 @@ class Folders:
             reached = [path for path in Folders(*folders).resolve(target) if len(path) <= _LONGEST_FOLDER]
             folders = tuple(dict.fromkeys([*reached, *folders]))[:_MOST_FOLDERS]
         return Folders(*folders)
+
+    def inside(self, targets: Iterable[str]) -> Folders:
+        """Where a program works after options such as `-C`."""
+        folders = self
+        for target in targets:
+            folders = Folders(*(path[:_LONGEST_FOLDER] for path in folders.resolve(target)))
+        return folders
 
     def resolve(self, path: str) -> list[str]:
         path = normal(path)

@@ -6,6 +6,7 @@ it did find is searched too, and whatever turns up there is opaque.
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from tree_sitter import Node
 
@@ -17,10 +18,11 @@ from shellquay_classify.syntax.words import Computed
 SUBSTITUTIONS = frozenset(["command_substitution", "process_substitution"])
 _EXPANSIONS = SUBSTITUTIONS | {"simple_expansion", "expansion", "arithmetic_expansion"}
 _PLAIN = re.compile(r"[\w@%+=:,./~^*?!-]+")
-_BARE = re.compile(r"(?:[^\\ \t\n;&|<>()'\"`$]|\\[^\n]|\$(?![\w({\[@*#?$!'\"-]))*+")
-_IN_QUOTES = re.compile(r'(?:[^\\"`$]|\\.|\$(?![\w({\[@*#?$!\\-])|\$(?=\\[^\n]))*+', re.S)
+_BARE = re.compile(r"(?:[^\\ \t\n;&|<>()'\"`$]|\\[^\n]|\$(?![({\[@*#?$!'\"-]))*+")
+_IN_QUOTES = re.compile(r'(?:[^\\"`$]|\\.|\$(?![({\[@*#?$!\\-])|\$(?=\\[^\n]))*+', re.S)
 _C_STRING = re.compile(r"\$'(?:[^'\\]|\\[^'])*+'")  # dash has no $'…', and ends the quote at \'
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\}|[@*#?$!-])")
+_NAME = re.compile(r"\\.|\$(\w+)", re.S)
 _MAY_SUBSTITUTE = re.compile(r"[$<>]\(|`")
 _LIVE = re.compile(
     r"""\\.
@@ -77,7 +79,7 @@ class WordReader(ABC):
         pieces = self.text(node).split(" ")
         if not all(_BARE.fullmatch(piece) and "\\" not in piece and piece[:1] != "#" for piece in pieces):
             self.reading.opaque("ambiguous", self.excerpt(node))
-        return [piece for piece in pieces if piece]
+        return [self._with_variables(piece, str) for piece in pieces if piece]
 
     def _word(self, nodes: list[Node], context: Context) -> str:
         pieces: list[str] = []
@@ -114,7 +116,7 @@ class WordReader(ABC):
                 self.reading.opaque("ambiguous", text)
             return words.c_quoted(text[2:-1])
         if _BARE.fullmatch(text):
-            return words.unquoted(text)
+            return self._with_variables(text, words.unquoted)
         self.scan(node, context)
         if kind not in ("array", "subscript", "extglob_pattern") or ";" in text:
             self.reading.opaque("ambiguous", text)
@@ -128,22 +130,28 @@ class WordReader(ABC):
         for child in node.named_children:
             if child.type not in _EXPANSIONS:
                 continue
-            # The parser counts blanks before an expansion as part of it, and takes "$ a" for a variable.
-            text = self.text(child)
-            if child.type != "simple_expansion" or not text.lstrip()[1:2].isspace():
-                pieces.append(self._quoted(self.between(at, child.start_byte), context))
-                pieces += [text[: len(text) - len(text.lstrip())], self._expansion(child, context)]
-                at = child.end_byte
+            text = self.text(child)  # the parser counts blanks before an expansion as part of it
+            pieces.append(self._quoted(self.between(at, child.start_byte), context))
+            pieces += [text[: len(text) - len(text.lstrip())], self._expansion(child, context)]
+            at = child.end_byte
         pieces.append(self._quoted(self.between(at, node.end_byte - 1), context))
         return words.joined(pieces, "")
 
     def _quoted(self, text: str, context: Context) -> str:
         if _IN_QUOTES.fullmatch(text):
-            return words.double_quoted(text)
+            return self._with_variables(text, words.double_quoted)
         self.search(text, context, quoted=True)
         if '"' in text.replace('\\"', ""):
             self.reading.opaque("ambiguous", text)
         return Computed(words.double_quoted(text))
+
+    def _with_variables(self, text: str, decode: Callable[[str], str]) -> str:
+        pieces, at = [], 0
+        for match in _NAME.finditer(text) if "$" in text else ():
+            if match[1]:
+                pieces += [decode(text[at : match.start()]), Computed(self.reading.values.get(match[1], match[0]))]
+                at = match.end()
+        return words.joined([*pieces, decode(text[at:])], "")
 
     def _expansion(self, node: Node, context: Context) -> str:
         text = self.text(node).lstrip()

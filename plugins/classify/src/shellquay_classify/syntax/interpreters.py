@@ -11,7 +11,10 @@ from shellquay_classify.syntax.words import Computed
 _STRING = r"""\\.|'''.*?(?:'''|\Z)|\"\"\".*?(?:\"\"\"|\Z)|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
 _SQL_STRING = r"'[^'\n]*+'|--\s[^\n]*+|/\*(?!!).*?(?:\*/|\Z)"
 _FIRST_ARGUMENT = r"""[\s(\[{]*+(?:f?"((?:[^"\\]|\\.)*+)"|f?'([^']*+)')((?:\s*,\s*["'][^"']*["'])*)"""
-_SCRIPTING_SHELL_OUT = r"(?<![$@%.\w])(?:system|exec|spawn|popen|qx|eval)\b(?!\s*\{)|\b(?:IO|Kernel|Process)\.(?:popen|system|spawn|exec)\b|\bOpen3\b|%x\W|`"
+_SCRIPTING_SHELL_OUT = (
+    r"(?<![$@%./|\w])(?:system|exec|spawn|popen|qx|eval)\b(?!\s*\{)"
+    r"|\b(?:IO|Kernel|Process)\.(?:popen|system|spawn|exec)\b|\bOpen3\b|%x\W|`"
+)
 
 
 class Language(NamedTuple):
@@ -35,7 +38,11 @@ _JAVASCRIPT = Language(
     r"\b(?:execSync|execFile|execFileSync|spawn|spawnSync|Deno\.Command)\b|(?<![.\w])(?:exec|eval)(?=\s*\()"
     r"|(?:\bcp|child_process|require\(\"\"\))\.exec\b",
 )
-_AWK = Language("-e --source", "-F -v -f -i --file", r"\bsystem\b|\|&?\s*getline|\bprintf?\b[^;{}|\n]{0,200}\|(?!\|)")
+_AWK = Language(
+    "-e --source",
+    "-F -v -f -i --file",
+    r"\bsystem(?=\s*\()|\|&?\s*getline|\bprintf?\b[^;{}|\n]{0,200}\|&?\s*(?:\"\"|\w+\s*[;}])",
+)
 INTERPRETERS = {
     **dict.fromkeys(["python", "pypy", "ipython"], _PYTHON),
     **dict.fromkeys(["node", "nodejs", "bun", "deno", "tsx", "ts-node"], _JAVASCRIPT),

@@ -1,18 +1,26 @@
 """From a command line to its `Script`."""
 
+import re
 import time
 from functools import cache
 
-import tree_sitter
 import tree_sitter_bash
+from tree_sitter import Language, Node, Parser, Point
 
 from shellquay import Script, Source
 from shellquay_classify.syntax.reading import Context, Reading
 from shellquay_classify.syntax.tree import Walker
 
+MAX_PIPES = 2000
 _CHUNK_BYTES = 1024
 _GRACE_SEC = 0.1
 _SEC_PER_BYTE = 4e-6
+
+# The tree gives only structure, and words are read from the real text. So characters that trip the grammar
+# can be shown to it as letters: the `$` of a plain variable, a lone `$`, the `-` of `python - <<EOF`, and
+# a backslash that opens a here-document.
+_MISREAD = re.compile(rb"\$(?<!\$\$)(?=[\w\s|;&)])|-(?<= -)(?= +(?:<<|\d[<>]))")
+_HEREDOC_BACKSLASH = re.compile(rb"(<<[^\n<]{1,200}+\n+)\\(?=[A-Za-z])")
 
 
 def parse(source: Source) -> Script:
@@ -26,26 +34,46 @@ def parse(source: Source) -> Script:
 
 def _walk(reading: Reading, text: str, context: Context) -> None:
     data = text.encode(errors="replace") + b"\n"
-    root = _tree(data).root_node
-    if root.has_error:
-        reading.opaque("syntax", text)
-    if root.end_byte < len(data.rstrip()):
+    plain = _MISREAD.sub(b"_", _HEREDOC_BACKSLASH.sub(rb"\1_", data))
+    root = _without_excess_pipes(plain)
+    cut_short = root is not None
+    root = root or _root(plain)
+    if cut_short or root.end_byte < len(data.rstrip()):
         reading.opaque("size", text)
+    elif root.has_error:
+        reading.opaque("syntax", text)
     Walker(reading, data).statements([root], context)
 
 
-def _tree(data: bytes) -> tree_sitter.Tree:
+def _without_excess_pipes(data: bytes) -> Node | None:
+    """If there are too many pipes to parse, a tree in which `&` stands for each.
+
+    A syntax error after a long pipeline takes the grammar quadratic memory, in a step that can't be stopped.
+    """
+    if data.count(b"|") <= MAX_PIPES:
+        return None
+    root = _root(data.replace(b"|", b"&"))
+    pipes, pending = 0, [root]
+    while pending:
+        node = pending.pop()
+        pending += node.children
+        pipes += node.type in ("&", "&&") and data[node.start_byte : node.end_byte] in (b"|", b"|&")
+    return root if pipes > MAX_PIPES else None
+
+
+def _root(data: bytes) -> Node:
     """Parse in linear time. The grammar is quadratic on some input, which is then cut short."""
+    parser = Parser(_language())
     if len(data) <= _CHUNK_BYTES:
-        return _parser().parse(data)
+        return parser.parse(data).root_node
     deadline = time.thread_time() + _GRACE_SEC + len(data) * _SEC_PER_BYTE
 
-    def read(offset: int, _: tree_sitter.Point) -> bytes:
+    def read(offset: int, _: Point) -> bytes:
         return data[offset : offset + _CHUNK_BYTES] if time.thread_time() < deadline else b""
 
-    return _parser().parse(read)
+    return parser.parse(read).root_node
 
 
 @cache
-def _parser() -> tree_sitter.Parser:
-    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
+def _language() -> Language:
+    return Language(tree_sitter_bash.language())

@@ -6,8 +6,7 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, cast
 
-from shellquay import Command, Finding, Grade
-from shellquay.contracts.syntax import Redirect
+from shellquay import Command, Finding, Grade, Redirect
 from shellquay_classify.syntax.words import Computed
 
 MAX_DEPTH = 40

@@ -4,7 +4,7 @@ import re
 
 from tree_sitter import Node
 
-from shellquay.contracts.syntax import Redirect
+from shellquay import Redirect
 from shellquay_classify.syntax.expansions import WordReader
 from shellquay_classify.syntax.reading import Context, Stream
 from shellquay_classify.syntax.words import Computed, double_quoted, joined
@@ -60,7 +60,7 @@ def heredoc(reader: WordReader, node: Node, context: Context) -> Stream:
     if not match or "heredoc_body" not in parts or "heredoc_end" not in parts:
         reader.reading.opaque("ambiguous", reader.excerpt(node))
         return Stream(piped=True)
-    body, end = parts["heredoc_body"], parts["heredoc_end"]
+    start, body, end = parts["heredoc_start"], parts["heredoc_body"], parts["heredoc_end"]
     delimiter, expands = match[match.lastindex or 0], match.lastindex == 4
     indent = "\t" if "<<-" in parts else ""
     first_line_end = children[children.index(body) - 1].end_byte
@@ -69,6 +69,7 @@ def heredoc(reader: WordReader, node: Node, context: Context) -> Stream:
     skipped = reader.between(first_line_end, body.start_byte)
     if (
         (rest_of_line + skipped).strip(" \t\n")
+        or reader.source[start.end_byte] not in b" \t\n;&|<>)"
         or last.lstrip(indent) != delimiter
         or reader.source[end.end_byte : end.end_byte + 1] not in (b"", b"\n", b")")
         or any(line.lstrip(indent).partition(")")[0] == delimiter for line in lines)

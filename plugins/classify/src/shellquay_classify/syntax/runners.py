@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from shellquay_classify.options import Options
+from shellquay_classify.options import Options, names
 from shellquay_classify.syntax.reading import Context, Reading, Stream
 from shellquay_classify.syntax.variables import assign, split_assignment
 from shellquay_classify.syntax.words import Computed, joined, part_of
@@ -20,18 +20,22 @@ class Inner(NamedTuple):
 
 Runner = Callable[[Reading, list[str], str, Context], list[Inner]]
 
-_GROUPS = frozenset(["compose", "container", "tool"])
+_GROUPS = names("compose container tool")
+_PROJECT_TOOLS = names(
+    "rimraf prisma sequelize knex typeorm drizzle-kit wrangler vercel netlify firebase supabase cdk sst "
+    "serverless lerna"
+)
 _INPUT = Computed("{}")
 _STANDARD_INPUT = re.compile(r"-|/dev/stdin|/dev/fd/\d+|/proc/self/fd/\d+")
-_SHELL_VALUED = ["-o", "-O", "--rcfile", "--init-file"]
-_XARGS_VALUED = (
+_SHELL_VALUED = names("-o -O --rcfile --init-file")
+_XARGS_VALUED = names(
     "-a -d -E -I -J -L -n -P -R -s -S --arg-file --delimiter --max-args --max-procs --max-chars --process-slot-var"
-).split()
-_PARALLEL_VALUED = (
+)
+_PARALLEL_VALUED = names(
     "-a -C -d -E -I -j -L -n -N -P -S --arg-file --colsep --delay --delimiter --env --halt --joblog --jobs "
     "--max-args --results --retries --sshlogin --timeout --tmpdir --workdir --block"
-).split()
-_GIT_VALUED = "-c -C --git-dir --work-tree --namespace --config-env".split()
+)
+_GIT_VALUED = names("-c -C --git-dir --work-tree --namespace --config-env")
 _GIT_COMMAND_KEY = re.compile(
     r"core\.(?:pager|editor|sshcommand|askpass|gitproxy|fsmonitor)|pager\..*|sequence\.editor|diff\.external"
     r"|.*\.(?:textconv|clean|smudge|process|driver|cmd|command|program|uploadpack|receivepack)",
@@ -175,22 +179,38 @@ def _parallel(reading: Reading, args: list[str], text: str, context: Context) ->
     return _script_from(reading, None, text, context)
 
 
-def _exec_clauses(starts: Collection[str], *, appends: bool = False) -> Runner:
-    def runner(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
-        clauses: list[list[str]] = []
-        inside = False
-        for arg in args:
-            if not inside:
-                if inside := arg in starts:
-                    clauses.append([])
-            elif arg == ";" or (arg == "+" and clauses[-1][-1:] == ["{}"]):
-                inside = False
-            else:
-                clauses[-1].append(arg)
-        extra = [_INPUT] if appends else []
-        return [Inner([*_filled(words, "{}"), *extra], stdin=Stream()) for words in clauses if words]
+def _clauses(args: list[str], starts: Callable[[str], object]) -> list[list[str]]:
+    """The commands of options like find's `-exec`, each of which ends at `;` or `{} +`."""
+    clauses: list[list[str]] = []
+    inside = False
+    for arg in args:
+        if not inside or (not clauses[-1] and arg.startswith("-")):
+            if inside := bool(starts(arg)):
+                clauses.append([])
+        elif arg == ";" or (arg == "+" and clauses[-1][-1:] == ["{}"]):
+            inside = False
+        else:
+            clauses[-1].append(arg)
+    return [words for words in clauses if words]
 
-    return runner
+
+def _find(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+    clauses = _clauses(args, ("-exec", "-execdir", "-ok", "-okdir").__contains__)
+    root = next((arg[:200] for arg in args[:3] if not arg.startswith("-")), ".")
+    found = Computed(root.rstrip("/") + "/{}")
+    return [
+        Inner([found if word == "{}" else word for word in _filled(words, "{}")], stdin=Stream()) for words in clauses
+    ]
+
+
+def _fd(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+    clauses = _clauses(args, re.compile("-[a-zA-Z]*[xX]|--exec|--exec-batch").fullmatch)
+    return [Inner([*_filled(words, "{"), _INPUT], stdin=Stream()) for words in clauses]
+
+
+def _project_tool(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+    """`yarn NAME` runs a program of the project, unless NAME is a script or one of yarn's own commands."""
+    return [Inner(args)] if args and args[0] in _PROJECT_TOOLS else []
 
 
 def _after_dashes(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
@@ -231,8 +251,8 @@ def _git(reading: Reading, args: list[str], text: str, context: Context) -> list
         found.append(Inner(rest[1:]))
     elif verb == "submodule" and "foreach" in rest:
         found.append(Inner(joined(Options(rest[rest.index("foreach") + 1 :], stop=True).operands)))
-    elif names := _GIT_SCRIPT_OPTIONS.get(verb, "").split():
-        found += [Inner(code) for code in Options(rest, names).values(names)]
+    elif valued := names(_GIT_SCRIPT_OPTIONS.get(verb, "")):
+        found += [Inner(code) for code in Options(rest, valued).values(valued)]
     return found
 
 
@@ -248,8 +268,9 @@ _BY_NAMES: dict[str, Runner] = {
     "mapfile readarray compgen complete": _callback,
     "xargs": _xargs,
     "parallel": _parallel,
-    "find": _exec_clauses(["-exec", "-execdir", "-ok", "-okdir"]),
-    "fd fdfind": _exec_clauses(["-x", "-X", "--exec", "--exec-batch"], appends=True),
+    "find": _find,
+    "fd fdfind": _fd,
+    "yarn pnpm bun": _project_tool,
     "kubectl oc k": _after_dashes,
     "ssh scp sftp": _ssh_options,
     "ansible": _ansible,

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from tree_sitter import Node
 
-from shellquay.contracts.syntax import Redirect
+from shellquay import Redirect
+from shellquay_classify.options import names
 from shellquay_classify.syntax.expansions import WordReader
 from shellquay_classify.syntax.reading import MAX_DEPTH, Context, Stream
 from shellquay_classify.syntax.redirects import REDIRECTS, after_heredoc, file_redirect, heredoc
@@ -14,18 +15,19 @@ from shellquay_classify.syntax.variables import SUBSCRIPT_CODE, assign
 from shellquay_classify.syntax.words import Computed, joined
 
 # The parser nests these to the left, as deep as the line is long, so they are flattened without recursion.
-_CHAINS = frozenset(["program", "list", "pipeline", "redirected_statement", "negated_command", "ERROR"])
-_SIMPLE = frozenset(["command", "declaration_command", "unset_command", "variable_assignments"])
-_BLOCKS = frozenset(
-    "subshell compound_statement do_group if_statement elif_clause else_clause while_statement "
-    "for_statement c_style_for_statement case_statement case_item function_definition".split()
+_CHAINS = names("program list pipeline redirected_statement negated_command ERROR")
+_SIMPLE = names("command declaration_command unset_command variable_assignments")
+_BLOCKS = names(
+    "subshell compound_statement do_group if_statement elif_clause else_clause while_statement for_statement "
+    "c_style_for_statement case_statement case_item function_definition"
 )
 _ONE_LINE = _SIMPLE | {"file_redirect", "herestring_redirect"}
 _BLANK_LINES = re.compile(rb"(?:[ \t\n]|\\\n)*+")
 _BLANKS = re.compile(rb"(?:\\\n)*+[ \t](?:[ \t]|\\\n)*+")
-_COMPARES_NUMBERS = frozenset(["-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v"])
+_COMPARES_NUMBERS = names("-eq -ne -lt -le -gt -ge -v")
 _NUMBER = re.compile(r"-?\d+|\$[?#]|\$\{#\w+(?:\[@\])?\}")
-_COMMAND_IN_DASH = re.compile(r"\(\(([\w\s./~*-]+)\)\)")
+_PROGRAM_IN_DASH = re.compile(r"""\|\|[\s("!]*+(?!-|\$[^'])""")
+_COMMAND_IN_DASH = re.compile(r"""\(\(([\w\s./~*&|;()<>!'"-]+)\)\)""")
 
 
 @dataclass(slots=True)
@@ -172,7 +174,9 @@ class Walker(WordReader):
         value = joined(self.words(rest[1:], context))
         if (bracket and not index[:-1].isdigit()) or (value.startswith("(") and "]=" in value):
             self.reading.builtin("let", (), self.excerpt(node), context)
-        if rest[1:] and rest[1].start_byte != rest[0].end_byte:
+        follows = self.source[node.end_byte : node.end_byte + 1]
+        split = rest[1:] and rest[1].start_byte != rest[0].end_byte
+        if split or follows not in b" \t\n;&|<>)`" or not (name.isidentifier() and name.isascii()):
             self.reading.opaque("ambiguous", self.excerpt(node))
         return name, value
 
@@ -197,6 +201,8 @@ class Walker(WordReader):
             self.reading.builtin("function", (self.text(name),), self.excerpt(node), context)
             # Whoever calls it decides what its input is.
             context = context._replace(terminal=True, stdin=Stream(piped=True))
+        elif children[0].type == "{" and self.source[children[0].end_byte] not in b" \t\n(":
+            self.reading.opaque("ambiguous", self.excerpt(node))  # a brace expansion, to a shell
         elif kind == "case_item":
             children = [child for child in children if child.type != "|"]
         self.statements(children, context)
@@ -227,11 +233,11 @@ class Walker(WordReader):
                     self.reading.opaque("ambiguous", text)
         if single and b"\n" in self.source[node.start_byte : node.end_byte].replace(b"\\\n", b""):
             self.reading.opaque("ambiguous", text)
+        if _PROGRAM_IN_DASH.search(text):
+            self.reading.opaque("ambiguous", text)
         for before, operator, after in zip(words, words[1:], words[2:], strict=False):
             if operator in (">", ">>"):
                 self.reading.redirects.append(Redirect(after, True, text))
-            elif operator == "||" and after[:1].isalpha() and not isinstance(after, Computed):
-                self.reading.opaque("ambiguous", text)
             elif operator in _COMPARES_NUMBERS and not single:
                 if not (_NUMBER.fullmatch(before) and _NUMBER.fullmatch(after)):
                     self.reading.builtin("let", (), text, context)

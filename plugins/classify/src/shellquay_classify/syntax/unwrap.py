@@ -3,23 +3,23 @@
 import re
 
 from shellquay import Command
-from shellquay_classify.options import Options
+from shellquay_classify.options import Options, names
 from shellquay_classify.syntax.interpreters import INTERPRETERS, interpreter
 from shellquay_classify.syntax.reading import Context, Reading
 from shellquay_classify.syntax.runners import RUNNERS, Inner, find_verb
 from shellquay_classify.syntax.variables import SUBSCRIPT_CODE, assign, split_assignment
-from shellquay_classify.syntax.words import Computed, joined
+from shellquay_classify.syntax.words import Computed, joined, part_of
 from shellquay_classify.syntax.wrappers import SCRIPT_OPTIONS, WRAPPERS, Wrapper
 
-_SYSTEM_FOLDERS = frozenset(["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"])
+_SYSTEM_FOLDERS = names("/bin /sbin /usr/bin /usr/sbin /usr/local/bin /opt/homebrew/bin")
 _KNOWN_FOLDER = re.compile(r"\$(?:HOME|PWD|\{HOME\}|\{PWD\}|\(pwd\))/[\w./-]+")
 _GLOB = re.compile(r"[*?]|\[.")
 _VERSIONED = re.compile(r"(python|pypy|pip|perl|ruby|php|lua|node)[\d.]+|g(rm|sed|find|xargs|timeout|tar)")
 # The parser takes these for programs after `time`, `coproc` and `!`.
-_KEYWORDS = frozenset("{ ! if then elif else while until do".split())
-_CLOSERS = frozenset("} fi done".split())
-_UNPARSED = frozenset("for case select function esac foreach".split())
-_EVALUATES_NAMES = frozenset("printf print test [ read unset declare typeset local readonly wait let".split())
+_KEYWORDS = names("{ ! if then elif else while until do")
+_CLOSERS = names("} fi done")
+_UNPARSED = names("for case select function esac foreach")
+_EVALUATES_NAMES = names("printf print test [ read unset declare typeset local readonly wait let")
 _NO_ARGS: frozenset[int] = frozenset()
 
 
@@ -66,7 +66,12 @@ def run(reading: Reading, words: list[str], text: str, context: Context) -> None
 def _run_after_assignments(reading: Reading, words: list[str], text: str, context: Context) -> None:
     env = {}
     for index, word in enumerate(words):
-        if assignment := split_assignment(word):
+        name, equals, value = word.partition("=")
+        if equals and context.wrappers[-1:] in (("env",), ("sudo",)):  # these take any name
+            assignment: tuple[str, str] | None = (name, part_of(word, value))
+        else:
+            assignment = split_assignment(word)
+        if assignment:
             assign(reading, *assignment, text, context)
             env[assignment[0]] = assignment[1]
         elif word not in _KEYWORDS:
@@ -80,7 +85,8 @@ def _program(reading: Reading, written: str, text: str) -> tuple[str, str]:
     if computed or (written != "[[" and _GLOB.search(written)):
         reading.opaque("program", text)
     folder, slash, name = written.rpartition("/")
-    program = name.lower().removesuffix(".exe").removeprefix("=")  # zsh expands =rm to its path
+    # zsh expands =rm to its path, and npx takes name@version.
+    program = name.lower().removesuffix(".exe").removeprefix("=").partition("@")[0]
     usual = program == name and (not slash or folder in _SYSTEM_FOLDERS)
     return program, "" if usual else written
 
@@ -105,8 +111,8 @@ def _inners(reading: Reading, program: str, args: list[str], text: str, context:
     if name in INTERPRETERS:
         found += interpreter(reading, name, args, text, context)
     if name in SCRIPT_OPTIONS:
-        names = SCRIPT_OPTIONS[name].split()
-        found += [Inner(value, terminal=True) for value in Options(args, names).values(names)]
+        valued = names(SCRIPT_OPTIONS[name])
+        found += [Inner(value, terminal=True) for value in Options(args, valued).values(valued)]
     return found
 
 
@@ -121,14 +127,13 @@ def _wrapped(name: str, wrapper: Wrapper, args: list[str]) -> list[Inner]:
     script = wrapper.script.split()
     valued = wrapper.valued.split() + script
     options = Options(args, valued, stop=True)
-    words = options.operands
-    if wrapper.skip and words:
-        # Some of these programs also take options after their operand.
-        before = args[: options.end - (args[options.end - 1 : options.end] == ["--"])]
-        options = Options(before + words[wrapper.skip :], valued, stop=True)
-        words = options.operands
-    elif wrapper.skip and not options.has(script):
+    if len(options.operands) < wrapper.skip and not options.has(script):
         return []
+    words = options.operands[wrapper.skip :]
+    if wrapper.late:
+        before = [arg for arg in args[: options.end] if arg != "--"]
+        options = Options(before + words, valued, stop=True)
+        words = options.operands
     if options.has(wrapper.idle.split()) or options.has(("--help", "--version")):
         return []
     terminal = wrapper.terminal == "*" or options.has(wrapper.terminal.split())

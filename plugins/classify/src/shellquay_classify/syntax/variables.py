@@ -11,7 +11,7 @@ _LONGEST_GUESS = 200
 
 # Programs read upper-case names; of lower-case ones, they read those that `_SPECIAL` lists.
 _INERT = re.compile(
-    r"[a-z_][a-z\d_]*|LANG|LANGUAGE|LC_[A-Z]+|TZ|TERM|COLUMNS|LINES|NO_COLOR|FORCE_COLOR|CLICOLOR|CI|[A-Z]"
+    r"[a-z_][a-z\d_]*|IFS|LANG|LANGUAGE|LC_[A-Z]+|TZ|TERM|COLUMNS|LINES|NO_COLOR|FORCE_COLOR|CLICOLOR|CI|[A-Z]"
 )
 _SPECIAL = re.compile(
     r"(?:cd|f|man|module_|mail)?path|\w+_(?:proxy|functions)|npm_config_\w+|prompt|histchars|auto_resume"

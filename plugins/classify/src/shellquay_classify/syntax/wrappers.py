@@ -8,6 +8,8 @@ class Wrapper(NamedTuple):
     """Options that take a value."""
     skip: int = 0
     """Operands before the command, such as a duration or a host."""
+    late: bool = False
+    """Whether options can also follow those operands."""
     verbs: str = ""
     """The subcommands that run a command, if only some do."""
     script: str = ""
@@ -62,7 +64,7 @@ _BY_NAMES = {
     "chrt taskset": Wrapper(skip=1, idle="-p"),
     "repeat faketime setarch": Wrapper(skip=1),
     "stdbuf": Wrapper("-i -o -e --input --output --error"),
-    "flock": Wrapper("-w -E --timeout --wait --conflict-exit-code", skip=1, script="-c --command"),
+    "flock": Wrapper("-w -E --timeout --wait --conflict-exit-code", skip=1, late=True, script="-c --command"),
     "strace ltrace": Wrapper("-a -b -e -E -I -o -O -p -P -s -S -u -X --output"),
     "busybox toybox builtin coproc noglob nocorrect - nohup setsid unbuffer chronic ifne fakeroot eatmydata "
     "valgrind firejail torsocks tini dumb-init cross-env numactl catchsegv": Wrapper(),
@@ -73,8 +75,8 @@ _BY_NAMES = {
     "entr": Wrapper(script="-s"),
     "eval": Wrapper(joins=True),
     "watch": Wrapper("-n -q --interval --equexit", joins=True),
-    "sg": Wrapper(skip=1, script="-c", joins=True),
-    "script": Wrapper("-B -I -O -T -E -m -o", skip=1, script="-c --command", terminal="*"),
+    "sg": Wrapper(skip=1, late=True, script="-c", joins=True),
+    "script": Wrapper("-B -I -O -T -E -m -o", skip=1, late=True, script="-c --command", terminal="*"),
     "screen": Wrapper("-S -c -e -h -p -t -T -Logfile", idle="-X -r -x -ls -list", terminal="*"),
     "tmux": Wrapper(
         "-s -n -c -t -x -y -e -l -F",
@@ -85,6 +87,7 @@ _BY_NAMES = {
     "ssh autossh mosh": Wrapper(
         "-B -b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w",
         skip=1,
+        late=True,
         idle="-N -G -O -V -W -Q",
         joins=True,
         shell="*",
@@ -92,7 +95,7 @@ _BY_NAMES = {
     "docker podman nerdctl docker-compose podman-compose": Wrapper(
         _CONTAINER_OPTIONS, skip=1, verbs="exec run", terminal="-d --detach"
     ),
-    "kubectl oc k": Wrapper(_KUBECTL_OPTIONS, skip=1, verbs="exec rsh"),
+    "kubectl oc k": Wrapper(_KUBECTL_OPTIONS, skip=1, late=True, verbs="exec rsh"),
     "lxc incus aws-vault doppler op infisical mise dotenv dotenvx chamber sops railway": Wrapper(
         verbs="exec run x", dashes=True
     ),

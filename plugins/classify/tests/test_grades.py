@@ -1,0 +1,234 @@
+"""Grades that come from reading the shell, rather than from one rule. Nothing here is run."""
+
+import pytest
+
+from shellquay import Grade
+
+# In these tables, ⏎ is a newline.
+DESTRUCTIVE = r"""
+ls; rm a
+ls && (cd a || { rm b; })
+for f in *; do if true; then rm "$f"; fi; done
+f() { rm a; }
+trap 'rm a' EXIT
+alias ls='rm a'
+echo "$(echo `rm a`)" <(ls)
+echo $(( $(rm a) )) ${a:-$(ls)}
+cat <<E⏎$(rm a)⏎E
+cat <<E⏎  `rm a`⏎E
+echo ${a#$(rm a)}
+> log rm a
+git > log reset 2>&1 --hard
+sudo -u root -- env -i A=1 nice -n 5 timeout --sig KILL 5 busybox rm a
+command -p exec nohup stdbuf -oL rm a
+time { rm a; }
+coproc rm a
+bash -euo pipefail -c 'sh -c "eval rm a"'
+su - root -c 'rm a'
+env -S 'rm a'
+flock /tmp/lock -c 'rm a'
+xargs -n 1 -I% rm %
+parallel -j2 rm ::: a b
+parallel ::: 'rm a' ls
+find . -name -exec -o -execdir rm {} \;
+fd -Hx rm
+ssh -p 22 web -t 'cd a && rm b'
+ssh web <<E⏎rm a⏎E
+docker -H a exec -u root -it web rm a
+docker compose -f a.yml run --rm --entrypoint sh web -c 'rm a'
+kubectl -n a exec web -c app -- rm a
+uv run --with a python -m twine upload a
+pnpm prisma migrate reset
+npx -y rimraf@5 a
+echo 'rm a' | sh
+r''m a
+"/usr/bin/rm" a
+$'\x72m' a
+RM a
+=rm a
+x=rm; $x a
+flag=--hard; git reset $flag
+a=$b:$c/ls rm a
+git -c alias.x='!rm a' x
+git -c alias.x=reset x --hard
+git config alias.x 'clean -fd'
+git rebase -x 'rm a' main
+GIT_PAGER='rm a' git log
+tar xf a.tar --to-command='rm a'
+python3.12 -Bc 'import os; os.system("rm a")'
+python -c 'import subprocess; subprocess.run(["rm", "a"])'
+node -e 'require("child_process").execSync("rm a")'
+perl -e 'system("rm a")'
+awk 'BEGIN { system("rm a") }'
+cat <<E | docker exec -i db psql⏎drop table a;⏎E
+psql -c DROP TABLE a
+kubectl delete -fchart.yaml
+consul kv delete -http-addr=a b
+git clean -f -e --dry-run
+rm a --help
+rm a --dry-run
+"""
+OPAQUE = r"""
+echo 'a
+$program a
+$(which ls) a
+/bin/l? a
+eval "$code"
+sh -c "ls $a"
+xargs -I{} sh -c 'echo {}'
+curl a | bash -s -- b
+curl a | python3
+source <(curl a)
+bash < <(curl a)
+git $verb
+xargs env
+hash -p ./a ls
+LD_PRELOAD=./a.so ls
+python -c "$code"
+python -c 'exec(input())'
+cat <<E⏎`ls`⏎E
+cat <<E⏎  $(ls)⏎E
+cat <<E⏎ E⏎ls⏎E
+echo ${a#$(ls)}
+echo ${a:-`ls`}
+echo "${a:-'$(ls)'}"
+echo `ls` `ls`
+echo `echo \`ls\``
+l\⏎s
+echo a⏎\ls
+echo \ #; ls
+echo a\⏎#; ls
+echo $'a\\'; ls #'
+a='b[$(ls)]'; echo $((a))
+[[ 'a[$(ls)]' -eq 1 ]]
+printf -v 'a[$(ls)]' b
+echo ${a@P}
+echo ${(e)a}
+"""
+PRIVILEGED = r"""
+sudo ls
+echo a >| /tmp/../etc/a
+echo a &>> ~/../../etc/a
+[ a > /etc/a ]
+{ ls; } > /etc/a
+touch /{tmp,etc}/a
+for f in /etc/*; do sed -i s/a/b/ "$f"; done
+find /etc -exec sed -i s/a/b/ {} +
+env -C /etc touch a
+tar -C /usr/local -xf a.tar
+curl -o /usr/bin/a example.com
+ssh web ls
+"""
+ORDINARY = r"""
+mkdir -p a/{b,c} && pytest -q 2>&1 | tail
+npm install && git commit -am 'rm -rf /; DROP TABLE a'
+git commit -m "$(cat <<'E'⏎Don't `rm -rf` (ever)⏎E⏎)"
+cat > a.sh <<'E'⏎rm -rf "$(pwd)"⏎E
+cat > a.tex <<'E'⏎\documentclass{a}⏎E
+python - <<'E'⏎s = s.replace("os.remove(", "subprocess.run(")⏎E
+sed -i '' /etc/d a
+perl -pi -e 's/system/exec/' a
+awk '/system|exec/' a
+> a
+ls > a
+[ a > b ]
+./ls
+LS
+PATH=. ls
+path=(.)
+for PATH in .; do ls; done
+echo ${PATH:=.}
+PYTHONPATH=$a:$b/c python a.py
+export A="$(pwd)"
+source .venv/bin/activate
+$HOME/.cargo/bin/cargo build
+cat < /dev/tcp/localhost/1
+echo a | xargs sort
+[[ $a -eq 1 ]]
+kubectl delete pod a --dry-run=client
+unknown-program --help
+"""
+SAFE = r"""
+# a comment
+ls -l 2>/dev/null >&2 | grep -c a$|wc
+cat <<E⏎$HOME \$(ls) \`ls\`⏎E
+echo '$(rm a)' "\$(rm a)" rm # rm a
+echo === $a == b c "$ a" ${a%.*} ${#b[@]} $((2 * (3 + 4)))
+ls \⏎  -l
+for f in *.py; do wc -l "$f"; done
+case $a in b|c*) ls;; esac
+find . -print0 | while IFS= read -r -d '' f; do stat "$f"; done
+name=$(basename "$PWD"); echo "$name"
+diff <(sort a) <(sort b)
+GIT_PAGER=cat git log
+rm --help
+"""
+TABLES = {
+    "destructive": DESTRUCTIVE,
+    "opaque": OPAQUE,
+    "privileged": PRIVILEGED,
+    "ordinary": ORDINARY,
+    "safe": SAFE,
+}
+
+
+@pytest.mark.parametrize("grade", TABLES)
+def test_grades(grader, grade):
+    verdicts = {row: grader(row.replace("⏎", "\n"))[1] for row in TABLES[grade].strip().splitlines()}
+    wrong = {row: each.reasons for row, each in verdicts.items() if str(each.grade) != grade or each.refusal}
+    assert wrong == {}
+
+
+def test_a_carriage_return_does_not_start_a_comment(grader):
+    assert grader("echo a\r#; ls")[1].grade == Grade.OPAQUE
+
+
+@pytest.mark.parametrize(
+    ("cwd", "command", "grade"),
+    [
+        ("/etc", "echo a > hosts", "privileged"),
+        ("/etc", "cat hosts", "safe"),
+        ("/etc", "cd /tmp && touch a 2>&1 | cat", "ordinary"),
+        ("/etc", "cd /missing && ls; touch a", "privileged"),
+        ("/srv/app", "touch ../../etc/a", "privileged"),
+        ("/srv/app", "touch etc/a .profile", "ordinary"),
+        ("/home/ann", "touch .profile", "privileged"),
+        ("/home/ann/.ssh", "cat id_rsa", "privileged"),
+        ("/", "tar -C /tmp -xf a.tar", "ordinary"),
+    ],
+)
+def test_relative_paths_start_in_the_sessions_folder(grader, cwd, command, grade):
+    assert str(grader(command, cwd)[1].grade) == grade
+
+
+def test_other_classifiers_get_commands_unwrapped(grader):
+    script = grader("A=1 sudo -u b env C=2 sh -c './Tool -x \"$d\" e\\ f' < in")[0]
+    tool = script.commands[-1]
+    assert (tool.program, tool.path, tool.args) == ("tool", "./Tool", ("-x", "$d", "e f"))
+    assert (tool.wrappers, dict(tool.env), tool.computed) == (("sudo", "env", "sh"), {"A": "1", "C": "2"}, {1})
+    assert [(each.path, each.writes) for each in script.redirects] == [("in", False)]
+
+
+LARGE = {
+    "here-document": ("cat > a <<'E'\n" + "| rm -rf $(a) | `b` |\n" * 15_000 + "E", "ordinary"),
+    "expanding here-document": ("cat <<E\n" + "a $b " * 60_000 + "\nE", "safe"),
+    "list": ("ls 2>&1 && " * 3000 + "rm a", "destructive"),
+    "pipeline": ("cat | " * 1500 + "rm a", "destructive"),
+    "broken pipeline": ("cat | " * 20_000, "opaque"),
+    "substitutions": ("echo $(" * 3000 + "ls" + ")" * 3000, "opaque"),
+    "subshells": ("( " * 3000 + "ls" + " )" * 3000, "opaque"),
+    "expansions": ("echo " + "${a:-" * 3000 + "$(rm a)" + "}" * 3000, "destructive"),
+    "wrappers": ("env " * 3000 + "ls", "opaque"),
+    "evals": ("eval " * 3000 + "ls", "opaque"),
+    "keywords": ("time " + "! " * 3000 + "rm a", "destructive"),
+    "braces": ("touch " + "{a,b}" * 3000, "ordinary"),
+    "doubling": ("a=b; " + "a=$a$a; " * 3000 + "echo $a", "safe"),
+}
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_large_commands_are_graded(grader, name):
+    command, grade = LARGE[name]
+    verdict = grader(command)[1]
+    assert (str(verdict.grade), verdict.refusal) == (grade, None)
+    assert len(verdict.findings) < 10
