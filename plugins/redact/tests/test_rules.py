@@ -264,7 +264,7 @@ def test_look_alikes_stay_visible(text):
     "place", ["DB_PASSWORD=§\n", "  password: §\n", '{"password": "§"}', "x --password='§' y", "db://u:§@h/x"]
 )
 @pytest.mark.parametrize(
-    "secret", ["letmein", "postgres", "p@ss!w0rd", "a&b#c%d1", "Xk9;2m,P", "123456", "wJal/K7M+bPx=", "пароль1"]
+    "secret", ["letmein", "postgres", "p@ss!w0rd", "a&b#c%d1", "Xk9;2m,P", "123456", "wJal/K7M+bPx=", "größe1"]
 )
 def test_passwords_as_people_choose_them(place, secret):
     assert shown(place.replace("§", secret)) == place

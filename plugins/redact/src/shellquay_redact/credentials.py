@@ -142,5 +142,5 @@ RULES = [
         rb"\s*+\w++\s++" + _QUOTED_OR_BARE % rb"\S++",
         lambda value: _is_argument(value) and not compiled(rb"[a-z]++[.,:;]").fullmatch(value),
     ),
-    pattern_rule("password", rb":5432:[\w*-]+:[\w*.@-]+:\S", rb":5432:[^:]++:[^:]++:(\S{1,256}+)", is_given),
+    pattern_rule("password", rb":5432:[\w*-]+:[\w*.@-]+:\S", rb":5432:[^:]++:[^:]++:(?![$<{*\[])(\S++)"),
 ]

@@ -23,7 +23,7 @@ _NAME = rb"(?:%b[\w.-]{0,32}|%b)" % (KEYWORD, LAST_WORD)
 
 _ASSIGNMENT = (
     rb"""[\w.-]++()(?:\\*+["'])?\]?"""
-    rb"([ \t]*+(?::[ \t]*+[A-Za-z][\w.\[\]| ]{0,40}? = (?=[\"'])|=>|:=|\?=|=(?![=~]+\s)|:(?!:))[ \t]*+)"
+    rb"([ \t]*+(?::[ \t]*+[A-Za-z][\w.\[\]| ]{0,40}? = (?=[\"'])|=>(?=[\s\"'$])|:=|\?=|=(?![=~]+\s)|:(?!:))[ \t]*+)"
 )
 # Other ways to pair a name with a value.
 _PAIRING = (
@@ -169,7 +169,8 @@ def _bare(data: bytes, at: int, head: bytes, name: bytes, separator: bytes, leve
             if len(value) < 4:
                 return ()
         elif exported:
-            if data[end : end + 1] in (b",", b")") and not _is_literal(value, level):
+            in_call = data[end : end + 1] in (b",", b")") and compiled(_IDENTIFIER).fullmatch(value)
+            if in_call and not _is_literal(value, level):
                 return ()
         elif not _is_data(data, match, head, name, separator, level):
             return ()
