@@ -8,7 +8,7 @@ import threading
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from shellquay.cli.operator import TerminalOperator, WrongUsage, refuse_agents
 from shellquay.contracts.calls import Principal
@@ -16,10 +16,8 @@ from shellquay.contracts.cli import Subcommand
 from shellquay.errors import QuayError
 from shellquay.runtime import Runtime
 from shellquay.text import printable
-from shellquay.transports import Pty
+from shellquay.transports import STDERR, Channel
 from shellquay.transports.registration import RegistrableTransport
-
-END_OF_INPUT = b"\x04"
 
 
 class _Screen:
@@ -27,9 +25,10 @@ class _Screen:
         self.status: asyncio.Future[int] = asyncio.get_running_loop().create_future()
 
     def received(self, stream: int, data: bytes) -> None:
+        output = sys.stderr.buffer if stream == STDERR else sys.stdout.buffer
         try:
-            sys.stdout.buffer.write(data)
-            sys.stdout.buffer.flush()
+            output.write(data)
+            output.flush()
         except OSError:
             self.ended(None)
 
@@ -65,16 +64,19 @@ async def _connect(runtime: Runtime, arguments: Namespace) -> int:
         print(f"shellquay connect: {printable(str(error))}", file=sys.stderr)
         return 2
     loop, screen = asyncio.get_running_loop(), _Screen()
-    with _raw_terminal():
-        pty = await transport.open_pty(host, transport.login_argv(host), *_size(), screen)
-        with suppress(AttributeError, NotImplementedError):
-            loop.add_signal_handler(signal.SIGWINCH, lambda: loop.create_task(pty.resize(*_size())))
+    with ExitStack() as stack:
+        if sys.stdin.isatty():
+            stack.enter_context(_raw_terminal())
+            pty = await transport.open_pty(host, transport.login_argv(host), *_size(), screen)
+            with suppress(AttributeError, NotImplementedError):
+                loop.add_signal_handler(signal.SIGWINCH, lambda: loop.create_task(pty.resize(*_size())))
+            channel: Channel = pty
+        else:
+            channel = await transport.open(host, RegistrableTransport.login_argv(transport, host), screen)
+        stack.callback(channel.close)
         # A thread reads anything that stdin can be, on every system.
-        threading.Thread(target=_pass_input, args=(pty, loop), daemon=True).start()
-        try:
-            return await screen.status
-        finally:
-            pty.close()
+        threading.Thread(target=_pass_input, args=(channel, loop), daemon=True).start()
+        return await screen.status
 
 
 def _size() -> tuple[int, int]:
@@ -82,16 +84,16 @@ def _size() -> tuple[int, int]:
     return rows or 24, columns or 80
 
 
-def _pass_input(pty: Pty, loop: asyncio.AbstractEventLoop) -> None:
+def _pass_input(channel: Channel, loop: asyncio.AbstractEventLoop) -> None:
     with suppress(OSError, QuayError, RuntimeError, CancelledError):
         while data := os.read(sys.stdin.fileno(), 1 << 16):
-            asyncio.run_coroutine_threadsafe(pty.write(data), loop).result()
-        asyncio.run_coroutine_threadsafe(pty.write(END_OF_INPUT), loop).result()
+            asyncio.run_coroutine_threadsafe(channel.write(data), loop).result()
+        loop.call_soon_threadsafe(channel.close)
 
 
 @contextmanager
 def _raw_terminal() -> Iterator[None]:
-    if sys.platform == "win32" or not sys.stdin.isatty():
+    if sys.platform == "win32":
         yield
         return
     import termios

@@ -4,7 +4,7 @@ from functools import partial
 
 from shellquay import Config, HealthCheck, Runtime, SettingsModels, hookimpl
 from shellquay.transports import Transport
-from shellquay_ssh.health import check_hosts
+from shellquay_ssh.health import check_logins
 from shellquay_ssh.settings import SshSettings
 from shellquay_ssh.transport import SshTransport
 
@@ -21,4 +21,4 @@ def shellquay_transports(config: Config) -> list[Transport]:
 
 @hookimpl
 def shellquay_health_checks(runtime: Runtime) -> list[HealthCheck]:
-    return [partial(check_hosts, runtime)]
+    return [partial(check_logins, runtime)]

@@ -90,6 +90,17 @@ class Program(SSHClientSession[bytes], Channel):
             loop.call_later(LINGER_SEC, self._free_if_done, self._packets, checks_left - 1)
 
 
+class NativeCommand(Program):
+    """A command with no shell of ours around it, to give it an empty stdin or to end it."""
+
+    def session_started(self) -> None:
+        super().session_started()
+        self._channel.write_eof()
+
+    def close(self) -> None:
+        self._channel.close()
+
+
 class Terminal(Program, Pty):
     def __init__(self, receiver: Receiver, lost: Callable[[str], QuayError], host: Host, named: bool) -> None:
         """With `named`, the program runs under `NAME_THE_TERMINAL`, and what comes before is dropped."""

@@ -18,8 +18,11 @@ from shellquay_ssh.dialer import Link, describe
 
 # sshd's MaxSessions is 10, and it frees a place a moment after we do.
 CHANNELS_PER_LINK = 9
+# Larger packets than the usual 32 KiB cost less for each byte of a flood.
+PACKET_BYTES = 1 << 17
 IDLE_SEC = 300
 MAX_SETBACKS = 3
+T = TypeVar("T")
 SessionT = TypeVar("SessionT", bound=SSHClientSession[bytes])
 
 
@@ -47,9 +50,7 @@ class Pool:
     def links(self) -> list[Link]:
         return list(self._links)
 
-    async def open(
-        self, make: Callable[[Link], SessionT], **request: Any
-    ) -> tuple[SSHClientChannel[bytes], SessionT]:
+    async def open(self, make: Callable[[Link], SessionT], **request: Any) -> tuple[SSHClientChannel[bytes], SessionT]:
         """Start a session. It is tried again only where the request can't have been sent."""
         setbacks = 0
         while True:
@@ -98,7 +99,9 @@ class Pool:
             return made[0]
 
         try:
-            channel, _ = await link.connection.create_session(factory, encoding=None, **request)
+            channel, _ = await link.connection.create_session(
+                factory, encoding=None, max_pktsize=PACKET_BYTES, **request
+            )
         except (asyncssh.Error, OSError) as error:
             if link.connection.is_closed() or not isinstance(error, asyncssh.ChannelOpenError):
                 link.lost = link.lost or describe(error)
@@ -179,7 +182,7 @@ class Pool:
         if not self._links:
             self._capacity = CHANNELS_PER_LINK
 
-    def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

@@ -52,18 +52,16 @@ def _place(registration: Registration) -> Keys:
     keys: Keys = {} if old is None else {key: getattr(old, key) for key in SshHost.model_fields}
     keys = {key: value for key, value in keys.items() if value != SshHost.model_fields[key].default}
     keys.pop("fingerprint", None)
-    address: Address | None = options.address or (options.hostname and Address(options.hostname))
+    address = options.address or Address(options.hostname or "")
     alias = options.from_ssh_config
-    wizard = not (address or alias or old)
+    wizard = not (address.host or alias or old)
     if wizard:
         address = _ask_address(operator)
     if alias and not is_alias(alias):
         raise QuayError("host_not_found", f"~/.ssh/config has no Host entry for {alias}.")
-    user = options.user or (address and address.user)
-    port = options.port or (address and address.port)
-    if name := alias or (address and address.host):
-        hostname = options.hostname or (alias and address and address.host)
-        found = look_up(name, user, port, hostname)
+    user, port = options.user or address.user, options.port or address.port
+    if name := alias or address.host:
+        found = look_up(name, user, port, address.host if alias else None)
         hostname = found.text("Hostname") or name
         keys["ssh_alias"] = name if alias or hostname != name else None
         keys["hostname"] = hostname
@@ -86,9 +84,7 @@ def _ask_address(operator: Operator) -> Address:
             operator.say(f"That is no address: {error}.")
 
 
-async def _scan(
-    operator: Operator, config: Config, remotes: Remotes, draft: SshHost
-) -> tuple[Route, asyncssh.SSHKey]:
+async def _scan(operator: Operator, config: Config, remotes: Remotes, draft: SshHost) -> tuple[Route, asyncssh.SSHKey]:
     while True:
         route = await asyncio.to_thread(plan, config, draft)
         try:
@@ -118,9 +114,7 @@ def _confirm(registration: Registration, route: Route, key: asyncssh.SSHKey) -> 
     if registration.previous:
         operator.confirm(f"Replace {registration.name}, trusting this key?")
     elif not trust.expected:
-        operator.say(
-            f"To check it, run this on the host: ssh-keygen -lf /etc/ssh/ssh_host_{_kind(key)}_key.pub"
-        )
+        operator.say(f"To check it, run this on the host: ssh-keygen -lf /etc/ssh/ssh_host_{_kind(key)}_key.pub")
         operator.confirm("Trust this key?", "--fingerprint or --yes")
 
 
@@ -177,9 +171,7 @@ def _own_key(file: Path) -> asyncssh.SSHKey:
 
 async def _authorize(host: Host, key: asyncssh.SSHKey, comment: str) -> None:
     if not host.transport.has_posix_shell(host):
-        message = (
-            f"{host.address} has no POSIX shell to install a key with. Install one by hand and use --key."
-        )
+        message = f"{host.address} has no POSIX shell to install a key with. Install one by hand and use --key."
         raise QuayError("unsupported_shell", message)
     result = await run_script(host, _AUTHORIZE, [public_text(key), comment])
     if result.exit_code != 0:

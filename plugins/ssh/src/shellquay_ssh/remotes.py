@@ -62,9 +62,7 @@ class Remotes:
         self._targets: dict[tuple[str, SshArguments, bool], Target] = {}
         self._targets_expire = 0.0
 
-    async def resolve(
-        self, name: str, given: SshArguments, registered: Sequence[Host], chosen: bool
-    ) -> Target | None:
+    async def resolve(self, name: str, given: SshArguments, registered: Sequence[Host], chosen: bool) -> Target | None:
         """Answers are kept for a moment, since each costs file reads and DNS."""
         if time.monotonic() > self._targets_expire or list(registered) != self._registered:
             self._registered_keys = await asyncio.to_thread(fingerprints_of, self._config, registered)
@@ -108,8 +106,15 @@ class Remotes:
         async with remote.preparing:
             if remote.ready:
                 return
-            if remote.failure and remote.failure is not earlier and remote.failure.code in _SHARED_FAILURES:
-                raise remote.failure
+            failure = remote.failure
+            # A key that is only new stopped a caller without a gate. This one may have it approved.
+            if (
+                failure
+                and failure is not earlier
+                and failure.code in _SHARED_FAILURES
+                and not isinstance(failure, UnknownKey)
+            ):
+                raise failure
             remote.failure, remote.learnt = None, False
             try:
                 await self._prepare(remote, host, gate)
@@ -125,10 +130,7 @@ class Remotes:
             # A new key has to be fetched to be shown. Where the answer is sure to be no, nothing is.
             first = route.hops[0].trust
             if not approved and (
-                first.known
-                or first.keys
-                or first.authorities
-                or host.settings.approval_mode in ("deny", "read-only")
+                first.known or first.keys or first.authorities or host.settings.approval_mode in ("deny", "read-only")
             ):
                 await self._approve(route, settings, gate, None)
             try:
@@ -140,9 +142,7 @@ class Remotes:
                 await self._approve(route, settings, gate, unknown)
                 await asyncio.to_thread(unknown.hop.trust.remember, unknown.key)
 
-    async def _approve(
-        self, route: Route, settings: SshHost, gate: Gate | None, new: UnknownKey | None
-    ) -> None:
+    async def _approve(self, route: Route, settings: SshHost, gate: Gate | None, new: UnknownKey | None) -> None:
         if gate is None:
             raise new or QuayError("connection_failed", f"Connecting to {route} has not been approved.")
         text = f"connect to {route.last} over SSH"
@@ -152,9 +152,7 @@ class Remotes:
         if new:
             owner = "its" if new.hop is route.last else f"{new.hop.hostname}'s"
             text += f", trusting {owner} new host key {new.key.get_fingerprint()}"
-            details.append(
-                f"New host key of {new.hop}: {new.key.get_algorithm()} {new.key.get_fingerprint()}"
-            )
+            details.append(f"New host key of {new.hop}: {new.key.get_algorithm()} {new.key.get_fingerprint()}")
         await gate(text, "\n".join(details))
         self._approved.add((str(route), settings.key_path))
 
@@ -175,6 +173,4 @@ def _identity(host: Host) -> tuple[Any, ...]:
 def _credential(route: Route) -> str:
     if route.last.key_path:
         return f"the key {route.last.key_path.name}"
-    return (
-        "your keys from ssh-agent and ~/.ssh" if route.last.password is None else "a password from the caller"
-    )
+    return "your keys from ssh-agent and ~/.ssh" if route.last.password is None else "a password from the caller"

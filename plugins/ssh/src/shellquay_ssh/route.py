@@ -60,9 +60,7 @@ def plan(config: Config, host: SshHost) -> Route:
     return Route(_with_jumps(config, last, host.proxy_jump), host.connect_timeout_sec, host.keepalive_sec)
 
 
-def _hop(
-    config: Config, options: SshConfig, name: str, pinned: str | None = None, expected: str | None = None
-) -> Hop:
+def _hop(config: Config, options: SshConfig, name: str, pinned: str | None = None, expected: str | None = None) -> Hop:
     hostname = options.text("Hostname") or name
     port = int(options.text("Port") or 22)
     trust = trust_for(config, options, hostname, port, pinned, expected)

@@ -55,9 +55,7 @@ class _Session(SSHClientStreamSession[bytes]):
 async def open_files(pool: Pool, place: str) -> AsyncIterator[Files]:
     absent = QuayError("transfer_failed", f"{place} offers no SFTP, which transfers need.")
     try:
-        channel, session = await pool.open(
-            _Session, subsystem="sftp", window=WINDOW_BYTES, max_pktsize=1 << 17
-        )
+        channel, session = await pool.open(_Session, subsystem="sftp", window=WINDOW_BYTES)
     except RequestRefused:
         raise absent from None
     link = session.link
@@ -246,9 +244,7 @@ class SftpFiles(Files):
             raise self._lost() from error
 
 
-async def _each(
-    items: Sequence[T], work: Callable[[T], Awaitable[object]], width: int = PARALLEL_NAMES
-) -> None:
+async def _each(items: Sequence[T], work: Callable[[T], Awaitable[object]], width: int = PARALLEL_NAMES) -> None:
     """Work on many items at a time, to hide the round trips. The first failure stops the rest."""
 
     async def worker(queue: Iterable[T]) -> None:

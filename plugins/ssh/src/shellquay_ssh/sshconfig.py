@@ -45,9 +45,7 @@ class SshConfig(SSHClientConfig):
         return (self.text(first), None) if first == "ProxyJump" else (None, self.text(first))
 
 
-def look_up(
-    name: str, user: str | None = None, port: int | None = None, hostname: str | None = None
-) -> SshConfig:
+def look_up(name: str, user: str | None = None, port: int | None = None, hostname: str | None = None) -> SshConfig:
     """The options for `name`, under those that are given. It can run `Match exec`: call it in a thread."""
     file = Path.home() / ".ssh/config"
     files = [file] if file.is_file() else []

@@ -106,9 +106,7 @@ def _registered_at(config: Config, route: Route, user: str | None, registered: S
     """The registered host at the end of `route`. Behind different proxies, one address is two machines."""
     routes = [(host, plan(config, host.settings.section(SshHost))) for host in registered]
     near = [
-        (host, other)
-        for host, other in routes
-        if other.last.port == route.last.port and route.way in ([], other.way)
+        (host, other) for host, other in routes if other.last.port == route.last.port and route.way in ([], other.way)
     ]
     if not near:
         return None

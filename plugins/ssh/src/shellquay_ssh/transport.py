@@ -56,18 +56,22 @@ class SshTransport(FileTransport, RegistrableTransport):
         return self.remotes.has_posix_shell(host)
 
     async def open(self, host: Host, argv: Sequence[str], receiver: Receiver) -> Channel:
+        from shellquay_ssh.channels import Program
+
         remote = await self.remotes.reach(host)
-        return await _start(remote, _command(remote, host, argv), receiver)
+        command = _command(remote, host, argv)
+        return (await remote.pool.open(lambda link: Program(receiver, remote.pool.lost), command=command))[1]
 
     async def open_native(self, host: Host, command: str, receiver: Receiver) -> Channel:
+        from shellquay_ssh.channels import NativeCommand
         from shellquay_ssh.login import within_limit
 
         # With no command at all, the server would start an interactive login.
-        return await _start(await self.remotes.reach(host), within_limit(command or " "), receiver)
+        command = within_limit(command or " ")
+        pool = (await self.remotes.reach(host)).pool
+        return (await pool.open(lambda link: NativeCommand(receiver, pool.lost), command=command))[1]
 
-    async def open_pty(
-        self, host: Host, argv: Sequence[str], rows: int, cols: int, receiver: Receiver
-    ) -> Pty:
+    async def open_pty(self, host: Host, argv: Sequence[str], rows: int, cols: int, receiver: Receiver) -> Pty:
         """An empty `argv` is a person's login, on their own kind of terminal."""
         from shellquay_ssh.channels import NAME_THE_TERMINAL, Terminal
 
@@ -124,14 +128,3 @@ def _command(remote: Remote, host: Host, argv: Sequence[str]) -> str:
         message = f"Host {host.name} has no POSIX shell. exec and transfers still work there."
         raise QuayError("unsupported_shell", message)
     return remote.login.command(argv)
-
-
-async def _start(remote: Remote, command: str, receiver: Receiver) -> Channel:
-    from shellquay_ssh.channels import Program
-
-    pool = remote.pool
-    # Larger packets than the usual 32 KiB cost less for each byte of a flood.
-    _, program = await pool.open(
-        lambda link: Program(receiver, pool.lost), command=command, max_pktsize=1 << 17
-    )
-    return program

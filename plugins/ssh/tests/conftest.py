@@ -1,0 +1,62 @@
+import asyncio
+import os
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+from shellquay import Principal
+from support import sshd as support
+
+
+@pytest.fixture
+def start_sshd():
+    if reason := support.why_unavailable():
+        pytest.skip(reason)
+    with ExitStack() as servers:
+        yield lambda **options: servers.enter_context(support.sshd(**options))
+
+
+@pytest.fixture
+def server(start_sshd):
+    return start_sshd()
+
+
+@pytest.fixture
+def relay(server):
+    with support.Relay(server.port) as relay:
+        yield relay
+
+
+@pytest.fixture
+def dot_ssh(quay):
+    folder = quay.user_home / ".ssh"
+    folder.mkdir(mode=0o700)
+    return folder
+
+
+@pytest.fixture
+async def reach(quay):
+    """Registers a host table, and returns the connected host."""
+    runtimes = []
+
+    async def reach(table):
+        quay.configure("ssh", hosts={"web": table})
+        runtimes.append(quay.runtime())
+        host = await runtimes[-1].hosts.resolve(Principal(), "web")
+        await host.transport.connect(host, None)
+        return host
+
+    yield reach
+    await asyncio.gather(*(runtime.close() for runtime in runtimes))
+
+
+@pytest.fixture
+def agent(quay, monkeypatch):
+    """Starts an ssh-agent, and returns a function that adds a key to it."""
+    socket = quay.work / "agent"
+    with subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        monkeypatch.setenv("SSH_AUTH_SOCK", str(socket))
+        yield lambda key: subprocess.run(["ssh-add", "-q", key], check=True, env=os.environ)
+        process.terminate()
