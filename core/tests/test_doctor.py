@@ -5,11 +5,11 @@ import textwrap
 import pytest
 
 from shellquay.testing import process_alive
+from support.sshd import sshd, why_unavailable
 
 PLUGIN = """\
 import asyncio, os, sys, time
 from shellquay import Health, QuayError, hookimpl
-from shellquay.transports import Transport
 
 async def fine():
     return [Health("fine", "ok", "all is well")]
@@ -67,24 +67,14 @@ def test_each_host_is_tried_and_nothing_needs_approval(quay):
     assert "pigeon transport is not installed" in report["host far"]["message"]
 
 
-def test_a_host_that_needs_approval_is_not_reached(quay, plugin):
-    quay.configure()
-    plugin(
-        more="""
-        class Guarded(Transport):
-            name = "guarded"
-            builtin_hosts = ("new",)
-            def address(self, host): return "nowhere"
-            async def connect(self, host, gate): await gate("connect to nowhere", "")
-            async def open(self, host, argv, receiver): raise AssertionError
-
-        @hookimpl
-        def shellquay_transports(): return [Guarded()]
-        """
-    )
-    line = doctor(quay)["host new"]
-    assert line["status"] == "warning"
-    assert "shellquay run --host new" in line["mend"]
+@pytest.mark.skipif(bool(why_unavailable()), reason=str(why_unavailable()))
+def test_remote_hosts_are_reached_unless_that_needs_approval(quay):
+    with sshd() as server:
+        wrong = server.host(fingerprint="SHA256:" + "A" * 43)
+        quay.configure("ssh", hosts={"web": server.host(), "new": server.host(fingerprint=None), "wrong": wrong})
+        report = doctor(quay)
+    assert [report[f"host {name}"]["status"] for name in ("web", "new", "wrong")] == ["ok", "warning", "failed"]
+    assert not any(server.known_hosts_line in file.read_text() for file in quay.user_home.rglob("known_hosts"))
 
 
 @pytest.mark.parametrize(

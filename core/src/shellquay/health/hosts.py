@@ -17,6 +17,10 @@ _MENDS = {
 }
 
 
+class _NeedsApproval(Exception):
+    """Not a `QuayError`, which a transport would take for a person's answer and pass on to its own check."""
+
+
 def host_checks(runtime: Runtime) -> list[tuple[str, HealthCheck]]:
     hosts = runtime.hosts
     return [(f"host {name}", partial(_check, runtime, name)) for name in [*hosts.registered(), *hosts.unusable()]]
@@ -26,7 +30,7 @@ async def _check(runtime: Runtime, name: str) -> list[Health]:
     subject, hosts = f"host {name}", runtime.hosts
 
     async def gate(text: str, detail: str) -> None:
-        raise QuayError("approval_pending", f"not reached, because this needs approval: {text}")
+        raise _NeedsApproval(text)
 
     try:
         if missing := hosts.unusable().get(name):
@@ -34,10 +38,10 @@ async def _check(runtime: Runtime, name: str) -> list[Health]:
         host = hosts.registered()[name]
         await host.transport.connect(host, gate)
         return [await _shell(runtime, subject, host)]
+    except _NeedsApproval as action:
+        mend = f"Run, and answer its question: shellquay run --host {shlex.quote(name)} -- true"
+        return [Health(subject, "warning", f"its first use needs approval to {action}", mend)]
     except QuayError as error:
-        if error.code == "approval_pending":
-            mend = f"Run, and answer its question: shellquay run --host {shlex.quote(name)} -- true"
-            return [Health(subject, "warning", error.message, mend)]
         mend = _MENDS.get(error.code, "Bring the host up, or correct or remove {table}.")
         mend = mend.format(table=f"[hosts.{name}] in {runtime.config.file}")
         return [Health(subject, "failed", error.message, mend)]
