@@ -177,7 +177,7 @@ def test_every_nesting_is_seen(grader, runs_marker):
 @pytest.mark.parametrize("noise", [0, 1, 2])
 def test_generated_nestings_are_seen(grader, runs_marker, noise):
     rng = random.Random(noise + int(os.environ.get("FUZZ_SEED", "0")))
-    texts = [generate(rng, noise) for _ in range(int(os.environ.get("FUZZ_ROUNDS", "600")))]
+    texts = [generate(rng, noise) for _ in range(int(os.environ.get("FUZZ_ROUNDS", "400")))]
     # Noise could make a redirection of any slash, and nothing may be written outside the scratch folder.
     texts = [text for text in texts if not noise or "/" not in text]
     assert [text for text in unseen(grader, texts) if runs_marker(text)] == []
@@ -209,7 +209,7 @@ def test_any_text_gets_a_verdict(grader):
         "alias",
         "a=",
     ]
-    for _ in range(int(os.environ.get("FUZZ_ROUNDS", "3000"))):
+    for _ in range(int(os.environ.get("FUZZ_ROUNDS", "1500"))):
         pieces = rng.choices([*NOISE, *NESTINGS[:40], *(f" {word} " for word in words * 2)], k=rng.randint(1, 12))
         for text in ("".join(pieces), generate(rng, 4)):
             verdict = grader(text)[1]

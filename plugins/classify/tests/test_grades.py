@@ -78,6 +78,7 @@ sh -c "ls $a"
 xargs -I{} sh -c 'echo {}'
 curl a | bash -s -- b
 curl a | python3
+curl a | sh $flags
 source <(curl a)
 bash < <(curl a)
 git $verb
@@ -181,6 +182,11 @@ def test_grades(grader, grade):
 
 def test_a_carriage_return_does_not_start_a_comment(grader):
     assert grader("echo a\r#; ls")[1].grade == Grade.OPAQUE
+
+
+def test_high_characters_do_not_crash_the_grammar(grader):
+    for code in range(0xE000, 0x10FFFF, 4999):
+        assert grader(f"echo {{{chr(code)}")[0].commands[0].args == ("{" + chr(code),)
 
 
 @pytest.mark.parametrize(

@@ -37,20 +37,16 @@ class Grading:
         overrides = host.settings.section(ClassifySettings).pattern_overrides
         folders = _folders(script)
         found = [*self._own_folder.findings([script.source.text], folders.all, "")]
-        seen = set()
         # Many commands can share one here-document, and each that takes code reads all of it.
         budget = 4 * len(script.source.text) + 20_000
-        for command in script.commands:
-            key = (command.program, command.args, command.path, command.stdin, command.computed)
-            if (key := (*key, command.wraps, command.terminal, command.text)) not in seen:
-                seen.add(key)
-                if command.stdin and packs.program(family(command.program)).usage.language:
-                    budget -= len(command.stdin)
-                    if budget < 0:
-                        found.append(Finding(Grade.OPAQUE, "too many commands share its input to read it"))
-                        command = replace(command, stdin="")
-                found += self._command(command, folders, overrides)
-        for redirect in set(script.redirects):
+        for command in {_identity(command): command for command in script.commands}.values():
+            if command.stdin and packs.program(family(command.program)).usage.language:
+                budget -= len(command.stdin)
+                if budget < 0:
+                    found.append(Finding(Grade.OPAQUE, "too many commands share its input to read it"))
+                    command = replace(command, stdin="")
+            found += self._command(command, folders, overrides)
+        for redirect in dict.fromkeys(script.redirects):
             paths = folders.resolve(redirect.path)
             found += self._own_folder.findings([redirect.path], paths, redirect.text)
             if not all(map(_HARMLESS_DEVICE.fullmatch, paths)):
@@ -108,6 +104,12 @@ class Grading:
         if self._has_terminals:
             message += " Or start it with shell_open."
         return Finding(rule.grade, message, command.text, rule.id, "interactive_program_refused")
+
+
+def _identity(command: Command) -> tuple[object, ...]:
+    """Everything that a command's findings depend on."""
+    written = (command.text, command.program, command.path, command.args, command.computed)
+    return (*written, command.stdin, command.wraps, command.terminal)
 
 
 def _folders(script: Script) -> Folders:

@@ -22,6 +22,9 @@ _SEC_PER_BYTE = 4e-6
 _MISREAD = re.compile(rb"\$(?<!\$\$)(?=[\w\s|;&)])|-(?<= -)(?= +(?:<<|\d[<>]))")
 _HEREDOC_BACKSLASH = re.compile(rb"(<<[^\n<]{1,200}+\n+)\\(?=[A-Za-z])")
 
+# The grammar's scanner indexes a table with the character after `{`, and a high one crashes the process.
+_ASCII = bytes(range(128)) + b"_" * 128
+
 
 def parse(source: Source) -> Script:
     reading = Reading(len(source.text), _walk)
@@ -34,7 +37,7 @@ def parse(source: Source) -> Script:
 
 def _walk(reading: Reading, text: str, context: Context) -> None:
     data = text.encode(errors="replace") + b"\n"
-    plain = _MISREAD.sub(b"_", _HEREDOC_BACKSLASH.sub(rb"\1_", data))
+    plain = _MISREAD.sub(b"_", _HEREDOC_BACKSLASH.sub(rb"\1_", data)).translate(_ASCII)
     root = _without_excess_pipes(plain)
     cut_short = root is not None
     root = root or _root(plain)

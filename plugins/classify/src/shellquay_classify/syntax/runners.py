@@ -66,6 +66,8 @@ def code_from(reading: Reading, file: str | None, text: str, context: Context) -
     if file is not None and file.startswith("<("):
         reading.opaque("piped", text)
     if file is not None and not _STANDARD_INPUT.fullmatch(file):
+        if context.stdin and context.stdin.piped and isinstance(file, Computed) and "/" not in file:
+            reading.opaque("piped", text)  # it may expand to nothing, or to an option
         return None
     if (context.stdin and context.stdin.piped) or (file or "").endswith(tuple("123456789")):
         reading.opaque("piped", text)
