@@ -1,1 +1,42 @@
-"""The audit log and history for shellquay."""
+"""The audit log and its readers. Each hook imports its own part, to keep every start short."""
+
+from typing import Any
+
+from shellquay import AuditSink, Config, HealthCheck, Runtime, SettingsModels, Subcommand, Tool, hookimpl
+
+
+@hookimpl
+def shellquay_settings() -> list[SettingsModels]:
+    from shellquay_audit.settings import AuditPolicy, AuditSettings
+
+    return [SettingsModels(server=AuditSettings, policy=AuditPolicy)]
+
+
+@hookimpl
+def shellquay_audit_sinks(config: Config) -> list[AuditSink]:
+    from shellquay_audit.trail import AuditLog
+
+    return [AuditLog(config)]
+
+
+@hookimpl
+def shellquay_tools(runtime: Runtime) -> list[Tool[Any]]:
+    from shellquay_audit.files import LogFiles
+    from shellquay_audit.tool import history_tool
+
+    return [history_tool(LogFiles(runtime.config.home))]
+
+
+@hookimpl
+def shellquay_commands() -> list[Subcommand]:
+    from shellquay_audit.commands import COMMANDS
+
+    return COMMANDS
+
+
+@hookimpl
+def shellquay_health_checks(runtime: Runtime) -> list[HealthCheck]:
+    from shellquay_audit.files import LogFiles
+    from shellquay_audit.health import check
+
+    return [lambda: check(LogFiles(runtime.config.home))]

@@ -1,0 +1,171 @@
+"""Finding actions in the log, newest first.
+
+An action is listed once: at its result or, while it has none, at its intent.
+"""
+
+import asyncio
+import re
+import zlib
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Any
+
+from shellquay import QuayError
+from shellquay_audit import records
+from shellquay_audit.files import LogFiles, lines_backward
+from shellquay_audit.index import KIND_FIELDS, Index, Summary, subject
+from shellquay_audit.locks import Presence
+from shellquay_audit.records import Record
+
+UNFINISHED = ("running", "unknown")
+Position = tuple[int, int]
+"""A file's number, and an offset in it."""
+
+
+@dataclass(frozen=True)
+class Filter:
+    equal: dict[str, str] = field(default_factory=dict)
+    """The values wanted, for some of `KIND_FIELDS`."""
+    since: str | None = None
+    until: str | None = None
+
+    def admits(self, entry: Record) -> bool:
+        return self._overlaps(entry["time"], entry["time"]) and self.equal.items() <= entry.items()
+
+    def may_admit(self, summary: Summary, with_intents: bool) -> bool:
+        if not self._overlaps(summary.earliest, summary.latest):
+            return False
+        wanted = [(KIND_FIELDS.index(name), value) for name, value in self._stored().items()]
+        wants_intents = self.equal.get("outcome") in UNFINISHED
+        return any(
+            (not wants_intents if kind[-1] else with_intents) and all(kind[n] == value for n, value in wanted)
+            for kind in summary.kinds
+        )
+
+    def needles(self) -> list[bytes]:
+        """What the line of each match contains, so that most lines need no parsing."""
+        return [records.encode({name: value})[1:-1] for name, value in self._stored().items()]
+
+    def _stored(self) -> dict[str, str]:
+        return {name: value for name, value in self.equal.items() if name != "outcome" or value not in UNFINISHED}
+
+    def _overlaps(self, earliest: str, latest: str) -> bool:
+        return latest >= (self.since or "") and earliest <= (self.until or "~")
+
+
+@dataclass(frozen=True)
+class _Cursor:
+    top: Position
+    """Where the log ended when the first page was read."""
+    end: Position
+    """Where the line of the next entry ends."""
+    check: str
+    """A checksum of that line's end, which is part of its hash."""
+
+    def __str__(self) -> str:
+        return ".".join([*(f"{part:x}" for part in (*self.top, *self.end)), self.check])
+
+    @classmethod
+    def read(cls, text: str, files: LogFiles) -> "_Cursor":
+        if not re.fullmatch(r"([0-9a-f]{1,10}\.){4}[0-9a-f]{8}", text):
+            raise QuayError("invalid_arguments", "cursor must be the next_cursor of an earlier page.")
+        *parts, check = text.split(".")
+        top_number, top_size, number, end = (int(part, 16) for part in parts)
+        if check != _checksum(files, (number, end)):
+            message = "The log file that this cursor points into is gone or changed. Start without a cursor."
+            raise QuayError("history_cursor_stale", message)
+        return cls((top_number, top_size), (number, end), check)
+
+
+def _checksum(files: LogFiles, end: Position) -> str:
+    number, offset = end
+    return f"{zlib.crc32(files.read(number, max(0, offset - 32), 32), 1):08x}"
+
+
+async def page(
+    files: LogFiles,
+    wanted: Filter,
+    limit: int,
+    cursor: str | None = None,
+    shape: Callable[[Record], Record] = lambda entry: entry,
+    max_bytes: int | None = None,
+) -> dict[str, Any]:
+    """The result of `history`. The page ends early once its shaped entries reach `max_bytes`."""
+    entries: list[Record] = []
+    next_cursor, used = None, 0
+    try:
+        search = _Search(files, wanted, _Cursor.read(cursor, files) if cursor else None)
+        async with aclosing(search.matches()) as matches:
+            async for end, entry in matches:
+                if len(entries) == limit or (max_bytes and used >= max_bytes):
+                    next_cursor = str(_Cursor(search.top, end, _checksum(files, end)))
+                    break
+                hidden = records.BOOKKEEPING | {"event"}
+                entries.append(shape({name: value for name, value in entry.items() if name not in hidden}))
+                used += len(records.encode(entries[-1])) if max_bytes else 0
+    except OSError as error:
+        raise QuayError("audit_unavailable", f"The audit log can't be read: {error}.") from error
+    return {"entries": entries, "next_cursor": next_cursor, "skipped": search.skipped}
+
+
+class _Search:
+    def __init__(self, files: LogFiles, wanted: Filter, cursor: _Cursor | None) -> None:
+        self.top = cursor.top if cursor else (0, 0)
+        self.skipped = 0
+        """The unreadable lines that have been passed."""
+        self._files = files
+        self._index = Index(files)
+        self._presence = Presence(files.folder)
+        self._wanted = wanted
+        self._cursor = cursor
+        self._ended: set[str] = set()
+        self._ended_since: set[str] = set()
+
+    async def matches(self) -> AsyncGenerator[tuple[Position, Record]]:
+        numbers = self._files.numbers()
+        for number in reversed(numbers):
+            summary = await self._index.summary(number, growing=number == numbers[-1])
+            if self._cursor is None:
+                self.top = max(self.top, (number, summary.size))
+            elif number >= self.top[0]:
+                await self._note_later_results(number, summary)
+            start = self._cursor.end if self._cursor else self.top
+            if number <= start[0]:
+                end = start[1] if number == start[0] else summary.size
+                unreadable = [offset for offset in summary.unreadable if offset < end]
+                async with aclosing(self._matches_in(number, end, summary)) as found:
+                    async for line_end, entry in found:
+                        while unreadable and unreadable[-1] >= line_end:
+                            unreadable.pop()
+                            self.skipped += 1
+                        yield (number, line_end), entry
+                self.skipped += len(unreadable)
+            self._ended |= summary.late
+            await asyncio.sleep(0)
+
+    async def _note_later_results(self, number: int, summary: Summary) -> None:
+        """A result that came after the first page is on no page, so its intent has to stand in."""
+        if number == self.top[0]:
+            summary = Summary(size=self.top[1])
+            await self._index.extend(summary, number)
+        self._ended_since |= summary.late
+
+    async def _matches_in(self, number: int, end: int, summary: Summary) -> AsyncGenerator[tuple[int, Record]]:
+        unfinished = (summary.unfinished.keys() - self._ended) | self._ended_since
+        if not self._wanted.may_admit(summary, any(each.startswith("action") for each in unfinished)):
+            return
+        needles = self._wanted.needles()
+        for start, block in self._files.blocks_backward(number, end):
+            if all(needle in block for needle in needles):
+                for offset, line in lines_backward(start, block):
+                    if not all(needle in line for needle in needles) or not (entry := records.parse(line)):
+                        continue
+                    if entry["event"] == "intent" and subject(entry) in unfinished:
+                        running = subject(entry) in self._ended_since or self._presence.running(entry["server"])
+                        entry["outcome"] = "running" if running else "unknown"
+                    elif entry["event"] != "result":
+                        continue
+                    if self._wanted.admits(entry):
+                        yield offset + len(line), entry
+            await asyncio.sleep(0)

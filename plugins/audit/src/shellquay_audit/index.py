@@ -1,0 +1,125 @@
+"""A summary of each file, so that readers can pass over most files and pair starts with ends.
+
+Summaries are a cache. One that is missing, damaged or behind its file is made or extended on the spot.
+"""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic_core import SchemaValidator, ValidationError, core_schema, to_json
+
+from shellquay import write_atomically
+from shellquay_audit import records
+from shellquay_audit.files import LogFiles
+from shellquay_audit.records import Record
+
+KIND_FIELDS = ("principal", "host", "tool", "grade", "outcome")
+STARTS = ("intent", "session_opened")
+ENDS = ("result", "session_closed")
+
+_VERSION = 1
+_TAIL_BYTES = 40
+_SAVE_BYTES = 256 * 1024
+
+
+def subject(record: Record) -> str:
+    """What a start and its end have in common."""
+    if record["event"].startswith("session_"):
+        return f"session {record['server']} {record.get('session_id')}"
+    return f"action {record['id']}"
+
+
+@dataclass
+class Summary:
+    size: int = 0
+    """How much of the file it covers: whole lines only."""
+    tail: str = ""
+    """The last bytes covered, in hexadecimal, to tell that it is still the same file."""
+    earliest: str = "~"
+    latest: str = ""
+    kinds: set[tuple[str, ...]] = field(default_factory=set)
+    """The values of `KIND_FIELDS` among the actions. An intent's outcome is empty."""
+    unfinished: dict[str, int] = field(default_factory=dict)
+    """The subject and offset of each start whose end is not in this file."""
+    late: set[str] = field(default_factory=set)
+    """The subject of each end whose start is not in this file."""
+    unreadable: list[int] = field(default_factory=list)
+
+    def add(self, line: bytes) -> None:
+        offset = self.size
+        self.size += len(line)
+        record = records.parse(line)
+        if record is None:
+            if line.strip():
+                self.unreadable.append(offset)
+            return
+        event, time = record["event"], record["time"]
+        self.earliest, self.latest = min(self.earliest, time), max(self.latest, time)
+        if event in ("intent", "result"):
+            self.kinds.add(tuple([record.get(name, "") for name in KIND_FIELDS]))
+        if event in STARTS:
+            self.unfinished[subject(record)] = offset
+        elif event in ENDS:
+            started_here = self.unfinished.pop(subject(record), None) is not None
+            if not started_here and record.get("outcome") != "refused":
+                self.late.add(subject(record))
+
+
+def _validator() -> SchemaValidator:
+    text, number = core_schema.str_schema(), core_schema.int_schema(ge=0, le=2**53)
+    schemas: dict[str, core_schema.CoreSchema] = {
+        "size": number,
+        **dict.fromkeys(["tail", "earliest", "latest"], text),
+        "kinds": core_schema.set_schema(core_schema.tuple_schema([text] * len(KIND_FIELDS))),
+        "unfinished": core_schema.dict_schema(text, number),
+        "late": core_schema.set_schema(text),
+        "unreadable": core_schema.list_schema(number),
+    }
+    fields = {name: core_schema.typed_dict_field(schema) for name, schema in schemas.items()}
+    return SchemaValidator(core_schema.typed_dict_schema(fields))
+
+
+_validate = _validator().validate_json
+
+
+class Index:
+    def __init__(self, files: LogFiles) -> None:
+        self._files = files
+
+    def path(self, number: int) -> Path:
+        return self._files.folder / ".index" / f"{number:08}.v{_VERSION}"
+
+    async def summary(self, number: int, *, growing: bool) -> Summary:
+        """A file's summary as of now. For a file that is still `growing`, a small step is not saved."""
+        summary = self._load(number)
+        before = summary.size
+        await self.extend(summary, number)
+        if summary.size - before > (_SAVE_BYTES if growing else 0):
+            summary.tail = self._tail(number, summary.size)
+            with suppress(OSError):
+                self.path(number).parent.mkdir(mode=0o700, exist_ok=True)
+                await asyncio.to_thread(write_atomically, self.path(number), to_json(vars(summary)))
+        # A last line without its line end may yet be completed, so it is never saved.
+        await self.extend(summary, number, unended=True)
+        return summary
+
+    async def extend(self, summary: Summary, number: int, *, unended: bool = False) -> None:
+        if self._files.size(number) <= summary.size:
+            return
+        for lines in self._files.forward(number, summary.size):
+            for line in lines:
+                if unended or line.endswith(b"\n"):
+                    summary.add(line)
+            await asyncio.sleep(0)
+
+    def _load(self, number: int) -> Summary:
+        try:
+            summary = Summary(**_validate(self.path(number).read_bytes()))
+        except (OSError, ValidationError):
+            return Summary()
+        return summary if summary.tail and summary.tail == self._tail(number, summary.size) else Summary()
+
+    def _tail(self, number: int, size: int) -> str:
+        return self._files.read(number, max(0, size - _TAIL_BYTES), min(size, _TAIL_BYTES)).hex()

@@ -1,0 +1,91 @@
+"""The stored form of an event: one line of JSON that ends with its links in the hash chain."""
+
+import hashlib
+import json
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, SchemaValidator, ValidationError, core_schema, to_json
+
+Record = dict[str, Any]
+
+VERSION = 1
+CHAIN_START = b"0" * 64
+BOOKKEEPING = frozenset({"v", "server", "prev", "hash"})
+
+# Quotes inside JSON strings are escaped, so no command or output can look like this ending.
+_LINKS = re.compile(rb',"prev":"([0-9a-f]{64})(?=","hash":"([0-9a-f]{64})"}\r?\n?\Z)')
+_LINKS_BYTES = 152
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+def _validator() -> SchemaValidator:
+    text, number = core_schema.str_schema(), core_schema.int_schema()
+    required: dict[str, core_schema.CoreSchema] = {
+        "v": core_schema.literal_schema([VERSION]),
+        "time": core_schema.str_schema(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]{12}Z$"),
+        "pid": number,
+        "server": core_schema.str_schema(pattern=r"^[0-9a-f]{1,32}$"),
+        **dict.fromkeys(["event", "id", "principal", "client", "tool", "host", "prev", "hash"], text),
+    }
+    optional: dict[str, core_schema.CoreSchema] = {
+        "reasons": core_schema.list_schema(text),
+        **dict.fromkeys(["exit_code", "duration_ms", "through_file"], number),
+        **dict.fromkeys(["session_id", "cwd", "command", "grade", "approved_by", "outcome"], text),
+        **dict.fromkeys(["error", "message", "stdout", "stderr"], text),
+    }
+    fields = {
+        name: core_schema.typed_dict_field(schema, required=name in required)
+        for name, schema in (required | optional).items()
+    }
+    schema = core_schema.typed_dict_schema(fields, extra_behavior="allow")
+    return SchemaValidator(schema, core_schema.CoreConfig(strict=True, cache_strings="keys"))
+
+
+_validate = _validator().validate_json
+
+
+def timestamp(moment: datetime | None = None) -> str:
+    """A time as records hold it. These sort as text."""
+    return (moment or datetime.now(UTC)).isoformat(timespec="milliseconds")[:23] + "Z"
+
+
+def encode(value: object) -> bytes:
+    """Compact JSON in ASCII, so that printing the log can't steer a terminal."""
+    try:
+        return to_json(value, ensure_ascii=True)
+    except PydanticSerializationError:
+        # Lone surrogates stand for bytes that are not text, and strict JSON readers refuse them.
+        cleaned = json.dumps(value, ensure_ascii=False).encode(errors="replace")
+        return to_json(json.loads(cleaned), ensure_ascii=True)
+
+
+def chained(encoded: bytes, previous: bytes) -> tuple[bytes, bytes]:
+    """The line that follows the hash `previous`, and its own hash."""
+    covered = b'%b,"prev":"%b"' % (encoded[:-1], previous)
+    own = _digest(covered)
+    return b'%b,"hash":"%b"}\n' % (covered, own), own
+
+
+def links(line: bytes) -> tuple[bytes, bytes] | None:
+    """The `prev` and `hash` that a line states; None for a torn line. Every version ends this way."""
+    found = _LINKS.search(line, max(0, len(line) - _LINKS_BYTES))
+    return (found[1], found[2]) if found else None
+
+
+def true_hash(line: bytes) -> bytes:
+    return _digest(line[: line.rindex(b',"hash":"')].removeprefix(_BYTE_ORDER_MARK))
+
+
+def parse(line: bytes) -> Record | None:
+    """None for a line that is torn, damaged or of a later version."""
+    try:
+        record: Record = _validate(line.removeprefix(_BYTE_ORDER_MARK))
+    except ValidationError:
+        return None
+    return record
+
+
+def _digest(covered: bytes) -> bytes:
+    return hashlib.sha256(covered).hexdigest().encode()
