@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from support.dockerd import docker_engine, docker_missing
@@ -29,6 +31,12 @@ def engine(shared_engine, no_engine_of_this_machine, monkeypatch):
 def box(shared_engine):
     """A container that tests share, and leave running."""
     return shared_engine.start_container()
+
+
+@pytest.fixture(scope="session")
+def own_programs():
+    """Options that lend a container this machine's programs, which then come before busybox's."""
+    return [f"--volume={path}:{path}:ro" for path in ("/usr", "/lib", "/lib64") if os.path.exists(path)]
 
 
 @pytest.fixture

@@ -60,6 +60,8 @@ class Execution:
         response: Any = stream._resp
         self._socket: asyncio.Transport = response.connection.transport
         self._response = response
+        # The engine never takes what an ended program left unread, and an orderly close would wait for that.
+        response.connection.protocol.eof_received = self._socket.abort
         self._input_ended = False
         self._first_output: bytes | None = None
         self._lost: QuayError | None = None
@@ -94,6 +96,8 @@ class Execution:
     def close(self) -> None:
         self.container.engine.unwatch(self._lose)
         self._stream._closed = True
+        if not self._socket.is_closing() and self._socket.get_write_buffer_size():
+            self._socket.abort()
         self._response.close()
 
     async def exit_code(self) -> int | None:
