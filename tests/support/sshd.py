@@ -87,9 +87,7 @@ class Sshd:
         rows = [line.split(None, 3) for line in listing.splitlines()]
         found, parents = {}, {self.pid}
         while parents:
-            level = {
-                int(pid): name for pid, up, state, name in rows if int(up) in parents and state[0] != "Z"
-            }
+            level = {int(pid): name for pid, up, state, name in rows if int(up) in parents and state[0] != "Z"}
             found |= level
             parents = set(level)
         return found

@@ -42,9 +42,7 @@ def change_host(file: Path, name: str, change: Callable[[Keys | None], Keys | No
         raise QuayError("config_invalid", f"Can't write {file}: {error.strerror}.") from error
 
 
-def _first_that_reads_as(
-    wanted: Keys, text: str, name: str, old: Keys | None, new: Keys | None
-) -> str | None:
+def _first_that_reads_as(wanted: Keys, text: str, name: str, old: Keys | None, new: Keys | None) -> str | None:
     """TOML can spell a table in several ways. The tidiest edit suits the usual one."""
     tidy = _appended if old is None else _emptied
     for edit in (_in_place,) if old is not None and new is not None else (tidy, _in_place):

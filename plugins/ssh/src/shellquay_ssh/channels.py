@@ -122,7 +122,7 @@ class Terminal(Program, Pty):
     async def write(self, data: bytes) -> None:
         closed = self._channel.is_closing()
         await super().write(data)
-        if closed or (self._ended and self._channel.get_returncode() is None):
+        if closed or self._ended:
             raise QuayError("connection_failed", "The terminal has closed, so the input may be lost.")
 
     def close(self) -> None:

@@ -24,7 +24,7 @@ async def _check(host: Host, transport: SshTransport) -> Health | None:
     if key := _exposed_key(transport.config, host):
         return Health(subject, "warning", f"other users can read its key {key}", f"chmod 600 {shlex.quote(key)}")
     try:
-        remote = await transport.remotes.reach(host)
+        remote = await transport.reach(host)
     except QuayError:
         return None
     source = "its pinned key" if remote.route.last.trust.pinned else "a key that known_hosts trusts"

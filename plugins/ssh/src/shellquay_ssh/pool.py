@@ -6,7 +6,7 @@ channel. So nothing waits for a channel to come free: the pool dials, and does s
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -37,13 +37,13 @@ class _Use:
 
 
 class Pool:
-    def __init__(self, place: str, dial: Callable[[], Awaitable[Link]]) -> None:
+    def __init__(self, place: str, dial: Callable[[], Coroutine[Any, Any, Link]]) -> None:
         self._place = place
         self._dial = dial
         self._links: dict[Link, _Use] = {}
         self._capacity = CHANNELS_PER_LINK
         self._waiting: deque[asyncio.Future[Link]] = deque()
-        self._dialing = 0
+        self._dials: set[asyncio.Task[Link]] = set()
         self._tasks: set[asyncio.Task[Any]] = set()
 
     @property
@@ -79,10 +79,9 @@ class Pool:
 
     async def close(self) -> None:
         links = self.links
-        for waiter in self._waiting:
-            waiter.cancel()
-        for task in self._tasks:
-            task.cancel()
+        self._turn_away(QuayError("connection_failed", f"Connecting to {self._place} was given up."))
+        for dial in self._dials:
+            dial.cancel()
         for link in links:
             link.close()
         closing = [link.connection.wait_closed() for link in links]
@@ -147,22 +146,27 @@ class Pool:
                 use.idle = asyncio.get_running_loop().call_later(IDLE_SEC, self._retire, link)
 
     def _grow(self) -> None:
-        free = sum(max(self._capacity - use.channels, 0) for use in self._links.values())
+        free = sum(max(self._capacity - use.channels, 0) for link, use in self._links.items() if not link.lost)
         wanted = len(self._waiting) + bool(self._links)
-        while free + self._dialing * self._capacity < wanted:
-            self._dialing += 1
-            self._spawn(self._add_link())
+        while free + len(self._dials) * self._capacity < wanted:
+            dial = self._spawn(self._dial())
+            self._dials.add(dial)
+            dial.add_done_callback(self._dialled)
 
-    async def _add_link(self) -> None:
-        try:
-            link = await self._dial()
-        except Exception as error:
-            self._dialing -= 1
-            while self._waiting and not self._dialing:
-                if not (waiter := self._waiting.popleft()).done():
-                    waiter.set_exception(error)
+    def _turn_away(self, error: BaseException) -> None:
+        while self._waiting:
+            if not (waiter := self._waiting.popleft()).done():
+                waiter.set_exception(error)
+
+    def _dialled(self, dial: asyncio.Task[Link]) -> None:
+        self._dials.discard(dial)
+        if dial.cancelled():
             return
-        self._dialing -= 1
+        if error := dial.exception():
+            if not self._dials:
+                self._turn_away(error)
+            return
+        link = dial.result()
         self._links[link] = _Use()
         link.on_lost.append(lambda: self._forget(link))
         self._hand_out()

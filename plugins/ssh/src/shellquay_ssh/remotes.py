@@ -56,7 +56,7 @@ class Remotes:
         self._config = config
         self.dialer = Dialer()
         self._remotes: dict[tuple[Any, ...], Remote] = {}
-        self._approved: set[tuple[str, str | None]] = set()
+        self._approved: set[tuple[str, str]] = set()
         self._registered: list[Host] = []
         self._registered_keys: dict[str, str] = {}
         self._targets: dict[tuple[str, SshArguments, bool], Target] = {}
@@ -92,8 +92,9 @@ class Remotes:
                 await self._prepare_once(remote, host, gate)
             finally:
                 remote.callers -= 1
-                if not remote.callers and remote.failure and not remote.pool.links:
-                    del self._remotes[identity]
+                if not (remote.callers or remote.learnt or remote.pool.links):
+                    self._remotes.pop(identity, None)
+                    await remote.pool.close()
         self._refuse_second_name(host, remote.fingerprint)
         return remote
 
@@ -126,23 +127,23 @@ class Remotes:
         settings = host.settings.section(SshHost)
         while not remote.learnt:
             route = remote.route = await asyncio.to_thread(plan, self._config, settings)
-            approved = host.registered or (str(route), settings.key_path) in self._approved
+            approved = host.registered or _consent(route) in self._approved
             # A new key has to be fetched to be shown. Where the answer is sure to be no, nothing is.
             first = route.hops[0].trust
             if not approved and (
                 first.known or first.keys or first.authorities or host.settings.approval_mode in ("deny", "read-only")
             ):
-                await self._approve(route, settings, gate, None)
+                await self._approve(route, gate, None)
             try:
                 remote.login = await login.learn(remote.pool, host.address, settings.connect_timeout_sec)
                 remote.learnt = True
             except UnknownKey as unknown:
                 if unknown.hop is route.last:
                     self._refuse_second_name(host, unknown.key.get_fingerprint())
-                await self._approve(route, settings, gate, unknown)
+                await self._approve(route, gate, unknown)
                 await asyncio.to_thread(unknown.hop.trust.remember, unknown.key)
 
-    async def _approve(self, route: Route, settings: SshHost, gate: Gate | None, new: UnknownKey | None) -> None:
+    async def _approve(self, route: Route, gate: Gate | None, new: UnknownKey | None) -> None:
         if gate is None:
             raise new or QuayError("connection_failed", f"Connecting to {route} has not been approved.")
         text = f"connect to {route.last} over SSH"
@@ -154,7 +155,7 @@ class Remotes:
             text += f", trusting {owner} new host key {new.key.get_fingerprint()}"
             details.append(f"New host key of {new.hop}: {new.key.get_algorithm()} {new.key.get_fingerprint()}")
         await gate(text, "\n".join(details))
-        self._approved.add((str(route), settings.key_path))
+        self._approved.add(_consent(route))
 
     def _refuse_second_name(self, host: Host, fingerprint: str) -> None:
         """A machine has addresses that no look-up relates, but it shows the same key on all of them."""
@@ -168,6 +169,11 @@ class Remotes:
 
 def _identity(host: Host) -> tuple[Any, ...]:
     return (host.registered, *host.settings.section(SshHost).identity())
+
+
+def _consent(route: Route) -> tuple[str, str]:
+    """A yes to sending a caller's password is no yes to sending the user's keys."""
+    return str(route), str(route.last.key_path or _credential(route))
 
 
 def _credential(route: Route) -> str:

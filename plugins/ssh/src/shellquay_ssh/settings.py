@@ -31,7 +31,8 @@ class SshArguments(Arguments):
 class SshHost(Settings):
     hostname: Hostname
     port: Port | None = None
-    user: User | None = None
+    # Gateways pack a target into the user name, so the operator's is held to less than a caller's.
+    user: str | None = Field(default=None, pattern=r"^[^-\x00-\x1f][^\x00-\x1f]*$")
     key_path: str | None = Field(default=None, min_length=1)
     fingerprint: Fingerprint | None = None
     ssh_alias: Hostname | None = None

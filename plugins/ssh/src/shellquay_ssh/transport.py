@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 from argparse import Namespace
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from shellquay import Arguments, Config, Host, QuayError
@@ -28,12 +29,17 @@ class SshTransport(FileTransport, RegistrableTransport):
 
     def __init__(self, config: Config) -> None:
         self.config = config
+        self._remotes: Remotes | None = None
 
-    @cached_property
-    def remotes(self) -> Remotes:
-        from shellquay_ssh.remotes import Remotes
+    async def remotes(self) -> Remotes:
+        if self._remotes is None:
+            # The import takes long enough to stall other sessions.
+            module = await asyncio.to_thread(import_module, "shellquay_ssh.remotes")
+            self._remotes = self._remotes or module.Remotes(self.config)
+        return self._remotes
 
-        return Remotes(self.config)
+    async def reach(self, host: Host, gate: Gate | None = None) -> Remote:
+        return await (await self.remotes()).reach(host, gate)
 
     def address(self, host: Host) -> str:
         settings = host.settings.section(SshHost)
@@ -47,18 +53,18 @@ class SshTransport(FileTransport, RegistrableTransport):
         # The tool's other arguments must not count where ours are compared or hashed.
         ours = arguments.section(SshArguments)
         given = SshArguments.model_construct(**{key: getattr(ours, key) for key in SshArguments.model_fields})
-        return await self.remotes.resolve(name, given, registered, chosen)
+        return await (await self.remotes()).resolve(name, given, registered, chosen)
 
     async def connect(self, host: Host, gate: Gate) -> None:
-        await self.remotes.reach(host, gate)
+        await self.reach(host, gate)
 
     def has_posix_shell(self, host: Host) -> bool:
-        return self.remotes.has_posix_shell(host)
+        return self._remotes is None or self._remotes.has_posix_shell(host)
 
     async def open(self, host: Host, argv: Sequence[str], receiver: Receiver) -> Channel:
         from shellquay_ssh.channels import Program
 
-        remote = await self.remotes.reach(host)
+        remote = await self.reach(host)
         command = _command(remote, host, argv)
         return (await remote.pool.open(lambda link: Program(receiver, remote.pool.lost), command=command))[1]
 
@@ -68,14 +74,14 @@ class SshTransport(FileTransport, RegistrableTransport):
 
         # With no command at all, the server would start an interactive login.
         command = within_limit(command or " ")
-        pool = (await self.remotes.reach(host)).pool
+        pool = (await self.reach(host)).pool
         return (await pool.open(lambda link: NativeCommand(receiver, pool.lost), command=command))[1]
 
     async def open_pty(self, host: Host, argv: Sequence[str], rows: int, cols: int, receiver: Receiver) -> Pty:
         """An empty `argv` is a person's login, on their own kind of terminal."""
         from shellquay_ssh.channels import NAME_THE_TERMINAL, Terminal
 
-        remote = await self.remotes.reach(host)
+        remote = await self.reach(host)
         _, terminal = await remote.pool.open(
             lambda link: Terminal(receiver, remote.pool.lost, host, named=bool(argv)),
             command=_command(remote, host, ["sh", "-c", NAME_THE_TERMINAL, "sh", *argv]) if argv else None,
@@ -93,7 +99,7 @@ class SshTransport(FileTransport, RegistrableTransport):
     async def files(self, host: Host) -> AsyncIterator[Files]:
         from shellquay_ssh.sftp import open_files
 
-        async with open_files((await self.remotes.reach(host)).pool, host.address) as files:
+        async with open_files((await self.reach(host)).pool, host.address) as files:
             yield files
 
     def add_options(self, options: Options) -> None:
@@ -105,7 +111,7 @@ class SshTransport(FileTransport, RegistrableTransport):
     async def register(self, registration: Registration) -> Mapping[str, Any]:
         from shellquay_ssh.registering import register
 
-        return await register(registration, self.config, self.remotes)
+        return await register(registration, self.config, await self.remotes())
 
     def removed(self, host: Host, operator: Operator) -> None:
         key_path = host.settings.section(SshHost).key_path
@@ -119,8 +125,8 @@ class SshTransport(FileTransport, RegistrableTransport):
         return super().login_argv(host) if host.settings.shell else []
 
     async def close(self) -> None:
-        if "remotes" in vars(self):
-            await self.remotes.close()
+        if self._remotes:
+            await self._remotes.close()
 
 
 def _command(remote: Remote, host: Host, argv: Sequence[str]) -> str:
