@@ -69,7 +69,10 @@ def test_grep_agrees_with_the_real_one(seed, monkeypatch):
     monkeypatch.setattr(grep, "CONTEXT_BYTES", 8)
     dice = random.Random(seed)
     data = b"".join(dice.choices([b"hit\n", b"a hit b\n", b"\n", b"miss\n", b"other\n"], [1, 1, 3, 9, 9], k=200))
-    pattern, context = dice.choice(["hit", "^hit$", "^$", r"t\s+b", "[^a-z ]", "s[^x]*o"]), dice.randrange(4)
+    pattern, context = (
+        dice.choice(["hit", "i", "^$|s", "^hit$", "^$", r"t\s+b", "[^a-z ]", "s[^x]*o"]),
+        dice.randrange(4),
+    )
     capture = Capture(PLAIN, GrepLines(pattern=pattern, context=context))
     for chunk in chunks(dice, data, 50):
         capture.feed(chunk)

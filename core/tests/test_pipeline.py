@@ -145,6 +145,12 @@ async def test_one_string_is_graded_shown_audited_and_run(quay):
     assert log.events[1]["approved_by"].startswith("elicitation")
 
 
+async def test_a_rewrite_is_no_way_round_a_fence(quay):
+    quay.configure("local", "classify", "structured", deny=["df -h"])
+    async with quay.client() as client:
+        assert (await client.call("exec", command="df -h", format="json"))["error"] == "command_denied"
+
+
 async def test_a_session_can_narrow_the_fence_but_not_widen_it(quay):
     log = Log()
     quay.configure("local", graded(Grade.SAFE), plugin(audit_sinks=log), approval_mode="auto", deny=["touch"])

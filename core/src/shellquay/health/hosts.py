@@ -13,6 +13,8 @@ from shellquay.sessions.table import JobTable
 
 _MENDS = {
     "unsupported_shell": "Install bash or sh there, or set shell under {table}.",
+    "auth_failed": "Load its key with ssh-add, or set up a login: shellquay host add {name} --force",
+    "host_key_mismatch": "Find out why the key changed. If it should have: shellquay host add {name} --force",
     "transport_not_installed": "Install or enable the transport's plugin, or remove {table}.",
 }
 
@@ -43,7 +45,7 @@ async def _check(runtime: Runtime, name: str) -> list[Health]:
         return [Health(subject, "warning", f"its first use needs approval to {action}", mend)]
     except QuayError as error:
         mend = _MENDS.get(error.code, "Bring the host up, or correct or remove {table}.")
-        mend = mend.format(table=f"[hosts.{name}] in {runtime.config.file}")
+        mend = mend.format(name=name, table=f"[hosts.{name}] in {runtime.config.file}")
         return [Health(subject, "failed", error.message, mend)]
 
 

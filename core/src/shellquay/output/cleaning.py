@@ -82,7 +82,9 @@ def _unfinished_from(line: bytes | bytearray) -> int:
 
 
 def _without_escapes(data: bytes) -> bytes:
-    return _ESCAPE.sub(b"", _TO_FIRST_COLUMN.sub(b"\r", data)) if b"\x1b" in data else data
+    if b"\x1b" not in data:
+        return data
+    return _ESCAPE.sub(b"", _TO_FIRST_COLUMN.sub(b"\r", data) if b"G" in data else data)
 
 
 def _last_drawing(data: bytes, keep_return: bool = False) -> bytes:

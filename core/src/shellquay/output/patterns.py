@@ -1,10 +1,12 @@
 """Callers' regular expressions, which run in linear time."""
 
+import re
 from collections.abc import Iterator
 
 from shellquay.errors import QuayError
 
 MAX_PATTERN_CHARS = 2000
+_MAY_MATCH_NEWLINE = re.compile(r"\\[^wdbBS\W]|\[\^|\[:|\(\?[\w-]*s|[\0-\n]")
 
 
 class Pattern:
@@ -19,7 +21,11 @@ class Pattern:
         options.log_errors = False
         options.never_capture = True
         try:
-            self._compiled = re2.compile(b"(?m)" + text.encode(errors="replace"), options)
+            source = text.encode(errors="replace")
+            self._compiled = re2.compile(b"(?m)" + source, options)
+            # One search for each line is slow where most lines match, so a run of them is taken at once.
+            run = None if _MAY_MATCH_NEWLINE.search(text) else b"(?m)(?:.*(?:%b).*\n)+" % source
+            self._run = run and re2.compile(run, options)
         except re2.error as error:
             cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
             message = f"pattern: {cause}. It is an RE2 expression, without lookaround or backreferences."
@@ -29,13 +35,15 @@ class Pattern:
         return self._compiled.search(data) is not None
 
     def lines(self, data: bytes) -> Iterator[tuple[int, int]]:
-        """Yield the start and end of each line that matches by itself, with its newline."""
+        """Yield the start and end of the lines that match by themselves, singly or in runs, with their newlines."""
         at = 0
         while at < len(data) and (match := self._compiled.search(data, at)):
             first, last = match.span()
             start = data.rfind(b"\n", 0, first) + 1
             end = data.find(b"\n", first) + 1 or len(data)
             if last < end or (last == end == len(data) and not data.endswith(b"\n")):
+                if start == at and self._run and (run := self._run.match(data, start)):
+                    end = run.end()
                 if start < end:
                     yield start, end
             else:

@@ -56,20 +56,25 @@ class Pipeline:
 
         await host.transport.connect(host, gate)
 
-    async def rewrite(self, source: Source, host: Host) -> Rewrite | None:
-        """The command's machine-readable form, where there is one with the same grade."""
+    async def rewrite(self, source: Source, host: Host, fence: Fence | None = None) -> Rewrite | None:
+        """The command's machine-readable form, where there is one with the same grade and it is not refused."""
+        verdict = self.classify(source, host, fence=fence).verdict
+        if verdict.refusal:
+            return None
         offers = [offer for each in self._rewriters if (offer := await each.rewrite(source.text, host))]
-        grade = self._grader.grade(source, host)[1].grade
         for offer in sorted(offers, key=lambda offer: offer.command == source.text):
-            if self._grader.grade(replace(source, text=offer.command), host)[1].grade == grade:
+            rewritten = replace(source, text=offer.command)
+            if rewritten == source or self._grader.grade(rewritten, host)[1].grade == verdict.grade:
                 return offer
         return None
 
     def classify(self, source: Source, host: Host, session_id: str | None = None, fence: Fence | None = None) -> Action:
         """Grade a command, and hold it against the host's fence and any further one."""
         script, verdict = self._grader.grade(source, host)
-        for each in (Fence(host.settings.allow, host.settings.deny), fence):
-            if each and (objection := each.objection(script)):
+        for each in filter(None, (Fence(host.settings.allow, host.settings.deny), fence)):
+            # Classifiers find unreadable parts too, such as the program in `sed 'e…'`.
+            unreadable = tuple(finding for finding in verdict.findings if finding.grade == Grade.OPAQUE)
+            if objection := each.objection(replace(script, unreadable=unreadable)):
                 refusal = Finding(verdict.grade, f"Refused, because {objection}.", refusal="command_denied")
                 verdict = Verdict.of(*verdict.findings, refusal)
         return Action(host, source.text, verdict, session_id, source.cwd)

@@ -70,7 +70,7 @@ class StateKeeper:
             b"__sq_lost=; cd %b || { __sq_lost=/; %b; }" % (quote(cwd or b"/nonexistent"), _ENTER_NOWHERE),
             *saved.restoring(fresh, shell.dialect),
             *self.effects.redefining(),
-            *saved.restoring_options(shell.dialect),
+            *saved.restoring_options(fresh, shell.dialect),
         ]
         restored = await shell.evaluate(texts)
         functions = [name for name in _lost(restored) if name != "/"]

@@ -166,17 +166,17 @@ class Dialect:
         compact = "\n".join(line.strip() for line in text.splitlines())
         return f"{self.prepare}{compact}\n__sq_file={last_state}\n".encode()
 
-    def command(self, text: bytes, marker: str, nonce: bytes, save: bool) -> bytes:
-        """The braces keep a line that was only partly sent from running. `&& :` keeps `set -e` out of the framing."""
-        redirections = f"</dev/null >&{self.out} 2>&{self.err} {self.out}>&- {self.err}>&-"
-        return b'{ __sq_begin %b&&:;\\%b eval %b %b;}\n__sq_end "$?" %b %b&&:\n' % (
+    def command(self, text: bytes, marker: str, nonce: bytes, *, save: bool, in_bulk: bool) -> bytes:
+        """The braces keep a line that was only partly sent from running. `&&:` keeps `set -e` out of the framing."""
+        run = b"{ __sq_begin %b&&:;\\%b eval %b </dev/null >&%d 2>&%d %d>&- %d>&-;}\n" % (
             marker.encode(),
             self.builtin.encode(),
-            quote(text),
-            redirections.encode(),
-            nonce,
-            b'save "$-" "$@"' if save else b"-",
+            b'"__sq_text=;$__sq_text"' if in_bulk else quote(text),
+            *(self.out, self.err) * 2,
         )
+        if in_bulk:
+            run = b"LC_ALL=C \\builtin read -rN %d __sq_text&&%b%b" % (len(text), run, text)
+        return run + b'__sq_end "$?" %b %b&&:\n' % (nonce, b'save "$-" "$@"' if save else b"-")
 
     def quietly(self, text: bytes) -> bytes:
         """A line of our own, whose output and errors go nowhere."""
@@ -231,7 +231,8 @@ def introduction(nonce: bytes) -> bytes:
     """Asks any POSIX shell what it is."""
     return (
         b"printf '\\036%%s\\0' %b >&8; "
-        b'printf \'\\036%%s%%s %%s %%s %%s\\0\' %b $$ $PPID "${BASH_VERSION:+bash}${ZSH_VERSION:+zsh}" "$0" >&7\n'
+        b"printf '\\036%%s%%s %%s %%s %%s\\0' %b $$ $PPID "
+        b'"${BASH_VERSION:+bash}${ZSH_VERSION:+zsh}:${BASH_VERSION%%%%.*}" "$0" >&7\n'
     ) % (nonce, nonce)
 
 

@@ -19,6 +19,8 @@ from shellquay.sessions.state import State
 
 ANSWER_WITHIN_SEC = 30
 _DRAIN_WITHIN_SEC = 2
+# bash reads its script from a pipe a byte at a time, but `read -N` takes a known length at once.
+_BULK_FROM_CHARS = 2000
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,7 @@ class Shell:
         try:
             nonce = new_nonce()
             for_supervisor = b"%b %b\n" % (self._end_nonce, self._last_state.encode())
-            pid, leader, kind, path = (await self._ask(for_supervisor + scripts.introduction(nonce), nonce)).split(
-                b" ", 3
-            )
-            self.pid, self.leader, self.dialect = int(pid), int(leader), scripts.dialect_named(kind.decode())
-            self.name = kind.decode() or PurePosixPath(path.decode(errors="replace")).name
+            self._introduce(await self._ask(for_supervisor + scripts.introduction(nonce), nonce))
             self._main.take_leftover()  # Whatever the login printed.
             return await self.evaluate((), self.dialect.setup(self._last_state))
         except BaseException as error:
@@ -89,11 +87,20 @@ class Shell:
                 raise QuayError("unsupported_shell", message) from error
             raise
 
+    def _introduce(self, body: bytes) -> None:
+        pid, leader, release, path = body.decode(errors="replace").split(" ", 3)
+        kind, _, bash_version = release.partition(":")
+        self.pid, self.leader, self.dialect = int(pid), int(leader), scripts.dialect_named(kind)
+        self.name = kind or PurePosixPath(path).name
+        self._has_bulk_read = int(bash_version or 0) >= 5
+
     async def run(self, command: str, marker: str, captures: Sequence[Capture], save: bool) -> Reply | None:
         """None if the shell ended first."""
         nonce = new_nonce()
         self.outlet.direct(captures)
-        body = await self._exchange(self.dialect.command(command.encode(), marker, nonce, save), nonce)
+        in_bulk = self._has_bulk_read and len(command) > _BULK_FROM_CHARS
+        script = self.dialect.command(command.encode(), marker, nonce, save=save, in_bulk=in_bulk)
+        body = await self._exchange(script, nonce)
         return None if body is None else Reply.parse(body)
 
     async def evaluate(self, texts: Sequence[bytes], prefix: bytes = b"") -> State:

@@ -73,13 +73,13 @@ class State:
             yield b"shopt -s extglob"
         yield self.functions
 
-    def restoring_options(self, dialect: Dialect) -> Iterator[bytes]:
+    def restoring_options(self, fresh: State, dialect: Dialect) -> Iterator[bytes]:
         aliases = _ENTRY.findall(self.aliases)
         yield b"\n".join(b"\\alias " + alias.removeprefix(b"alias ") for alias in aliases)
-        if dialect is ZSH:
-            yield from (b"\\setopt " + option for option in self.options.split())
-        else:
-            yield self.options
+        # extglob was switched on for `functions`, so it is set either way.
+        usual = {option for option in fresh.options.splitlines() if b"extglob" not in option}
+        prefix = b"\\setopt " if dialect is ZSH else b"\\"
+        yield from (prefix + option for option in self.options.splitlines() if option not in usual)
         if b"e" in self.flags:
             yield b"\\set -e"  # bash hides this option from the subshell that prints the others.
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 DEFAULT_WAIT_SEC = 45
 _SHORTEST_DEFAULT_WAIT_SEC = 5
+_LONG_COMMAND_CHARS = 16_000
 
 logger = logging.getLogger(__name__)
 
@@ -113,17 +114,19 @@ class CommandTools:
         self, call: Call, arguments: _Run, host: Host, cwd: str | None, session: Session | None
     ) -> tuple[Job, Ticket]:
         source = Source(arguments.command, cwd)
+        session_id, fence = (session.id, session.fence) if session else (None, None)
         fields: Result = {}
         rewrite = None
         if arguments.section(_Format).format == "json":
-            rewrite = await self._pipeline.rewrite(source, host)
+            rewrite = await self._pipeline.rewrite(source, host, fence)
             if rewrite is None:
                 fields["parse_error"] = "not_rewritable"
             elif rewrite.command != source.text:
                 source = Source(rewrite.command, cwd)
                 fields["command"] = self._runtime.masker.text(rewrite.command)
-        session_id, fence = (session.id, session.fence) if session else (None, None)
-        action = self._pipeline.classify(source, host, session_id, fence)
+        classify = partial(self._pipeline.classify, source, host, session_id, fence)
+        # Grading thousands of commands takes seconds, which other sessions must not wait for.
+        action = await asyncio.to_thread(classify) if len(source.text) > _LONG_COMMAND_CHARS else classify()
         ticket = await self._pipeline.admit(call, action)
         try:
             for observer in self._runtime.observers:
