@@ -12,6 +12,17 @@ from shellquay import QuayError
 pytestmark = pytest.mark.anyio
 MASK = "[quay-redacted:github-token]"
 KNOWN = "[quay-redacted:known-value]"
+NOISY_PLUGIN = """
+import logging, shellquay
+
+class Noisy(shellquay.Observer):
+    def after_command(self, action, result):
+        logging.getLogger("noisy").error("failed", exc_info=ValueError(open("token").read()))
+
+@shellquay.hookimpl
+def shellquay_observers():
+    return [Noisy()]
+"""
 
 
 @pytest.fixture
@@ -180,7 +191,17 @@ async def test_progress(quay, token):
     assert_no_part(token, messages)
 
 
-def test_the_command_line_and_its_log(quay, token):
+def test_the_log(quay, token, tmp_path):
+    (tmp_path / "noisy-1.dist-info").mkdir()
+    (tmp_path / "noisy-1.dist-info/METADATA").write_text("Name: noisy\nVersion: 1\n")
+    (tmp_path / "noisy-1.dist-info/entry_points.txt").write_text("[shellquay.plugins]\nnoisy = noisy\n")
+    (tmp_path / "noisy.py").write_text(NOISY_PLUGIN)
+    done = quay.cli("run", "--", "true", env={"PYTHONPATH": str(tmp_path)})
+    assert f"ValueError: {MASK}" in done.stderr
+    assert_no_part(token, done.stderr)
+
+
+def test_the_command_line(quay, token):
     done = quay.cli("run", "--", "cat token")
     assert done.stdout.strip() == MASK
     failed = quay.cli("run", "--host", token, "--", "true")

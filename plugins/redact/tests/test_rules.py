@@ -165,6 +165,18 @@ password = os.environ["DB_PASSWORD"]
     password = args.password
     token = next_token
 token: str
+    private_key: ed25519.Ed25519PrivateKey
+GOOGLE_APPLICATION_CREDENTIALS=key.json
+grep "password='" f; rm -rf y; echo 'z'
+grep -r 'password="' . && rm -rf y
+    passphrase: Optional[BytesOrStr],
+token = call.section(Arguments).token
+token = f"x_{make(32)}"
+Pass *ResultPass = nullptr;
+user_pass = '%s:%s' % (user, password)
+args += ["--password", password]
+"NextToken": "5bkgcezyuaqhtWk3C8OTW6cjRghrwV9X"
+"password_last_set": "2023-09-29T11:44:26"
     password: SecretStr
     password: Optional[str] = None
 def login(user: str, password: str, token: str = None):
@@ -282,6 +294,24 @@ def test_generated_passwords_full_of_punctuation(place):
     passwords = ["".join(seeded.choices(ALNUM + "!@#$%^&*()-_=+[]{}<>?,.;:", k=20)) for _ in range(1000)]
     exact = [shown(place.replace("§", password)) == place for password in passwords]
     assert sum(exact) >= 985
+
+
+@pytest.mark.parametrize(
+    ("place", "secret"),
+    [
+        ("password: §\n", "MySecretPass"),
+        ("password = §\n", "my_secret_pass"),
+        ("login with password=§ now", "supersecret"),
+        ("mysql --password=§ shop", "secret"),
+        ("app --password §", "SUPERSECRET"),
+        ("app -password § run the job", "abcdefgh"),
+        ("Server=db;Password=§;User=bob", "pa ss"),
+        ("SECRET_KEY='§'", "$ecretValue9"),
+        ("https://§@example.com/repo", "0a" * 20),
+    ],
+)
+def test_passwords_that_resemble_code_or_prose(place, secret):
+    assert shown(place.replace("§", secret)) == place
 
 
 def test_quotes_inside_a_value_do_not_end_it():

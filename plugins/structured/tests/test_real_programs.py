@@ -61,6 +61,12 @@ async def test_the_result_names_what_ran_and_text_is_untouched(client):
     assert not {"command", "parsed", "parse_error"} & as_text.keys()
 
 
+async def test_fences_hold_for_the_rewritten_command(client):
+    session = await client.session(allow=["free", "df", "git status", "ip"], deny=["ip addr"])
+    assert "parsed" in await client.run(session, "free", format="json")
+    assert (await client.run(session, "ip addr", format="json"))["error"] == "command_denied"
+
+
 async def test_failures_keep_the_output(client):
     for command, code, stdout in [
         ("echo hello", "invalid_json", "hello\n"),

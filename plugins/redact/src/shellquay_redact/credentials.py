@@ -7,7 +7,7 @@ from shellquay import Secret
 from shellquay_redact.named import BARE
 from shellquay_redact.names import KEYWORD, Strength, strength
 from shellquay_redact.scanner import Rule, compiled, pattern_rule
-from shellquay_redact.values import PLAIN_WORDS, is_given, is_setting, is_stand_in, looks_generated
+from shellquay_redact.values import PLAIN_WORDS, is_given, is_metavariable, is_setting, is_stand_in, looks_generated
 
 _QUOTED_OR_BARE = rb"""(?:"((?:[^"\\\n]++|\\.)++)"|'([^'\n]++)'|(?!["'])(%b))"""
 _ARGUMENT = _QUOTED_OR_BARE % BARE
@@ -19,9 +19,8 @@ _CREDENTIAL = rb"[\w.~+/=:|%-]"
 def _is_argument(value: bytes) -> bool:
     """Not so for the words that follow a flag in its documentation."""
     word = value[:256].rstrip(b".,:)")
-    metavariable = word.isupper() and word.translate(None, b"_-[]").isalpha()
     return is_given(value) and not (
-        metavariable or word.lower() in PLAIN_WORDS or word.startswith((b"-", b">", b"<")) or is_setting(word)
+        is_metavariable(word) or word.lower() in PLAIN_WORDS or word.startswith((b"-", b">", b"<")) or is_setting(word)
     )
 
 
@@ -33,14 +32,16 @@ def _option(programs: bytes, option: bytes, value: bytes = _ARGUMENT) -> Rule:
 
 
 def _read_flag(data: bytes, start: int, floor: int) -> Iterable[Secret]:
-    match = compiled(rb"""(?:ENV |set )?([\w.-]++)(?: |["'],\s*+)""" + _ARGUMENT).match(data, start, start + 8192)
+    match = compiled(rb"""(?:ENV |set | )?([\w.-]++)(?: |["'],\s*+(?=["']))""" + _ARGUMENT).match(
+        data, start, start + 8192
+    )
     if not match or not match.lastindex:
         return ()
     level, value = strength(match[1]), match[match.lastindex]
-    if level > Strength.FAINT and _is_argument(value) and b"-no-" not in match[1]:
-        in_sentence = value.isalpha() and compiled(rb" [a-z]++ [a-z]++ [a-z]").match(data, match.end())
-        if not in_sentence and (match[1][:1] == b"-" or b"_" in match[1] or match[1].isupper()):
-            return (Secret(*match.span(match.lastindex), "password"),)
+    # After `set`, only a word that is spelled like a variable is one.
+    is_name = match[1].startswith(b"-") or b"_" in match[1] or match[1].isupper()
+    if is_name and level > Strength.FAINT and _is_argument(value) and b"-no-" not in match[1]:
+        return (Secret(*match.span(match.lastindex), "password"),)
     return ()
 
 
@@ -86,10 +87,11 @@ RULES = [
         rb"""://[^:]*+:(?!\d++[?,#'])([^@]++(?:@[^\s/@"',;?]*+(?=@))*+)@(?!sha256:)""",
         lambda password: is_given(password) and not compiled(rb"\$\w++/|port/").match(password),
     ),
+    pattern_rule("url-password", rb"://[A-Za-z0-9]{32}", rb"://([A-Za-z0-9]++)@"),
     Rule(rb"@tcp\(", _read_dsn),
     pattern_rule(
         "url-signature",
-        rb"[?&](?:sig|(?:X-Amz-|X-Goog-)?Signature)=",
+        rb"[?& ](?:sig|(?:X-Amz-|X-Goog-)?Signature)=",
         rb"[^=]++=([\w%+/=~-]{20,}+)",
     ),
     pattern_rule(
@@ -110,7 +112,7 @@ RULES = [
         _is_login,
     ),
     Rule(rb"(?i:cookie)(?:%b| [\"']?\w+=)" % _HEADER_TRIGGER, _read_cookies),
-    Rule(rb"""(?:--|ENV |set )[\w.-]{0,24}(?:%b(?:[_-](?i:key))?|-pass)(?: |["'],)""" % KEYWORD, _read_flag),
+    Rule(rb"""(?:(?:--|ENV |set )[\w.-]{0,24}| -)(?:%b(?:[_-](?i:key))?|-pass)(?: |["'],)""" % KEYWORD, _read_flag),
     _option(
         rb"curl ",
         rb"(?:-[a-zA-Z]{0,5}[uU] ?|--(?:proxy-)?user[ =])",

@@ -10,6 +10,7 @@ from shellquay_redact.scanner import Rule, compiled
 from shellquay_redact.values import (
     PLAIN_WORDS,
     is_given,
+    is_metavariable,
     is_no_secret,
     is_prose,
     is_scrambled,
@@ -45,10 +46,13 @@ BARE = (
     rb"""|\\(?![n"'\n])|["'`)\]}]++(?=[\w!@#$%^*+=~?-]))++"""
 )
 _CALL = (
+    rb"""[A-Z]?[a-z_.:]{3,}+[(\[]|f["']|"""
     rb"[&*!]?(?:[A-Za-z_$][\w$]*+(?:\.|::|->|\?\.))*+[A-Za-z_]*+\d{0,3}(?:[A-Z]?[a-z_]{2,}+)*+!?(?:[(\[{]|<(?!/))"
     rb"(?:\s|[)\]]|.*?(?:[)\]}>][,;:]?(?:\s|\Z)|[,(\[{]\n|, ))"
 )
 _IDENTIFIER = rb"[&*!@$-]?[A-Za-z_]\w*+(?:(?:\.|::|->|\?\.)[A-Za-z_]\w*+)*+[.:?!]?"
+_CLASS = rb"(?:[a-z_]++\.)*+_?(?:[A-Z]++[a-z]++)++|\w++(?:\.\w++){2,}"
+_TYPE = rb"[\w.]*(?:Str|String|Bytes|Types?|Field|Key|Token|Credentials?|Provider|Config|Info)|\w++(?:\.\w++){2,}"
 _REFERENCE = rb"(?i:pass|pw|secret|token|key|cred|auth)|[_.:>]|[a-z][A-Z]"
 _FIELD_END = rb"""[ \t]*+(?:\n|\Z|\0|\\n)|[ \t]++(?:#|--?\w|[\w.-]++=)|["'&]|;\S"""
 _MORE_WORDS = rb"""((?: [\w!?.,@%^*+][\w!?.,@#%^*+-]{0,40}+){1,12}+)(?:\n|["'][,\]\n])"""
@@ -70,9 +74,8 @@ def _read_assignment(data: bytes, start: int, floor: int) -> Iterable[Secret]:
     if not level or head.endswith(b"::"):
         return ()
     if quote := compiled(_OPENING_QUOTE).match(data, at):
-        # In `input("Password: ")` the quote closes a string.
-        closes = (head + match[0]).count(quote[1]) % 2 and data[quote.end() : quote.end() + 1] in b" ),;+.%]}\n"
-        return () if closes else _quoted(data, quote, name, level)
+        ends_string = _ends_string(head + match[0], data[quote.start(1) : quote.end() + 2], quote[1])
+        return () if ends_string else _quoted(data, quote, name, level)
     if level == Strength.STRONG and (items := compiled(_LIST).match(data, at)):
         return [
             Secret(*item.span(1), KIND)
@@ -121,6 +124,14 @@ def _is_label(head: bytes, name: bytes, separator: bytes) -> bool:
     return separator == b":" and (b"." in name or head.endswith(b":") or strength(name) < Strength.STRONG)
 
 
+def _ends_string(before: bytes, ahead: bytes, quote: bytes) -> bool:
+    """Whether the name was the last thing in a string: `input("Password: ")`, `grep 'token="' file`."""
+    after = ahead[len(quote) :]
+    if before.count(quote) % 2 and after[:1] in b" ),;+.%]}\n":
+        return True
+    return after[:1] in (b'"', b"'") and after[1:] in b" ),;\n" and before.count(after[:1]) % 2 == 1
+
+
 def _quoted(data: bytes, quote: re.Match[bytes], name: bytes, level: Strength) -> Iterable[Secret]:
     mark = quote[1]
     pattern = _IN_QUOTES.get(mark) or rb'(?:[^"\\\n]++|(?!%b)\\++"?)*+' % re.escape(mark)
@@ -152,9 +163,11 @@ def _bare(data: bytes, at: int, head: bytes, name: bytes, separator: bytes, leve
     if word and level == Strength.STRONG and is_scrambled(word[0]):
         return (Secret(at, word.end(), KIND),)
     match = compiled(BARE).match(data, at, at + _JUDGED_BYTES)
-    if not match or match[0].startswith((b"=", b"~")):
+    if not match or match[0].startswith((b"=", b"~", b"(", b"[")):
         return ()
     value, end = match[0], match.end()
+    if level == Strength.STRONG and is_given(value) and (phrase_end := _phrase_end(data, match, head, name, separator)):
+        return (Secret(at, phrase_end, KIND),)
     if is_no_secret(value, level):
         return ()
     exported = separator == b"=" and name.isupper()
@@ -162,8 +175,6 @@ def _bare(data: bytes, at: int, head: bytes, name: bytes, separator: bytes, leve
         return ()
     if end >= at + _JUDGED_BYTES - 32 and (whole := compiled(BARE).match(data, at)):
         return (Secret(at, whole.end(), KIND),)
-    if level == Strength.STRONG and (phrase_end := _phrase_end(data, match, head, name, separator)):
-        return (Secret(at, phrase_end, KIND),)
     if not looks_generated(value):
         if value.isdigit():
             if len(value) < 4:
@@ -183,6 +194,10 @@ def _bare(data: bytes, at: int, head: bytes, name: bytes, separator: bytes, leve
 
 def _phrase_end(data: bytes, first: re.Match[bytes], head: bytes, name: bytes, separator: bytes) -> int:
     """The end of an unquoted value of several words that fills its line or string, or 0."""
+    if head.endswith(b";") and separator == b"=" and not name.isupper():
+        # A connection string.
+        rest = compiled(rb"(?: \w{1,40}+){1,8}+(?=;)").match(data, first.end())
+        return rest.end() if rest else 0
     more = compiled(_MORE_WORDS).match(data, first.end())
     if not more or more[1].split()[0] in _PROGRAMS:
         return 0
@@ -200,23 +215,26 @@ def _is_data(data: bytes, match: re.Match[bytes], head: bytes, name: bytes, sepa
     value = match[0]
     if value.lower().rstrip(b".:") in PLAIN_WORDS:
         return False
-    if name.startswith(b"-") and value.isupper() and value.replace(b"_", b"").isalpha():
-        return False  # `--password=PASSWORD` in a program's help
+    if name.startswith(b"-") and is_metavariable(value):
+        return False
     field_ends = compiled(_FIELD_END).match(data, match.end())
     if not compiled(_IDENTIFIER).fullmatch(value):
         return bool(field_ends) or not compiled(rb"[A-Za-z/*`-]++[.:]?").fullmatch(value)
     if name.startswith((b"self.", b"this.", b"cls.")) or value.startswith((b"self.", b"this.")):
         return False
+    following = data[match.end() : match.end() + 1]
+    if separator == b"=" and (field_ends or following in b" ;"):
+        # An indented one is more likely the last argument of a call.
+        is_argument = head.isspace() and (level < Strength.STRONG or b"." in value)
+        return _is_literal(value, level) or (value != name and not is_argument)
     if not field_ends:
-        in_sentence = data[match.end() : match.end() + 1] == b" " and separator != b"="
-        return _is_literal(value, Strength.WEAK if in_sentence else level)
+        return _is_literal(value, Strength.WEAK if following == b" " else level)
     if separator.strip() == b":":
-        is_type = compiled(rb"(?:[a-z_]++\.)*+_?(?:[A-Z]++[a-z]++)++|\w++(?:\.\w++){2,}").fullmatch(value)
+        is_type = compiled(_TYPE if level == Strength.STRONG else _CLASS).fullmatch(value)
         is_field = not head.strip(b" \t-+<>\"'#")
         return not is_type and (is_field or _is_literal(value, level))
-    if separator == b"=":
-        return _is_literal(value, level) or (value != name and not (head.isspace() and level < Strength.STRONG))
-    return _is_literal(value, level) or (not head and value != name and value.isalnum())
+    in_ini_file = not head and value != name and b"." not in value and not value.isupper()
+    return _is_literal(value, level) or (in_ini_file and (level == Strength.STRONG or value.isalnum()))
 
 
 def _is_literal(word: bytes, level: Strength) -> bool:

@@ -6,27 +6,33 @@ from shellquay import MASK_PREFIX
 from shellquay_redact.names import Strength, words
 
 _STAND_IN = re.compile(
-    rb"""\\?\$(?:[({]|\d$|[A-Z_][A-Z0-9_]*+(?![a-z])|[a-z_][A-Za-z_]*+\d?(?:$|[^\w!@\#%^&*]))
-    | \{\{ | \{% | \{[\w.\[\]'"()!:]*\}$ | \{[a-z_.(\[]+$ | \#\{ | <% | %\( | %[a-z]$ | %\w+%$ | `
+    rb"""\\?\$(?:[({]|\d$|[A-Z_][A-Z0-9_]*+(?![a-z])|(?:[a-z_]++\d|[a-z_][A-Za-z_]*+)(?:$|[^\w!@\#%^&*]))
+    | \{\{ | \{% | \{[\w.\[\]'"()!:]*\}$ | \{[a-z_.(\[]+$ | \#\{ | <% | %\( | (?:%[sdv]\W?)+$ | %\w+%$ | `
     | <[A-Za-z][\w .:/|-]*>? $ | \[[A-Za-z _-]+\]?$ | \([a-z ]+\)?$ | @[A-Z_]+@$ | __[A-Z_]+__$
     | (?i:(?:your|insert|enter)[_ -][a-z_ -]+|[a-z_ -]+[_ -]here|x{3,}|redacted|hidden|masked)$
+    | [\w.]*PrivateKey(?:Types)?\(?$
     | [\W_]*$ | """
     + re.escape(MASK_PREFIX.encode()),
     re.VERBOSE,
 )
 _PLACE = re.compile(
-    rb"(?:~|\.\.?)/[\w./-]*$|/[a-z_.][a-z0-9_.-]*(?:/[\w.@-]*)+$|/Users/|[A-Z]:\\|https?://[^?@]*$|arn:aws|fileb?://"
+    rb"(?:~|\.\.?)/[\w./-]*$|/[a-z_.][a-z0-9_.-]*(?:/[\w.@-]*)+$|/Users/|[A-Z]:\\|https?://[^?@]*$|arn:aws|fileb?://|[\w./-]+\.(?:json|pem|ya?ml|txt|p12)$"
 )
-_VERSION = re.compile(rb"[~^<>=v ]*\d+\.\d+\.[\dx]+(?:-[\w.]+)?(?: .*)?$|[~^]\d|\d+\.\d+$|\d{4}-\d\d-\d\d(?:$|[T ])")
+_VERSION = re.compile(
+    rb"[~^<>=v ]*\d+\.\d+\.[\dx]+(?:-[\w.]+)?(?: .*)?$|[~^]\d|\d+\.\d+$|0x[\dA-Fa-f]{1,6}$|\d{4}-\d\d-\d\d(?:$|[T ])"
+)
 _MIXED = re.compile(rb"\d[A-Za-z+/]+\d|[A-Za-z]\d{4}|\d{4}[A-Za-z]|(?:[a-z]{1,2}[A-Z]{1,3}){4}")
 _RUN = re.compile(rb"[A-Z]+|[a-z]+|\d+|[^A-Za-z\d]")
 _ORDERLY = re.compile(
     rb"""[\w+/=.~%-]{6,}+(?:[;&,]++[\w.-]{2,}+[=:]|&&|["'\\<]|\$\(|[,;)\]}]*$)"""  # a word, then the next field
-    rb"""|\$\{\w++[}:]|\$\([a-z]{2}|\{\{|\$[A-Z_]{3}|[a-z_.]{3,}+[(\[]|.*["']"""  # templates and code
+    rb"""|\$\{\w++[}:]|\$\([a-z]{2}|\{\{|\$[A-Z_]{3}|[A-Z]?[a-z_.:]{3,}+[(\[]|.*["']"""  # templates and code
+)
+_METAVARIABLE = re.compile(
+    rb"\[?(?:[A-Z]+[_-])*(?:[A-Z]{1,5}|PASS(?:WORD|WD|PHRASE)|SECRET|STRING|CREDENTIALS?|APIKEY)\]?"
 )
 _FILLER = re.compile(rb"(?i)x{12}|\.\.\.|your[_-]")
 
-LITERALS = words("none null nil true false yes no on off undefined empty unset required optional n/a")
+LITERALS = words("none null nullptr nil true false yes no on off undefined empty unset required optional n/a")
 SMALL_WORDS = words("""
     a an the to of for from in into is are was be been not and or if it its this that these with without as
     by at has have must can cannot will should may you your when which no
@@ -45,7 +51,7 @@ PLAIN_WORDS = (
 
 
 def is_stand_in(value: bytes) -> bool:
-    """Whether it is empty, a template, a placeholder or already masked."""
+    """Whether it is empty, a template, a placeholder, a key's class or already masked."""
     return _STAND_IN.match(value) is not None
 
 
@@ -79,6 +85,11 @@ def is_no_secret(value: bytes, level: Strength) -> bool:
     if len(value) < (3 if level == Strength.STRONG else 6 if mixed else 8):
         return True
     return (is_stand_in(value) or is_setting(value)) and not is_scrambled(value)
+
+
+def is_metavariable(word: bytes) -> bool:
+    """As in a program's help: `--password PASSWORD`."""
+    return _METAVARIABLE.fullmatch(word) is not None
 
 
 def is_prose(value: bytes) -> bool:

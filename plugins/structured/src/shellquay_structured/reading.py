@@ -28,7 +28,8 @@ _DECODER = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
 def json_values(text: str, exit_code: int) -> list[Any]:
     """Every JSON value in the text. From a command that worked, none at all is an empty listing."""
     text = text.removeprefix("\ufeff")
-    found, at = [], 0
+    found: list[Any] = []
+    at = 0
     try:
         while (space := _SPACE.match(text, at)) and space.end() < len(text):
             if found and "\n" not in space[0]:

@@ -1,0 +1,61 @@
+"""Redaction: the scan alone, and whole streams searched through the server, with and without it."""
+
+import random
+import string
+
+from shellquay import Masker
+from shellquay_redact.redactor import SecretRedactor
+from support.stdio import StdioServer, scratch_home
+from support.timing import report, timed
+
+rng = random.Random(1)
+
+
+def made(length):
+    return "".join(rng.choices(string.ascii_letters + string.digits, k=length))
+
+
+def text(line, megabytes):
+    block = "".join(line(n) for n in range(2000)).encode()
+    return block * max(1, int(megabytes * 1e6) // len(block))
+
+
+def request(n):
+    return f"12:00:{n % 60:02} GET https://api.example.com:8443/v1/items/{n}?id={made(16)} 200 bob@example.com\n"
+
+
+INPUTS = {
+    "log with URLs": (request, 50),
+    "a secret on each line": (lambda n: f"DB_PASSWORD={made(20)} then ghp_{made(36)}\n", 2),
+    "nothing but near misses": (lambda n: "token: curl ://a: ", 1),
+}
+
+
+def scan(name, masker, data):
+    samples = timed(lambda _: masker.window(data), 3)
+    report(f"scan, {name}, {len(data) / 1e6:.1f} MB", samples, f"{len(data) / 1e6 / min(samples):.0f} MB/s")
+
+
+def main():
+    masker = Masker([SecretRedactor({})])
+    report("first use", timed(lambda _: masker.text("ls")))
+    report("1,000 short commands", timed(lambda _: [masker.text(f"echo {n}") for n in range(1000)], 9))
+    for name, (line, megabytes) in INPUTS.items():
+        for size in (megabytes / 10, megabytes):
+            scan(name, masker, text(line, size))
+    for _ in range(500):
+        masker.remember(made(32))
+    scan("log with URLs, 500 known values", masker, text(request, 50))
+
+    for label, disabled in (("redacted", []), ("not redacted", ["redact"])):
+        with scratch_home(disabled_plugins=disabled) as (home, env), StdioServer(env=env) as server:
+            for name, (line, megabytes) in INPUTS.items():
+                (home / "input").write_bytes(text(line, megabytes))
+                for how, budget in (("cat", {}), ("grep budget", {"grep": {"pattern": "ERROR"}})):
+                    call = {"command": f"cat {home}/input", "budget": budget}
+                    samples = timed(lambda _, call=call: server.call("exec", **call)["exit_code"], 3)
+                    report(f"{how}, {name}, {megabytes} MB, {label}", samples)
+
+
+if __name__ == "__main__":
+    main()
