@@ -56,4 +56,7 @@ class AuditTrail(AuditSink):
         """Yield the last `backlog` events of all servers, oldest first, then new ones as they come.
 
         Each is an `AuditEvent` plus `time` (ISO 8601, UTC) and the `pid` of its server.
+
+        Before them come the `session_opened` and `intent` of whatever is older and still going on. What a
+        stopped server left open is ended by a `session_closed`, or a `result` whose outcome is `unknown`.
         """

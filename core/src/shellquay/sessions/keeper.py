@@ -10,7 +10,7 @@ from shellquay.sessions.shell import Shell
 from shellquay.sessions.state import State
 
 # Like the folder that it stands for, this one is deleted, so a relative path can't reach anything else.
-_ENTER_NOWHERE = b'__sq_x=$(mktemp -d) && cd "$__sq_x" && rmdir "$__sq_x" || cd /proc/self/fdinfo || cd /dev/fd'
+_ENTER_NOWHERE = b'__sq_x=$(mktemp -d || mktemp -d /dev/shm/XXXXXX) && cd "$__sq_x" && rmdir "$__sq_x" || cd /dev/fd'
 
 
 class StateKeeper:
