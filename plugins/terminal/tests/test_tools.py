@@ -166,13 +166,13 @@ async def test_secrets_of_the_environment_are_masked(client, driver, monkeypatch
 async def test_input_is_audited_unless_it_is_hidden(client, driver, audit):
     shell = await driver.open(client, BASH)
     await shell.expect(r"\$ $")
-    line = "read -sp 'one? ' a; read -sn6 -p 'two? ' b; echo; echo got $a $b; cat"
+    line = "read -sp 'one? ' a; read -sn6 -p 'two? ' b; echo got $b $a; cat"
     await shell.send(line)
     await shell.expect(r"one\? $")
     await shell.send("first!")
     await shell.expect(r"two\? $")
     await shell.send("second", enter=False)
-    await shell.expect("got first! second")
+    await shell.expect("got second first!")
     await shell.send("plain")
     await shell.call("close")
     assert sorted(audit.typed()) == sorted(

@@ -1,7 +1,6 @@
 """`shellquay grant`."""
 
 import json
-import os
 import secrets
 import sys
 import time
@@ -12,7 +11,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from shellquay import (
-    COMMAND_MARKER,
     Action,
     Call,
     Finding,
@@ -22,6 +20,7 @@ from shellquay import (
     Runtime,
     Ticket,
     Verdict,
+    refuse_agents,
     shorten,
     table,
 )
@@ -77,10 +76,7 @@ async def _create(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) 
         return _wrong_usage(f"--ttl for {preset} is from 1 to {MAX_TTL_SEC[preset]} seconds")
     if arguments.keys and (arguments.host or preset != "control"):
         return _wrong_usage("--keys goes with --terminal and --preset control")
-    if COMMAND_MARKER in os.environ:
-        raise QuayError(
-            "command_denied", "An agent can type in this shell, so it can't make grants. Use another terminal."
-        )
+    refuse_agents("make grants")
     running = {endpoint.offer_id: endpoint for endpoint in gateway.endpoints()}
     if arguments.host:
         offer_id, hosts = HOSTS_OFFER, _registered(runtime, arguments.host)

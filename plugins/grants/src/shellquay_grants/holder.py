@@ -6,7 +6,6 @@ Each grant has a server of its own, so a protocol session can't be reached with 
 import asyncio
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import anyio
@@ -26,12 +25,6 @@ CHECK_EVERY_SEC = 0.1
 _LAST_REPLIES_SEC = 0.1
 
 
-def _ended() -> QuayError:
-    return QuayError(
-        "auth_failed", "This grant has ended, and what it opened is closed. Only its owner can make another."
-    )
-
-
 class _Calls(Dispatcher):
     """Keeps count of the calls under way, and can cancel them."""
 
@@ -49,11 +42,12 @@ class _Calls(Dispatcher):
                 result = await super().call(name, given, principal, client)
             finally:
                 self.running.remove(scope)
-            # What a call saw after its grant had ended is not for the holder.
-            with suppress(QuayError):
-                principal.check()
-                return result
-        return _ended().as_result()
+        # Only the end of the grant cancels the scope, and what a call saw after that is not for the holder.
+        try:
+            principal.check()
+        except QuayError as error:
+            return error.as_result()
+        return result
 
 
 class Holder:
@@ -78,7 +72,7 @@ class Holder:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._ready.wait()
         if self._stopping.is_set():
-            await JSONResponse(_ended().as_result(), 401)(scope, receive, send)
+            await JSONResponse(self._why_closed().as_result(), 503 if self._is_live() else 401)(scope, receive, send)
         elif self._requests >= MAX_REQUESTS:
             refusal = {"error": "too_many_requests", "message": f"{MAX_REQUESTS} requests are open."}
             await JSONResponse(refusal, 429, {"Retry-After": "1"})(scope, receive, send)
@@ -98,7 +92,13 @@ class Holder:
 
     def _check(self) -> None:
         if self._stopping.is_set() or not self._is_live():
-            raise _ended()
+            raise self._why_closed()
+
+    def _why_closed(self) -> QuayError:
+        if self._is_live():
+            return QuayError("connection_failed", "The server is stopping, and what this grant opened is closed.")
+        message = "This grant has ended, and what it opened is closed. Only its owner can make another."
+        return QuayError("auth_failed", message)
 
     async def _serve(self) -> None:
         async with self._sessions.run():

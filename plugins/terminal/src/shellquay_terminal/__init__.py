@@ -1,7 +1,5 @@
 """Live terminals: tools for interactive programs, and sharing a terminal with browsers and agents."""
 
-from argparse import ArgumentParser, Namespace
-from importlib import import_module
 from typing import Any
 
 from shellquay import Health, HealthCheck, Observer, Runtime, Subcommand, Tool, hookimpl
@@ -24,7 +22,11 @@ def shellquay_tools(runtime: Runtime) -> list[Tool[Any]]:
 
 @hookimpl
 def shellquay_commands() -> list[Subcommand]:
-    return [_subcommand("terminal", "share a live terminal with browsers and agents", "commands")]
+    return [
+        Subcommand.from_module(
+            "terminal", "share a live terminal with browsers and agents", "shellquay_terminal.commands"
+        )
+    ]
 
 
 @hookimpl
@@ -35,15 +37,3 @@ def shellquay_health_checks(runtime: Runtime) -> list[HealthCheck]:
         return await health.check(runtime)
 
     return [check]
-
-
-def _subcommand(name: str, summary: str, module: str) -> Subcommand:
-    """One whose module loads only if it is chosen."""
-
-    def configure(parser: ArgumentParser, runtime: Runtime) -> None:
-        import_module(f"{__name__}.{module}").configure(parser, runtime)
-
-    async def run(runtime: Runtime, arguments: Namespace) -> int:
-        return int(await import_module(f"{__name__}.{module}").run(runtime, arguments))
-
-    return Subcommand(name, summary, run, configure)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from shellquay import COMMAND_MARKER, QuayError, Runtime, shorten, table
+from shellquay import QuayError, Runtime, refuse_agents, shorten, table
 from shellquay.gateway import Endpoint, Gateway
 from shellquay_terminal import password
 
@@ -92,9 +92,7 @@ async def _kill(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int
 
 async def _rotate(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int:
     endpoint = _named(gateway, arguments.terminal_id)
-    if COMMAND_MARKER in os.environ:
-        message = "An agent can type in this shell, so it can't be given a password. Use another terminal."
-        raise QuayError("command_denied", message)
+    refuse_agents("be given a terminal's password")
     revoked = [grant.id for grant in gateway.revoke(endpoint.offer_id)]
     secret = password.Password(runtime.config.home, endpoint.offer_id).renew()
     details = {"terminal_id": endpoint.offer_id, "url": endpoint.url, "password": secret}

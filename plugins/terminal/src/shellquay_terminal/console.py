@@ -20,6 +20,8 @@ DEFAULT_SIZE = (24, 80)
 MAX_SIDE = 1000
 _MAX_UNSHOWN_BYTES = 256 * 1024
 _STDIN, _STDOUT = 0, 1
+# No colours, a visible cursor, plain keys, and no reports of the mouse, focus or pastes.
+_PLAIN_MODES = b"\x1b[m\x1b[?25h\x1b>\x1b[?1;1000;1002;1003;1004;1006;2004l"
 # What a terminal sends by itself: its attributes, the cursor's place, modes, colours and focus.
 _REPORTS = re.compile(rb"(?:\x1b(?:\[[?>=]?[\d;]*(?:[cnRtIO]|\$y)|\[\?\d+u|[\]P][^\x07\x1b]*(?:\x07|\x1b\\)))+")
 
@@ -51,6 +53,8 @@ class Console:
             if self._keyboard:
                 undo.callback(_restore, termios.tcgetattr(_STDIN))
                 tty.setraw(_STDIN, termios.TCSANOW)
+            if self.interactive:
+                undo.callback(_leave_modes, terminal)
             if not self._in_background:
                 undo.callback(asyncio.create_task(self._pass_keys(terminal)).cancel)
             loop.add_signal_handler(signal.SIGWINCH, lambda: terminal.in_background(terminal.resize(*self.size())))
@@ -96,6 +100,12 @@ def _write(data: bytearray) -> None:
             select.select([], [_STDOUT], [])
             with suppress(BlockingIOError):
                 del data[: os.write(_STDOUT, data)]
+
+
+def _leave_modes(terminal: Terminal) -> None:
+    """Do what a program that is cut off has no chance to."""
+    if terminal.running:
+        _write(bytearray(b"\x1b[?1049l" * terminal.emulator.on_alternate_screen() + _PLAIN_MODES + b"\r\n"))
 
 
 def _restore(attributes: list[Any]) -> None:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from pyghostty import Terminal, ffi, lib
-from pyghostty.core import init_sized, read_buf
+from pyghostty.core import check, init_sized, read_buf, union_fn
 
 from shellquay_terminal.emulator import Colour, Cursor, Emulator, Mode, Row, Run, Style
 
@@ -13,7 +15,9 @@ from shellquay_terminal.emulator import Colour, Cursor, Emulator, Mode, Row, Run
 HISTORY_ROWS = 200
 _ATTRIBUTES = ("bold", "faint", "italic", "underline", "strikethrough", "inverse", "invisible")
 _WIDTHS = {lib.GHOSTTY_CELL_WIDE_WIDE: 2, lib.GHOSTTY_CELL_WIDE_SPACER_TAIL: 0}
-_PLAIN = Style()
+_LOOK = attrgetter("style_id", "background", "is_ascii")
+_PLACE_BYTES = ffi.sizeof("GhosttyGridRef")
+_find_place = union_fn("ghostty_terminal_grid_ref", "GhosttyResult(*)(GhosttyTerminal, GhosttyPointS, GhosttyGridRef*)")
 
 
 class Ghostty(Emulator):
@@ -62,37 +66,42 @@ class Ghostty(Emulator):
         )
         lines = text.split("\n")
         lines += [""] * (rows - first - len(lines))
-        # Asking costs more than all the rest, and a row that is far from full has nothing at its end to wrap.
-        return [Row(line, 2 * len(line) + 1 >= cols and self.wraps(row)) for row, line in enumerate(lines, first)]
+        # Asking costs more than all the rest, and a row that is not full has nothing at its end to wrap.
+        return [
+            Row(line, (len(line) + 1 >= cols or not line.isascii()) and self.wraps(row))
+            for row, line in enumerate(lines, first)
+        ]
 
     def runs(self, row: int) -> list[Run]:
-        place, raw = self._place(row), ffi.new("GhosttyCell*")
-        styles = {0: _PLAIN}
-        runs: list[Run] = []
-        joinable = False
+        place, raw, read = self._place(row), ffi.new("GhosttyCell*"), lib.ghostty_grid_ref_cell
+        cells = []
         for place.x in range(self._terminal.size[0]):
-            lib.ghostty_grid_ref_cell(place, raw)
-            text, width, style_id, background = _cell(raw[0])
-            if not width:
-                continue
-            if style_id not in styles:
-                styles[style_id] = _style(place)
-            style = styles[style_id] if background is None else Style(background=background)
-            text = text or _cluster(place)
-            if joinable and text.isascii() and style == runs[-1].style:
-                runs[-1] = Run(runs[-1].text + text, runs[-1].width + 1, style)
+            read(place, raw)
+            cells.append(_cell(raw[0]))
+        runs = []
+        col = 0
+        for (style_id, background, is_ascii), neighbours in groupby(cells, _LOOK):
+            group = list(neighbours)
+            place.x = col
+            style = _style(place) if style_id else Style(background=background)
+            if is_ascii:
+                runs.append(Run("".join([cell.text for cell in group]), len(group), style))
             else:
-                runs.append(Run(text, width, style))
-                joinable = text.isascii()
+                for place.x, cell in enumerate(group, col):
+                    runs += [Run(cell.text or _cluster(place), cell.width, style)] if cell.width else []
+            col += len(group)
         return runs
 
     def _history(self) -> int:
         return int(self._terminal.get("scrollback_rows", "size_t"))
 
     def _place(self, row: int, col: int = 0) -> Any:
-        if row < 0:
-            return self._terminal.ref(col, self._history() + row, "history")
-        return self._terminal.ref(col, row)
+        """As `Terminal.ref`, without the reflection that takes most of its time."""
+        tag = lib.GHOSTTY_POINT_TAG_HISTORY if row < 0 else lib.GHOSTTY_POINT_TAG_ACTIVE
+        point = ffi.new("GhosttyPointS*", [tag, [col, self._history() + row if row < 0 else row]])
+        place = ffi.new("GhosttyGridRef*", [_PLACE_BYTES])
+        check(_find_place(self._handle, point[0], place), "grid_ref")
+        return place
 
 
 class _Cell(NamedTuple):
@@ -100,8 +109,9 @@ class _Cell(NamedTuple):
     """Empty where several code points make up the character."""
     width: int
     style_id: int
-    background: Colour
+    background: Colour = None
     """Of a cell that was erased in a colour."""
+    is_ascii: bool = True
 
 
 @lru_cache(maxsize=4096)
@@ -118,7 +128,8 @@ def _cell(raw: int) -> _Cell:
         return _Cell(" ", 1, 0, _hex(get("COLOR_RGB", "GhosttyColorRgb")))
     single = content == lib.GHOSTTY_CELL_CONTENT_CODEPOINT
     text = chr(get("CODEPOINT", "uint32_t") or ord(" ")) if single else ""
-    return _Cell(text, _WIDTHS.get(get("WIDE", "int"), 1), get("STYLE_ID", "uint16_t"), None)
+    width = _WIDTHS.get(get("WIDE", "int"), 1)
+    return _Cell(text, width, get("STYLE_ID", "uint16_t"), is_ascii=single and width == 1 and text.isascii())
 
 
 def _cluster(place: Any) -> str:

@@ -71,14 +71,17 @@ async def share(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int
         facts={"command": runtime.masker.text(command), "read_only": arguments.read_only, "since": time.time()},
     )
     async with AsyncExitStack() as stack:
+        # Last of all, or viewers would be dropped before they had seen the end.
+        stack.callback(password.remove)
         endpoint = await stack.enter_async_context(gateway.serve(offer, arguments))
         await record(command)
-        stack.callback(password.remove)
         secret = password.renew()
         runtime.masker.remember(secret)
         await terminal.start(_argv(terminal, console, arguments))
         stack.push_async_callback(terminal.close)
         _announce(endpoint, secret, arguments.json)
+        if not runtime.masker.active:
+            print("shellquay: warning: No redactor is loaded, so agents see secrets as they are.", file=sys.stderr)
         async with console.joined(terminal):
             await console.show(terminal)
     return 1 if terminal.exit_code is None else terminal.exit_code

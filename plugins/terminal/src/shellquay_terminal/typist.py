@@ -117,7 +117,7 @@ class Typist:
 
 
 class _Echo:
-    """Finds out whether input is shown, where the PTY can't say: under a line editor, or on a remote host."""
+    """Finds out whether input is shown, where the PTY can't say: in raw mode, as under a line editor."""
 
     def __init__(self, terminal: Terminal, text: str) -> None:
         self._terminal = terminal
@@ -126,12 +126,13 @@ class _Echo:
         terminal.listeners.append(self._collect)
 
     async def seen(self) -> bool:
-        """Only the line being typed on counts: a program may print a password back after reading it."""
+        """A program may print a password back, so only an immediate echo or redraw of the line counts."""
         deadline = time.monotonic() + ECHO_WITHIN_SEC
         try:
             while True:
                 line, ended, _ = bytes(self._output).partition(b"\n")
-                if self._sample in Cleaner().feed(line.translate(None, b"\r\b ") + b"\n"):
+                at_once = line.lstrip(b" ").startswith((self._sample[:1], b"\x1b", b"\r", b"\b"))
+                if at_once and self._sample in Cleaner().feed(line.translate(None, b"\r\b ") + b"\n"):
                     return True
                 left = deadline - time.monotonic()
                 if ended or left <= 0 or not self._terminal.running:
