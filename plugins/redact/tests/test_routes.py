@@ -58,6 +58,13 @@ async def test_both_streams_and_the_folder(quay, token):
         assert_no_part(token, [result, await client.call("session_list")])
 
 
+async def test_a_file_as_windows_saves_it(quay, token):
+    (quay.work / ".env").write_bytes(b"\xef\xbb\xbfPASSWORD=letmein\r\npassword: letmein\r\nA=b\r\n")
+    async with quay.client() as client:
+        result = await client.call("exec", command="cat .env")
+    assert result["stdout"].replace("[quay-redacted:named-value]", "*") == "\ufeffPASSWORD=*\npassword: *\nA=b\n"
+
+
 async def test_colour_codes_inside_a_secret(quay, token):
     async with quay.client() as client:
         result = await client.call("exec", command="grep --color=always '[0-9]' token")

@@ -45,8 +45,9 @@ def parsed(client):
 
 
 @pytest.fixture
-def sleeper(tmp_path):
-    """A process whose name and arguments hold spaces."""
+def sleeper(tmp_path, monkeypatch):
+    """A process whose name and arguments hold spaces, and overflow the screen."""
+    monkeypatch.setenv("COLUMNS", "80")
     program = tmp_path / "my nap"
     shutil.copy(shutil.which("dash"), program)
     with subprocess.Popen([program, "-c", "read x", "a  b", "c" * 300], stdin=subprocess.PIPE) as process:
@@ -62,9 +63,10 @@ async def test_the_result_names_what_ran_and_text_is_untouched(client):
 
 
 async def test_fences_hold_for_the_rewritten_command(client):
-    session = await client.session(allow=["free", "df", "git status", "ip"], deny=["ip addr"])
+    session = await client.session(allow=["free", "df", "git status", "ip"], deny=["ip addr", "df -h"])
     assert "parsed" in await client.run(session, "free", format="json")
-    assert (await client.run(session, "ip addr", format="json"))["error"] == "command_denied"
+    for command in ["ip addr", "df -h"]:
+        assert (await client.run(session, command, format="json"))["error"] == "command_denied"
 
 
 async def test_failures_keep_the_output(client):

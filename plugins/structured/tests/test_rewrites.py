@@ -39,8 +39,8 @@ REWRITTEN = {
     "du -h \\\n --max-depth 1": "du -k --max-depth 1",
     "free -h": "LC_ALL=C free -b",
     "sudo free -m": "sudo LC_ALL=C free -b",
-    "ps -eo comm,pid --sort -comm": "ps -e -o pid,comm --sort -comm",
-    "ps -u foo -o pid=": "ps -u foo -o pid",
+    "ps -eo comm,pid --sort -comm": "ps -ww -e -o pid,comm --sort -comm",
+    "ps -u foo -o pid=": "ps -ww -u foo -o pid",
     "git -C 'my repo' status -sb -uno src": "git -C 'my repo' status --porcelain --branch -uno src",
     "git log --oneline -3 -- --stat": "git log --format='commit %H%n %s' --no-color --no-show-signature"
     " --encoding=UTF-8 -3 -- --stat",

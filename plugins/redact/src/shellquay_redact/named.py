@@ -160,7 +160,8 @@ def _is_caption(value: bytes, name: bytes) -> bool:
 
 def _bare(data: bytes, at: int, head: bytes, name: bytes, separator: bytes, level: Strength) -> Iterable[Secret]:
     word = compiled(rb"\S{1,129}+").match(data, at)
-    if word and level == Strength.STRONG and is_scrambled(word[0]):
+    exported = separator == b"=" and name.isupper()
+    if word and level == Strength.STRONG and is_scrambled(word[0], 4 if exported and is_given(word[0]) else 2):
         return (Secret(at, word.end(), KIND),)
     match = compiled(BARE).match(data, at, at + _JUDGED_BYTES)
     if not match or match[0].startswith((b"=", b"~", b"(", b"[")):
@@ -170,7 +171,6 @@ def _bare(data: bytes, at: int, head: bytes, name: bytes, separator: bytes, leve
         return (Secret(at, phrase_end, KIND),)
     if is_no_secret(value, level):
         return ()
-    exported = separator == b"=" and name.isupper()
     if compiled(_CALL).match(data, at, at + _JUDGED_BYTES) and not (exported and value[:1].isalnum() and not head):
         return ()
     if end >= at + _JUDGED_BYTES - 32 and (whole := compiled(BARE).match(data, at)):

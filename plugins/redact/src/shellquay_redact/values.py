@@ -70,11 +70,14 @@ def looks_generated(value: bytes) -> bool:
     return len(value) >= 12 and b" " not in value and _MIXED.search(value) is not None
 
 
-def is_scrambled(word: bytes) -> bool:
-    """Whether it is a generated password whose punctuation would pass for code or a template."""
+def is_scrambled(word: bytes, longest_runs: int = 2) -> bool:
+    """Whether it is a generated password whose punctuation would pass for code or a template.
+
+    It changes between cases, digits and symbols more often than every `longest_runs` bytes.
+    """
     if not 10 <= len(word) <= 128 or _ORDERLY.match(word) or b" " in word or word in (word.lower(), word.upper()):
         return False
-    return len(_RUN.findall(word)) * 2 > len(word)
+    return len(_RUN.findall(word)) * longest_runs > len(word)
 
 
 def is_no_secret(value: bytes, level: Strength) -> bool:

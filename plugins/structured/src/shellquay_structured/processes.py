@@ -26,8 +26,8 @@ def ps(command: Invocation, variant: str) -> Rewrite | None:
     if split is None:
         return None
     kept, columns = split
-    if variant == "bsd":
-        # Whole command lines, which the others give unasked. A dashless first word must stay first.
+    if variant != "busybox":
+        # Whole command lines, whatever COLUMNS says. A dashless first word must stay first.
         kept = [f"ww{kept[0]}", *kept[1:]] if kept and kept[0].isalpha() else ["-ww", *kept]
     if not columns:
         return Rewrite(command.with_arguments(*kept), partial(_processes, (), ()))
