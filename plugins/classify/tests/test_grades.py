@@ -23,6 +23,7 @@ sudo -u root -- env -i A=1 nice -n 5 timeout --sig KILL 5 busybox rm a
 command -p exec nohup stdbuf -oL rm a
 time { rm a; }
 coproc rm a
+jobs -x rm a
 bash -euo pipefail -c 'sh -c "eval rm a"'
 su - root -c 'rm a'
 env -S 'rm a'
@@ -137,6 +138,7 @@ ls > a
 LS
 PATH=. ls
 path=(.)
+echo {PATH}>/dev/null
 for PATH in .; do ls; done
 echo ${PATH:=.}
 PYTHONPATH=$a:$b/c python a.py
@@ -146,6 +148,7 @@ $HOME/.cargo/bin/cargo build
 cat < /dev/tcp/localhost/1
 echo a | xargs sort
 [[ $a -eq 1 ]]
+(( $a > 1 )) && (( a < $b )) && ((a++))
 kubectl delete pod a --dry-run=client
 unknown-program --help
 """

@@ -95,6 +95,12 @@ class Call:
         computed = self.command.computed
         return bool(computed) and (not self.usage.stops or min(computed) <= self.options.end)
 
+    def may_have(self, wanted: frozenset[str]) -> bool:
+        """Whether an option may be given, even if it seems a value: `-m` takes one in some subcommands only."""
+        if self.options.may_have(wanted):
+            return True
+        return any(self.options.flags.values()) and Options(self.command.args).may_have(wanted)
+
     def written(self, targets: Iterable[str]) -> list[str]:
         """The paths that a rule's `writes` stands for."""
         found: list[str] = []

@@ -17,15 +17,18 @@ def _listed(value: str | list[str]) -> list[str]:
     return [value] if isinstance(value, str) else value
 
 
-class Rule:
+class _Graded:
     def __init__(self, table: Mapping[str, Any]) -> None:
         self.id: str = table["id"]
         self.grade = Grade[table["grade"].upper()]
         self.reason: str = table["reason"]
-        self.catastrophic: bool = table.get("catastrophic", False)
+
+
+class Rule(_Graded):
+    def __init__(self, table: Mapping[str, Any]) -> None:
+        super().__init__(table)
         self.interactive: bool = table.get("interactive", False)
         self.writes: list[str] = table.get("writes", "").split()
-        self._table = table
         self._safe = self.grade == Grade.SAFE
         self._commands = [pattern.split() for pattern in _listed(table.get("command", []))]
         self._flags = [frozenset(group.split()) for group in _listed(table.get("flags", []))]
@@ -41,7 +44,7 @@ class Rule:
         if self._commands and not self._command.match(call.verbs):
             return False
         # Doubt counts against the command: it voids a safe rule, and doesn't excuse from any other.
-        if self._unless and (options.may_have if self._safe else options.has)(self._unless):
+        if self._unless and (call.may_have if self._safe else options.has)(self._unless):
             return False
         if self._only is not None and not self._only.issuperset(options.flags):
             return False
@@ -77,12 +80,9 @@ class Rule:
         return f"{skipped}{start}(?:{choices})(?={_ANY}|\\Z)"
 
 
-class PathRule:
+class PathRule(_Graded):
     def __init__(self, table: Mapping[str, Any]) -> None:
-        self.id: str = table["id"]
-        self.grade = Grade[table["grade"].upper()]
-        self.reason: str = table["reason"]
-        self.catastrophic: bool = table.get("catastrophic", False)
+        super().__init__(table)
         self.on_reading: bool = table.get("access") == "read"
         self._pattern: str = table["pattern"]
 

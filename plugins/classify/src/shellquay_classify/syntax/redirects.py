@@ -34,8 +34,6 @@ def file_redirect(
     while size < len(rest) and rest[size].start_byte == rest[size - 1].end_byte:
         size += 1
     targets, arguments = reader.words(rest[:size], context), rest[size:]
-    if arguments and kind[0] == "&":  # to dash, `a &>f b` is two commands
-        reader.reading.opaque("ambiguous", reader.excerpt(node))
     if kind == "<<<":
         return Stream(joined(targets)), arguments
     from_program = rest[0].type == "process_substitution"

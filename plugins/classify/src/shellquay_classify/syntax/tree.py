@@ -25,9 +25,10 @@ _ONE_LINE = _SIMPLE | {"file_redirect", "herestring_redirect"}
 _BLANK_LINES = re.compile(rb"(?:[ \t\n]|\\\n)*+")
 _BLANKS = re.compile(rb"(?:\\\n)*+[ \t](?:[ \t]|\\\n)*+")
 _COMPARES_NUMBERS = names("-eq -ne -lt -le -gt -ge -v")
+_NAMED_DESCRIPTOR = re.compile(r"\{(\w+)\}")
 _NUMBER = re.compile(r"-?\d+|\$[?#]|\$\{#\w+(?:\[@\])?\}")
 _PROGRAM_IN_DASH = re.compile(r"""\|\|[\s("!]*+(?!-|\$[^'])""")
-_COMMAND_IN_DASH = re.compile(r"""\(\(([\w\s./~*&|;()<>!'"-]+)\)\)""")
+_COMMAND_IN_DASH = re.compile(r"""\(\((?![\s(!]*\$)([\w\s\\$./~*&|;()<>!'"-]+)\)\)""")
 
 
 @dataclass(slots=True)
@@ -128,7 +129,7 @@ class Walker(WordReader):
     def _redirect(self, parts: list[Node], context: Context) -> tuple[list[Node], Stream | None]:
         """Perform the redirections among a command's parts. Return the other parts, and its input."""
         others: list[Node] = []
-        stdin = None
+        stdin, both_outputs = None, False
         for part in parts:
             kind = part.type
             if kind == "comment":
@@ -138,11 +139,17 @@ class Walker(WordReader):
             elif kind == "heredoc_redirect":
                 stdin = heredoc(self, part, context)
             else:
-                if others and others[-1].end_byte == part.start_byte and self.text(others[-1]).isdigit():
+                touching = self.text(others[-1]) if others and others[-1].end_byte == part.start_byte else ""
+                if touching.isdigit():
                     others.pop()  # the parser takes the 0 of `0<f` for an argument
+                elif match := _NAMED_DESCRIPTOR.fullmatch(touching):
+                    assign(self.reading, match[1], Computed("$_"), touching, context)
                 stream, arguments = file_redirect(self, part, list(self.children(part)), context)
                 stdin = stream or stdin
                 others += arguments
+                both_outputs = both_outputs or self.source.startswith(b"&>", part.start_byte)
+                if both_outputs and arguments:  # to dash, `a &>f b` is two commands
+                    self.reading.opaque("ambiguous", self.excerpt(part))
         return others, stdin
 
     def _simple(self, node: Node, parts: list[Node], context: Context, stdin: Stream | None) -> None:
@@ -229,7 +236,7 @@ class Walker(WordReader):
             else:
                 words.append(self.text(each))
                 # Between single brackets these are the shell's own operators, and dash knows no double ones.
-                if single and set(kind) & set(";&|("):
+                if kind in ("|", "&") or (single and set(kind) & set(";&|(")):
                     self.reading.opaque("ambiguous", text)
         if single and b"\n" in self.source[node.start_byte : node.end_byte].replace(b"\\\n", b""):
             self.reading.opaque("ambiguous", text)

@@ -33,7 +33,7 @@ def run(reading: Reading, words: list[str], text: str, context: Context) -> None
     written, *args = words
     if written in _CLOSERS and not args:
         return
-    if written in _UNPARSED:
+    if written in _UNPARSED or (written[:1] == "{" and written[:2] != "{}"):  # zsh needs no blank after {
         reading.opaque("ambiguous", text)
     program, path = _program(reading, written, text)
     if program in _EVALUATES_NAMES and any(SUBSCRIPT_CODE.search(arg) for arg in args):

@@ -56,6 +56,7 @@ _BY_NAMES = {
     "systemd-run": Wrapper("-u -p -E -M -H --unit --property --setenv --uid --gid --slice --description"),
     "env": Wrapper("-u -C -a -P --unset --chdir --argv0", script="-S --split-string"),
     "command": Wrapper(idle="-v -V"),
+    "jobs": Wrapper(idle="-l -n -p -r -s"),
     "exec": Wrapper("-a"),
     "time": Wrapper("-f -o --format --output"),
     "timeout": Wrapper("-k -s --kill-after --signal", skip=1),
