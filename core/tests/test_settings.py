@@ -35,6 +35,7 @@ def test_files_as_people_save_them(quay, text):
         ("config_version = 2", "config_version"),
         ("hosts = 3", r"\[hosts.NAME\]"),
         ('[hosts.web]\nlabel = "x"', "hosts.web needs a transport"),
+        ('[hosts.web]\ntransport = "SSH"', "Did you mean ssh"),
         ("a = 1".encode("utf-16"), "not UTF-8"),
     ],
 )

@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import os
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -149,6 +150,11 @@ class Hosts:
             if not isinstance(tables[name].get("transport"), str):
                 installed = ", ".join(self.transports)
                 raise QuayError("config_invalid", f"{self._file}: hosts.{name} needs a transport ({installed}).")
+        for name, table in tables.items():
+            absent = table["transport"]
+            plain = unicodedata.normalize("NFKC", absent).lower()
+            if absent not in self.transports and (nearest := did_you_mean(plain, self.transports, 0.8)):
+                raise QuayError("config_invalid", f"{self._file}: hosts.{name}: no transport is {absent!r}.{nearest}")
         self._hosts = {
             name: self.build(name, table) for name, table in tables.items() if table["transport"] in self.transports
         }

@@ -100,6 +100,7 @@ __sq_end() {
   __sq_report "$@"
 }
 __sq_report() {
+  @builtin@ [ "${PWD-}" -ef . ] || PWD=$(@builtin@ pwd)
   case $3$__sq_strays in save) __sq_state=$(shift 3; __sq_dump "$@");; esac
   @builtin@ printf '\036%s\0' "$2" >&@err@
   __sq_send "$2"

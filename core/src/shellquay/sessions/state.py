@@ -61,12 +61,14 @@ class State:
 
     def restoring(self, fresh: State, dialect: Dialect) -> Iterator[bytes]:
         """Texts to evaluate, one by one, in a shell whose state is `fresh`. Options come last, after `functions`."""
-        if stale := {name for name, _, _ in _named(fresh.variables - self.variables)}:
-            yield b"unset " + b" ".join(sorted(stale))
+        # Entering the folder has changed OLDPWD since `fresh` was printed.
+        settled = {entry for name, entry, _ in _named(fresh.variables & self.variables) if name != b"OLDPWD"}
+        stale = {name for name, _, _ in _named(fresh.variables - settled)}
+        yield b"unset OLDPWD " + b" ".join(sorted(stale))
         yield b"umask " + self.umask
         yield b"set -- " + b" ".join(map(quote, self.words.split(WORD)[:-1]))
         # Where attributes are separate entries, `readonly` must follow the value, and sorts after it.
-        entries = sorted(self.variables - fresh.variables, key=lambda entry: entry.startswith(b"readonly "))
+        entries = sorted(self.variables - settled, key=lambda entry: entry.startswith(b"readonly "))
         yield from (entry for _, entry, _ in _named(entries))
         yield self.traps
         if dialect is BASH:

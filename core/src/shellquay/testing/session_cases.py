@@ -40,6 +40,12 @@ CASES: dict[str, list[dict[str, Any]]] = {
     "state survives exec": [_SET_STATE, _step("exec sh -c 'echo new; exit 4'", "new\n", exit_code=4), _CHECK_STATE],
     "state survives a kill": [_SET_STATE, _step("kill -9 $$", "", stderr="", exit_code=137), _CHECK_STATE],
     "state survives a timeout": [_SET_STATE, _times_out("echo a; sleep 30; echo b", "a\n", hint=None), _CHECK_STATE],
+    "the folder is the real one": [
+        _step("unset OLDPWD; exit", hint=None),
+        _step("cd /; cd /dev; PWD=/bin", cwd="/dev"),
+        _step("exit", cwd="/dev", hint=None),
+        _step("cd - >/dev/null", cwd="/"),
+    ],
     "strict mode": [
         _step("export A=1; set -eu", exit_code=0),
         _step("echo one; false; echo two", "one\n", exit_code=1),
