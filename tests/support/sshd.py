@@ -147,11 +147,13 @@ def _make_account(server, account, shell):
         "sshd:x:65533:65533::/run/sshd:/bin/false\n"
     )
     (folder / "shadow").write_text(f"{server.user}:{hashed.strip()}:20000:0:99999:7:::\n")
+    # Where it finds a group named tty, sshd hands terminals to it, which only root can do.
+    (folder / "group").write_text(f"logins:x:{account.pw_gid}:\n")
     return {
         "LD_PRELOAD": NSS_WRAPPER,
         "NSS_WRAPPER_PASSWD": str(folder / "passwd"),
         "NSS_WRAPPER_SHADOW": str(folder / "shadow"),
-        "NSS_WRAPPER_GROUP": "/etc/group",
+        "NSS_WRAPPER_GROUP": str(folder / "group"),
     }
 
 

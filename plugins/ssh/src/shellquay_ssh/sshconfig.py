@@ -1,6 +1,8 @@
 """What ~/.ssh/config says about a host."""
 
+import codecs
 import getpass
+import locale
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -19,11 +21,13 @@ _HONOURED = {
 _HANDLERS = {keyword: each for keyword, each in SSHClientConfig._handlers.items() if keyword in _HONOURED}
 # As in OpenSSH, this stays one line for a shell. asyncssh would split it into words.
 _HANDLERS["proxycommand"] = ("ProxyCommand", SSHClientConfig._set_string)
+# A byte-order mark, as it looks in the encoding that asyncssh reads files in.
+_MARK = codecs.BOM_UTF8.decode(locale.getpreferredencoding(False), "ignore").lower()
 
 
 class SshConfig(SSHClientConfig):
     # After a byte-order mark, a first `Host` line would be skipped, and its block applied to every host.
-    _handlers: ClassVar = _HANDLERS | {f"\ufeff{keyword}": each for keyword, each in _HANDLERS.items()}  # type: ignore[misc]
+    _handlers: ClassVar = _HANDLERS | {_MARK + keyword: each for keyword, each in _HANDLERS.items()}  # type: ignore[misc]
 
     def __init__(self, *arguments: Any) -> None:
         *inherited, hostname = arguments
