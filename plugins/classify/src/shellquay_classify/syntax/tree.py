@@ -11,7 +11,7 @@ from shellquay_classify.syntax.expansions import WordReader
 from shellquay_classify.syntax.reading import MAX_DEPTH, Context, Stream
 from shellquay_classify.syntax.redirects import REDIRECTS, after_heredoc, file_redirect, heredoc
 from shellquay_classify.syntax.unwrap import run
-from shellquay_classify.syntax.variables import SUBSCRIPT_CODE, assign
+from shellquay_classify.syntax.variables import assign
 from shellquay_classify.syntax.words import Computed, joined
 
 # The parser nests these to the left, as deep as the line is long, so they are flattened without recursion.
@@ -28,7 +28,7 @@ _COMPARES_NUMBERS = names("-eq -ne -lt -le -gt -ge -v")
 _NAMED_DESCRIPTOR = re.compile(r"\{(\w+)\}")
 _NUMBER = re.compile(r"-?\d+|\$[?#]|\$\{#\w+(?:\[@\])?\}")
 _PROGRAM_IN_DASH = re.compile(r"""\|\|[\s("!]*+(?!-|\$[^'])""")
-_COMMAND_IN_DASH = re.compile(r"""\(\((?![\s(!]*\$)([\w\s\\$./~*&|;()<>!'"-]+)\)\)""")
+_COMMAND_IN_DASH = re.compile(r"""\(\((?![\s(!]*\$)([\w\s\\$#./~*&|;()<>!'"-]+)\)\)""")
 
 
 @dataclass(slots=True)
@@ -245,11 +245,8 @@ class Walker(WordReader):
         for before, operator, after in zip(words, words[1:], words[2:], strict=False):
             if operator in (">", ">>"):
                 self.reading.redirects.append(Redirect(after, True, text))
-            elif operator in _COMPARES_NUMBERS and not single:
-                if not (_NUMBER.fullmatch(before) and _NUMBER.fullmatch(after)):
-                    self.reading.builtin("let", (), text, context)
-                if SUBSCRIPT_CODE.search(before + after):
-                    self.reading.opaque("evaluated", text)
+            elif operator in _COMPARES_NUMBERS and not (single or all(map(_NUMBER.fullmatch, (before, after)))):
+                self.reading.builtin("let", (), text, context)
         run(self.reading, words, text, context)
 
     def substitution(self, node: Node, context: Context) -> None:

@@ -19,7 +19,7 @@ _VERSIONED = re.compile(r"(python|pypy|pip|perl|ruby|php|lua|node)[\d.]+|g(rm|se
 _KEYWORDS = names("{ ! if then elif else while until do")
 _CLOSERS = names("} fi done")
 _UNPARSED = names("for case select function esac foreach")
-_EVALUATES_NAMES = names("printf print test [ read unset declare typeset local readonly wait let")
+_EVALUATES_NAMES = names("printf print test [ [[ read unset declare typeset local readonly wait let")
 _NO_ARGS: frozenset[int] = frozenset()
 
 
