@@ -95,6 +95,8 @@ class Session:
         except QuayError as error:
             if job.exit_code is None:
                 raise
+            if changes:
+                self._keeper.effects.unsaved.add("what was set after the state could last be saved")
             job.hints.append(f"Afterwards: {error.message}")
         job.cwd = self.cwd
 

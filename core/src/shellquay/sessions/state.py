@@ -70,6 +70,8 @@ class State:
         # Where attributes are separate entries, `readonly` must follow the value, and sorts after it.
         entries = sorted(self.variables - settled, key=lambda entry: entry.startswith(b"readonly "))
         yield from (entry for _, entry, _ in _named(entries))
+        if dialect is ZSH:  # Its `cd -` doesn't go by the variable.
+            yield b'__sq_x=$PWD; [[ -d ${OLDPWD-} && -d $PWD ]] && cd -q "$OLDPWD" && cd -q "$__sq_x"'
         yield self.traps
         if dialect is BASH:
             yield b"shopt -s extglob"
