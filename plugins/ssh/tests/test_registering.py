@@ -147,7 +147,7 @@ def test_connect_is_a_login_on_the_persons_terminal(quay, server):
         person.answers("ready> ", "stty size")
         person.sees("31 97")
         termios.tcsetwinsize(person.master, (40, 120))
-        person.answers("ready> ", "until stty size | grep '^40'; do :; done; sleep 600")
+        person.answers("ready> ", "sh -c 'until stty size | grep -q ^40; do :; done; echo $(stty size); read never'")
         person.sees("40 120")
         os.write(person.master, b"\x03")
         person.answers("ready> ", "exit 7")

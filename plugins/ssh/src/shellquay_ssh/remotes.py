@@ -9,10 +9,11 @@ from shellquay import Config, Host, QuayError
 from shellquay.transports import Gate, Target
 from shellquay_ssh import login
 from shellquay_ssh.dialer import Dialer, Link, UnknownKey
+from shellquay_ssh.directory import Directory
 from shellquay_ssh.pool import Pool
-from shellquay_ssh.route import Route, plan
+from shellquay_ssh.route import Route, plan, way_to
 from shellquay_ssh.settings import SshArguments, SshHost
-from shellquay_ssh.targets import find_target, fingerprints_of
+from shellquay_ssh.targets import find_target
 
 TARGET_CACHE_SEC = 30
 # Callers that queued behind a failure share it, or each would wait, guess the password or ask again.
@@ -57,22 +58,23 @@ class Remotes:
         self.dialer = Dialer()
         self._remotes: dict[tuple[Any, ...], Remote] = {}
         self._approved: set[tuple[str, str]] = set()
-        self._registered: list[Host] = []
+        self._directory = Directory(config, [])
         self._registered_keys: dict[str, str] = {}
         self._targets: dict[tuple[str, SshArguments, bool], Target] = {}
         self._targets_expire = 0.0
 
     async def resolve(self, name: str, given: SshArguments, registered: Sequence[Host], chosen: bool) -> Target | None:
         """Answers are kept for a moment, since each costs file reads and DNS."""
-        if time.monotonic() > self._targets_expire or list(registered) != self._registered:
-            self._registered_keys = await asyncio.to_thread(fingerprints_of, self._config, registered)
-            self._registered, self._targets = list(registered), {}
+        if time.monotonic() > self._targets_expire or list(registered) != list(self._directory.hosts.values()):
+            self._directory, self._targets = Directory(self._config, registered), {}
             self._targets_expire = time.monotonic() + TARGET_CACHE_SEC
-        targets, asked = self._targets, (name, given, chosen)
+        directory, targets, asked = self._directory, self._targets, (name, given, chosen)
         if asked not in targets:
-            target = await asyncio.to_thread(find_target, self._config, name, given, registered, chosen)
+            target = await asyncio.to_thread(find_target, self._config, name, given, directory, chosen)
             if target is None:
                 return None
+            if target.registered_as is None:
+                self._registered_keys = await asyncio.to_thread(lambda: directory.fingerprints)
             targets[asked] = target
         return targets[asked]
 
@@ -148,8 +150,8 @@ class Remotes:
             raise new or QuayError("connection_failed", f"Connecting to {route} has not been approved.")
         text = f"connect to {route.last} over SSH"
         details = [f"Login: {_credential(route)}"]
-        if route.way:
-            details.append(f"Through: {', '.join(route.way)}")
+        if way := way_to(route.hops):
+            details.append(f"Through: {', '.join(way)}")
         if new:
             owner = "its" if new.hop is route.last else f"{new.hop.hostname}'s"
             text += f", trusting {owner} new host key {new.key.get_fingerprint()}"

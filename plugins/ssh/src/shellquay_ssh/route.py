@@ -1,6 +1,7 @@
 """The servers to log in to, in order, to reach a host."""
 
 import getpass
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,18 +15,26 @@ MAX_HOPS = 8
 
 
 @dataclass(frozen=True)
-class Hop:
+class Stop:
+    """A server on the way, as the settings and ~/.ssh/config describe it."""
+
     hostname: str
     port: int
     user: str
     options: SshConfig
-    trust: Trust
-    proxy_command: str | None = None
-    key_path: Path | None = None
-    password: str | None = field(default=None, repr=False)
+    proxy_command: str | None
 
     def __str__(self) -> str:
         return str(Address(self.hostname, self.user, self.port))
+
+
+@dataclass(frozen=True)
+class Hop(Stop):
+    """A stop, with what it takes to log in there."""
+
+    trust: Trust
+    key_path: Path | None = None
+    password: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -38,46 +47,48 @@ class Route:
     def last(self) -> Hop:
         return self.hops[-1]
 
-    @property
-    def way(self) -> list[str]:
-        """What lies between this machine and the host."""
-        command = self.hops[0].proxy_command
-        return [*([f"the command `{command}`"] if command else []), *map(str, self.hops[:-1])]
-
     def __str__(self) -> str:
-        return f"{self.last} through {', '.join(self.way)}" if self.way else str(self.last)
+        way = way_to(self.hops)
+        return f"{self.last} through {', '.join(way)}" if way else str(self.last)
+
+
+def way_to(stops: Sequence[Stop]) -> list[str]:
+    """What lies between this machine and the last stop."""
+    command = stops[0].proxy_command
+    return [*([f"the command `{command}`"] if command else []), *map(str, stops[:-1])]
+
+
+def trace(host: SshHost) -> tuple[Stop, ...]:
+    """It reads files, as `plan` does: call both in a thread."""
+    options = look_up(host.ssh_alias or host.hostname, host.user, host.port, host.ssh_alias and host.hostname)
+    return _stops(options, host.hostname, host.proxy_jump)
 
 
 def plan(config: Config, host: SshHost) -> Route:
-    """It reads files: call it in a thread."""
-    options = look_up(host.ssh_alias or host.hostname, host.user, host.port, host.ssh_alias and host.hostname)
-    expected = host.from_caller.fingerprint if host.from_caller else None
+    def hop(stop: Stop, pinned: str | None = None, expected: str | None = None) -> Hop:
+        return Hop(**vars(stop), trust=trust_for(config, stop.options, stop.hostname, stop.port, pinned, expected))
+
+    *jumps, end = trace(host)
     last = replace(
-        _hop(config, options, host.hostname, host.fingerprint, expected),
+        hop(end, host.fingerprint, host.from_caller.fingerprint if host.from_caller else None),
         key_path=setting_path(config, host.key_path) if host.key_path else None,
         password=host.password,
     )
-    return Route(_with_jumps(config, last, host.proxy_jump), host.connect_timeout_sec, host.keepalive_sec)
+    return Route((*map(hop, jumps), last), host.connect_timeout_sec, host.keepalive_sec)
 
 
-def _hop(config: Config, options: SshConfig, name: str, pinned: str | None = None, expected: str | None = None) -> Hop:
-    hostname = options.text("Hostname") or name
-    port = int(options.text("Port") or 22)
-    trust = trust_for(config, options, hostname, port, pinned, expected)
-    return Hop(hostname, port, options.text("User") or getpass.getuser(), options, trust)
-
-
-def _with_jumps(config: Config, hop: Hop, jumps: str | None, depth: int = 1) -> tuple[Hop, ...]:
-    """The hops that end with `hop`. Without `jumps`, its own options say what comes before it."""
-    jumps, command = (jumps, None) if jumps else hop.options.proxy()
+def _stops(options: SshConfig, name: str, jumps: str | None, depth: int = 1) -> tuple[Stop, ...]:
+    """The stops that end with `name`. Without `jumps`, its own options say what comes before it."""
+    jumps, command = (jumps, None) if jumps else options.proxy()
+    user = options.text("User") or getpass.getuser()
+    stop = Stop(options.text("Hostname") or name, int(options.text("Port") or 22), user, options, command)
     if not jumps or jumps == "none":
-        return (replace(hop, proxy_command=command),)
+        return (stop,)
     if depth == MAX_HOPS:
         raise QuayError("config_invalid", f"ProxyJump {jumps} loops, or makes more than {MAX_HOPS} hops.")
     earlier, _, nearest = jumps.rpartition(",")
     try:
-        address = Address.parse(nearest.strip())
+        jump = Address.parse(nearest.strip())
     except ValueError as error:
         raise QuayError("config_invalid", f"The jump host {nearest!r} is invalid: {error}.") from error
-    jump = _hop(config, look_up(address.host, address.user, address.port), address.host)
-    return (*_with_jumps(config, jump, earlier, depth + 1), hop)
+    return (*_stops(look_up(jump.host, jump.user, jump.port), jump.host, earlier, depth + 1), stop)
