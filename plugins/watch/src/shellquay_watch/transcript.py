@@ -1,0 +1,138 @@
+"""One session's transcript. Only the rows on the screen are drawn."""
+
+import re
+from itertools import accumulate
+from typing import NamedTuple
+
+from rich.cells import chop_cells
+from rich.text import Text
+from textual.geometry import Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from shellquay import printable
+from shellquay_watch import wording
+from shellquay_watch.board import Event, Pane
+
+RED, GREEN, YELLOW, BLUE, GREY = "#ff6b6b", "#69db7c", "#ffd43b", "#74c0fc", "#909296"
+_OUTCOME_COLOURS = {"ok": GREEN, "running": YELLOW, "interrupted": YELLOW, "unknown": YELLOW}
+_GRADE_COLOURS = {"safe": GREY, "ordinary": GREY, "destructive": RED}
+# Every line of ours has a mark in this margin and no line of output does, so output can't pass for a command.
+_MARGIN = 2
+
+
+class Row(NamedTuple):
+    mark: Text
+    text: Text
+    matches: bool
+
+
+def action_lines(event: Event) -> list[tuple[Text, Text]]:
+    """An action as a shell would show it: each line's mark in the margin, and its text."""
+    first, *more = wording.command_lines(event)
+    colour = _OUTCOME_COLOURS.get(event.get("outcome", "running"), RED)
+    status = [
+        Text(wording.ending(event), f"bold {colour}"),
+        Text(wording.grade(event), _GRADE_COLOURS.get(event.get("grade", ""), YELLOW)),
+        *(Text(each, GREY) for each in [*wording.particulars(event), wording.clock(event)]),
+    ]
+    prompt = (printable(event.get("cwd", "")) + " $ ").lstrip()
+    return [
+        (Text("●", colour), Text.assemble((prompt, BLUE), (first, "bold"))),
+        *((Text(">", BLUE), Text(line, "bold")) for line in more),
+        *((Text(), Text(line)) for line in wording.lines_of(event.get("stdout", ""))),
+        *((Text(), Text(line, RED)) for line in wording.lines_of(event.get("stderr", ""))),
+        *((Text("│", colour), Text(line, f"italic {colour}")) for line in wording.lines_of(event.get("message", ""))),
+        (Text("└", colour), Text(" · ", GREY).join(filter(None, status))),
+    ]
+
+
+class Transcript(ScrollView, can_focus=False):
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows: list[Row] = []
+        self._pane: Pane | None = None
+        self._sought: re.Pattern[str] | None = None
+        self._match: int | None = None
+        self._laid_out: dict[str, tuple[Event, list[Row]]] = {}
+        self._width = 0
+        self._at_end = True
+
+    def show(self, pane: Pane | None) -> None:
+        """Stay at the end while the reader is there; otherwise keep their place."""
+        if pane is not self._pane:
+            self._laid_out, self._match, self._at_end = {}, None, True
+        self._pane = pane
+        self._lay_out()
+
+    def search(self, text: str) -> None:
+        self._sought = re.compile(re.escape(text), re.IGNORECASE) if text else None
+        self._laid_out, self._match = {}, None
+        self._lay_out()
+
+    def go_to_match(self, step: int) -> tuple[int, int]:
+        """Move to an earlier (-1) or later (1) matching row. Return its number and how many there are."""
+        found = [n for n, row in enumerate(self.rows) if row.matches]
+        if not found:
+            return 0, 0
+        place = (found.index(self._match) + step) % len(found) if self._match in found else len(found) - 1
+        self._match = found[place]
+        self._jump(self._match - self.size.height // 2)
+        return place + 1, len(found)
+
+    def follow(self) -> None:
+        self._match, self._at_end = None, True
+        self._jump(len(self.rows))
+
+    def on_resize(self) -> None:
+        self._lay_out()
+
+    def render_line(self, y: int) -> Strip:
+        index = self.scroll_offset.y + y
+        if index >= len(self.rows):
+            return Strip.blank(self.size.width, self.rich_style)
+        mark, text, _ = self.rows[index]
+        line = Text.assemble(mark if mark else " ", "▶" if index == self._match else " ", text)
+        strip = Strip(line.render(self.app.console)).apply_style(self.rich_style)
+        return strip.crop_extend(0, self.size.width, self.rich_style)
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        # Noted here, because a window that shrinks is off the end without anyone having scrolled.
+        self._at_end = new_value >= self.max_scroll_y
+
+    def _lay_out(self) -> None:
+        following, top = self._at_end and self._match is None, self.scroll_offset.y
+        width = max(10, self.scrollable_content_region.width - _MARGIN)
+        actions = self._pane.actions if self._pane else {}
+        before = self._laid_out
+        dropped = sum(len(rows) for name, (_, rows) in before.items() if name not in actions)
+        self._laid_out = {}
+        for name, event in actions.items():
+            unchanged = width == self._width and name in before and before[name][0] is event
+            self._laid_out[name] = before[name] if unchanged else (event, self._rows_of(event, width))
+        self._width = width
+        self.rows = [row for _, rows in self._laid_out.values() for row in rows]
+        self.virtual_size = Size(width, len(self.rows))
+        if self._match is not None:
+            self._match -= dropped
+        self._jump(len(self.rows) if following else top - dropped)
+
+    def _jump(self, row: int) -> None:
+        self.scroll_to(y=row, animate=False, immediate=True, force=True)
+        self.refresh()
+
+    def _rows_of(self, event: Event, width: int) -> list[Row]:
+        rows = []
+        for mark, text in action_lines(event):
+            spans = [each.span() for each in self._sought.finditer(text.plain)] if self._sought else []
+            for span in spans:
+                text.stylize(f"not italic #000000 on {YELLOW}", *span)
+            if text.cell_len <= width:
+                rows.append(Row(mark, text, bool(spans)))
+                continue
+            ends = list(accumulate(map(len, chop_cells(text.plain, width))))
+            for start, end, piece in zip([0, *ends], ends, text.divide(ends[:-1]), strict=False):
+                margin = Text("┆", GREY) if start and mark else mark
+                rows.append(Row(margin, piece, any(start <= first < end for first, _ in spans)))
+        return rows
