@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -83,3 +84,16 @@ def test_everything_as_a_uv_tool(repository, tmp_path):
 def test_one_remote_transport_alone(transport, wheels, tmp_path):
     command = install("uv", tmp_path / "env", wheels["core"], wheels[transport])
     assert plugins_of_working(command) == [transport]
+
+
+def test_the_tutorial_and_the_contrib_plugins(wheels, tmp_path):
+    plugin = tmp_path / "prod-guard"
+    plugin.mkdir()
+    for name, text in re.findall(r"^`(\S+)`:\n\n```\w+\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.M | re.S):
+        (plugin / name).write_text(text)
+    base = [wheels[name] for name in ("core", "local", "classify", "approve")]
+    command = install("uv", tmp_path / "tutorial", *base, plugin, "pytest")
+    assert "2 passed" in run(command.with_name("pytest"), plugin, cwd=tmp_path)
+
+    command = install("uv", tmp_path / "contrib", *base, *ROOT.glob("contrib/*/"))
+    assert {"prod-guard", "sandbox", "webhook-approver"} < set(plugins_of_working(command))

@@ -12,6 +12,8 @@ def flat_schema(model: type[BaseModel]) -> dict[str, Any]:
     schema = model.model_json_schema()
     flat = _flatten(schema, schema.get("$defs", {}))
     flat.pop("description", None)
+    required = flat.get("required", ())
+    flat["properties"] = dict(sorted(flat["properties"].items(), key=lambda item: item[0] not in required))
     return flat
 
 
