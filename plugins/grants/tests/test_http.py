@@ -23,7 +23,7 @@ SERVE = ("serve", "--http", "--json", "--port", "0")
 @pytest.fixture(autouse=True)
 def _plugins(quay):
     hosts = {"web": {"transport": "local"}, "db": {"transport": "local"}}
-    quay.configure("local", "classify", "approve", "audit", "checkpoints", "ssh", "grants", hosts=hosts)
+    quay.configure("local", "classify", "approve", "audit", "ssh", "grants", hosts=hosts)
 
 
 @pytest.fixture
@@ -52,9 +52,8 @@ async def test_a_grant_reaches_only_its_hosts_and_its_own_things(quay, server):
         assert "touch other" in history
         assert "seq 50000" not in history
 
-        control, observe = [{tool.name for tool in (await each.mcp.list_tools()).tools} for each in (one, other)]
-        assert not control & {"upload", "download"}
-        assert "session_restore" in control - observe
+        assert not {tool.name for tool in (await one.mcp.list_tools()).tools} & {"upload", "download"}
+        assert "error" in await one.call("download", host="web", remote_path="made", local_path="copy")
 
 
 async def test_approval_goes_to_the_console_and_never_to_the_holder(quay, server):

@@ -104,11 +104,13 @@ def test_a_secret_is_masked_wherever_the_rows_cut_it(fed, token, indent):
     assert screen.replace("[quay-redacted:github-token]", "").strip() == "after"
 
 
-@pytest.mark.parametrize("gutter", ["", "    "])
-def test_a_secret_that_the_program_wrapped_is_masked(fed, token, gutter):
+@pytest.mark.parametrize("gutter", ["", "    ", "  12 "])
+@pytest.mark.parametrize("to_next_row", ["", "\r\n", "\x1b[E"])
+def test_a_secret_that_the_program_wrapped_is_masked(fed, token, gutter, to_next_row):
     step = 20 - len(gutter)
-    rows = [f"\x1b[{row};1H{gutter}{token[at : at + step]}" for row, at in enumerate(range(0, 40, step), 1)]
-    assert {line.strip() for line in fed(*rows).screen()} == {"[quay-redacted:github-token]", ""}
+    terminal = fed(to_next_row.join(gutter + token[at : at + step] for at in range(0, 40, step)))
+    for shown in ("".join(terminal.screen()), text_of(terminal)):
+        assert set(shown.replace("[quay-redacted:github-token]", "")) <= set(gutter + "\n")
 
 
 def test_a_secret_that_has_partly_scrolled_off_is_masked(fed, token):
@@ -141,7 +143,7 @@ def test_the_start_of_a_secret_waits_for_its_end(fed, token):
 
 
 def test_a_secret_that_has_partly_fallen_off_the_log_is_masked(fed, token):
-    log = OutputLog(fed.masker, capacity=30)
+    log = OutputLog(fed.masker, 80, capacity=30)
     log.feed(b"filler\n" * 50_000 + token.encode() + b"\n")
     assert log.start == log.fix() - 30
     assert log.read(log.start, 100)[0] == b"[quay-redacted:github-token]\n"

@@ -6,12 +6,14 @@ import secrets
 import time
 
 from shellquay import CONTEXT_BYTES, Cleaner, Masker
-from shellquay_terminal import moves
+from shellquay_terminal import moves, wrapped
 
 CAPACITY_BYTES = 2 * 1024 * 1024
 SETTLE_SEC = 1.0
 """How long an unfinished word that could begin a secret is held back, waiting for the rest."""
 
+_MAX_WIDTHS = 4
+_WRAP_REACH_BYTES = 4096
 _MAX_EDITED_BYTES = 16 * 1024
 _STEPS = moves.BACK + moves.FORWARD + moves.ERASE
 _CONTROLS = bytes(byte for byte in [*range(32), 127] if byte not in b"\t\n")
@@ -26,8 +28,10 @@ class OutputLog:
     nobody reads takes one line. If it changes after that, it is written again on a new line.
     """
 
-    def __init__(self, masker: Masker, capacity: int = CAPACITY_BYTES) -> None:
+    def __init__(self, masker: Masker, cols: int, capacity: int = CAPACITY_BYTES) -> None:
         self.epoch = 1 + secrets.randbelow(999_999)
+        self._widths = [cols]
+        """The terminal's latest widths, at which a program may have wrapped the text."""
         self._masker = masker
         self._capacity = capacity
         self._cleaner = Cleaner()
@@ -40,6 +44,9 @@ class OutputLog:
     def start(self) -> int:
         """The oldest readable offset. A little more is kept, to recognise a secret that began earlier."""
         return max(0, self._end - self._capacity)
+
+    def resized(self, cols: int) -> None:
+        self._widths = [cols, *(each for each in self._widths if each != cols)][:_MAX_WIDTHS]
 
     def feed(self, data: bytes) -> None:
         self._settled_at = time.monotonic() + SETTLE_SEC
@@ -74,7 +81,7 @@ class OutputLog:
             end -= _unfinished_character(window[max(0, end - 3) : end])
         if end <= start - first:
             return b"", start
-        return self._masker.window(window, start - first, end), first + end
+        return self._masked(window, start - first, end), first + end
 
     def line_start(self, offset: int, reach: int) -> int:
         """Where a line starts, at most `reach` bytes before `offset`; failing that, just that far back."""
@@ -89,6 +96,14 @@ class OutputLog:
     @property
     def _end(self) -> int:
         return self._dropped + len(self._text)
+
+    def _masked(self, window: bytes, start: int, end: int) -> bytes:
+        found = self._masker.find(window)
+        near = window.rfind(b"\n", 0, max(0, start - _WRAP_REACH_BYTES)) + 1
+        for cols in self._widths:
+            if seams := wrapped.seams(window, cols, near, end + _WRAP_REACH_BYTES):
+                found += wrapped.secrets_across(window, seams, self._masker)
+        return wrapped.masked(window, found, start, end)
 
     def _last_line(self) -> bytes:
         return self._edited(self._cleaner.peek())[0]

@@ -35,7 +35,7 @@ class Terminal:
         self.rows, self.cols = rows, cols
         self.read_only = read_only
         self.emulator = new_emulator(rows, cols, self._reply if answers else None)
-        self.log = OutputLog(masker)
+        self.log = OutputLog(masker, cols)
         self.listeners: list[Callable[[bytes], None]] = []
         """Each gets the raw output."""
         self.running = True
@@ -80,6 +80,7 @@ class Terminal:
     async def resize(self, rows: int, cols: int) -> None:
         self.rows, self.cols = rows, cols
         self.emulator.resize(rows, cols)
+        self.log.resized(cols)
         self._notify()
         await self.pty.resize(rows, cols)
 

@@ -132,7 +132,9 @@ class _Echo:
             while True:
                 line, ended, _ = bytes(self._output).partition(b"\n")
                 at_once = line.lstrip(b" ").startswith((self._sample[:1], b"\x1b", b"\r", b"\b"))
-                if at_once and self._sample in Cleaner().feed(line.translate(None, b"\r\b ") + b"\n"):
+                drawn = Cleaner().feed(line.translate(None, b"\r\b ") + b"\n").strip()
+                wrapped = ended and drawn and self._sample.startswith(drawn)
+                if at_once and (self._sample in drawn or wrapped):
                     return True
                 left = deadline - time.monotonic()
                 if ended or left <= 0 or not self._terminal.running:

@@ -1,0 +1,45 @@
+"""Finding secrets that a row's end has cut in two.
+
+Some programs wrap text by themselves, with a newline or past a gutter of line numbers. But full rows can
+also be unrelated, and joining those could hide where a secret begins, so callers search both readings.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+
+from shellquay import MASK_PREFIX, Masker, Secret
+
+GUTTER = rb" {2,24}(?:\d{1,9} )?"
+Span = tuple[int, int]
+
+
+def seams(text: bytes, cols: int, start: int, end: int) -> list[Span]:
+    """The newlines and gutters that follow full rows in running text. `start` begins a line."""
+    rows = re.compile(rb"[^\n]{%d}(?=(\n(?:%b)?|%b)?)" % (cols, GUTTER, GUTTER))
+    return [row.span(1) for row in rows.finditer(text, start, end) if row[1]]
+
+
+def secrets_across(text: bytes, gaps: Sequence[Span], masker: Masker) -> Iterator[Secret]:
+    """The secrets that show once the gaps are closed, in parts, at their places in `text`."""
+    starts = [0, *(end for _, end in gaps)]
+    pieces = [text[start:end] for start, (end, _) in zip(starts, [*gaps, (len(text), 0)], strict=True)]
+    joined = [0, *accumulate(map(len, pieces))]
+    for start, end, kind in masker.find(b"".join(pieces)):
+        for index in range(bisect_right(joined, start) - 1, bisect_right(joined, end - 1)):
+            shift = starts[index] - joined[index]
+            if pieces[index]:
+                yield Secret(max(start, joined[index]) + shift, min(end, joined[index + 1]) + shift, kind)
+
+
+def masked(text: bytes, secrets: Iterable[Secret], start: int, end: int) -> bytes:
+    """`text[start:end]` with masks. The secrets may overlap, and reach outside it."""
+    parts: list[bytes] = []
+    at = start
+    for secret in sorted(secrets):
+        if secret.start < end and secret.end > at:
+            if secret.start >= at or not parts:
+                parts += [text[at : secret.start], f"{MASK_PREFIX}{secret.kind}]".encode()]
+            at = secret.end
+    return b"".join([*parts, text[at:end]])
