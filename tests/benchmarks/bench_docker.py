@@ -1,13 +1,11 @@
 """Commands, sessions and transfers in a busybox container, with the `docker` command for scale."""
 
 import os
+import shutil
 
 from support.dockerd import docker_engine, docker_missing
 from support.stdio import StdioServer, scratch_home
 from support.timing import report, timed
-
-MB = 2**20
-BIG_MB = 1024
 
 
 def checked(server, tool, /, **arguments):
@@ -27,21 +25,29 @@ def commands(server, engine, name):
     report("  docker exec", timed(lambda n: engine.docker("exec", name, "sh", "-c", f"echo {n}"), 15))
 
 
-def transfers(server, engine, name, path, what, note):
+def transfers(server, engine, name, folder, what, amount, unit):
+    """Of `folder/sent`. All copies are deleted afterwards, so that the next rows don't wait for the disk."""
+
     def row(label, action):
         samples = timed(lambda _: action())
-        report(label, samples, note(samples[0]))
+        report(label, samples, f"{amount / samples[0]:.0f} {unit}/s, server peak {server.memory_mb():.0f} MB")
 
-    there = {"host": "box", "remote_path": f"/tmp/{path.name}"}
-    row(f"docker: upload {what}", lambda: checked(server, "upload", local_path=str(path), **there))
-    row("  docker cp", lambda: engine.docker("cp", path, f"{name}:/tmp/{path.name}.cp"))
-    row(f"docker: download {what}", lambda: checked(server, "download", local_path=f"{path}.back", **there))
-    row("  docker cp", lambda: engine.docker("cp", f"{name}:/tmp/{path.name}", f"{path}.cp"))
-    if path.is_dir():
-        row(
-            "docker: upload over the same",
-            lambda: checked(server, "upload", local_path=str(path), overwrite=True, **there),
+    def transfer(tool, local, **options):
+        return lambda: checked(
+            server, tool, host="box", local_path=str(folder / local), remote_path="/tmp/sent", **options
         )
+
+    row(f"docker: upload {what}", transfer("upload", "sent"))
+    row("  docker cp", lambda: engine.docker("cp", folder / "sent", f"{name}:/tmp/copied"))
+    if unit == "files":
+        row(f"docker: upload {what} over the same", transfer("upload", "sent", overwrite=True))
+    engine.docker("exec", name, "rm", "-r", "/tmp/copied")
+    shutil.rmtree(folder)
+    folder.mkdir()
+    row(f"docker: download {what}", transfer("download", "back"))
+    row("  docker cp", lambda: engine.docker("cp", f"{name}:/tmp/sent", folder / "copied"))
+    engine.docker("exec", name, "rm", "-r", "/tmp/sent")
+    shutil.rmtree(folder)
 
 
 def main():
@@ -53,30 +59,17 @@ def main():
         box = {"transport": "docker", "container": name, "engine": engine.url, "approval_mode": "auto"}
         with scratch_home(hosts={"box": box}) as (home, environment), StdioServer(env=environment) as server:
             commands(server, engine, name)
-            for size in (1, BIG_MB // 10, BIG_MB):
-                with open(path := home / f"file{size}", "wb") as file:
-                    file.writelines([os.urandom(MB)] * size)
-                transfers(
-                    server,
-                    engine,
-                    name,
-                    path,
-                    f"{size} MB",
-                    lambda seconds, size=size: f"{size / seconds:.0f} MB/s, server peak {server.memory_mb():.0f} MB",
-                )
+            folder = home / "transfers"
             for count in (1000, 10_000):
                 for n in range(count):
-                    (folder := home / f"tree{count}" / str(n // 20)).mkdir(parents=True, exist_ok=True)
-                    (folder / f"{n}.txt").write_bytes(os.urandom(n % 4096))
-                tree = home / f"tree{count}"
-                transfers(
-                    server,
-                    engine,
-                    name,
-                    tree,
-                    f"{count} files",
-                    lambda seconds, count=count: f"{count / seconds:.0f} files/s",
-                )
+                    (inner := folder / "sent" / str(n // 20)).mkdir(parents=True, exist_ok=True)
+                    (inner / f"{n}.txt").write_bytes(os.urandom(n % 4096))
+                transfers(server, engine, name, folder, f"{count} files", count, "files")
+            for size in (1, 100, 1024):
+                folder.mkdir()
+                with open(folder / "sent", "wb") as file:
+                    file.writelines([os.urandom(2**20)] * size)
+                transfers(server, engine, name, folder, f"{size} MB", size, "MB")
 
 
 if __name__ == "__main__":

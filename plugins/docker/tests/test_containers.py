@@ -58,19 +58,22 @@ async def test_a_registered_container_keeps_its_policy_under_any_name(quay, engi
 
 
 async def test_unclear_names_are_refused(quay, engine, box):
+    elsewhere = {"transport": "docker", "container": "other"}
     twice = {name: {"transport": "docker", "container": box} for name in ("one", "two")}
-    quay.configure("docker", hosts=twice | {"other": {"transport": "docker", "container": "other"}})
+    quay.configure("docker", hosts=twice | {"other": elsewhere, box: elsewhere})
     async with quay.client() as client:
         for arguments in [
             {"container": box},
             {"host": "other", "container": box},
+            {"host": box, "container": box},
+            {"host": "docker:other", "container": box},
             {"transport": "docker"},
             {"container": "a/b"},
             {"container": ""},
         ]:
             assert (await client.call("session_create", **arguments))["error"] == "invalid_arguments"
         assert (await client.call("session_create", container="absent"))["error"] == "host_not_found"
-        assert (await client.call("exec", host=box, command="true"))["error"] == "host_not_found"
+        assert (await client.call("exec", host="bare-name", command="true"))["error"] == "host_not_found"
         await client.session(host="two", container=box)
 
 
@@ -96,12 +99,19 @@ async def test_each_obstacle_has_its_own_message(quay, engine, box, tmp_path):
                 await client.call("download", host=host, remote_path="/etc/passwd", local_path="x"),
             ):
                 assert (result["error"], words in result["message"]) == (code, True), result
-    runtime = quay.runtime()
-    failures = [line for line in await check_docker(runtime) if line.status == "failed"]
-    await runtime.close()
-    assert [all((words in line.message, line.mend)) for words, line in zip(expected, failures, strict=True)] == [
-        True
-    ] * 6
+
+
+async def test_doctor_fails_an_engine_only_where_a_host_needs_it(quay, register):
+    async def statuses():
+        runtime = quay.runtime()
+        lines = await check_docker(runtime)
+        await runtime.close()
+        return [(line.status, "is unreachable" in line.message, bool(line.mend)) for line in lines]
+
+    quay.configure("docker")
+    assert await statuses() == [("warning", True, True)]
+    register("db")
+    assert await statuses() == [("failed", True, True)]
 
 
 async def test_without_the_plugin_the_install_command_is_given(quay):
@@ -196,6 +206,18 @@ async def test_a_full_disk_or_a_closed_folder_leaves_the_old_file(quay, engine, 
             result = await client.call("download", host="box", remote_path=remote, local_path="got")
             assert "Permission denied" in result["message"]
     assert os.listdir(quay.work) == ["folder"]
+
+
+@pytest.mark.parametrize("remote", ["/tmp", "/tmp/huge"])
+async def test_a_cancelled_download_ends_its_sender(quay, engine, register, remote):
+    name = engine.start_container()
+    register(name)
+    engine.docker("exec", name, "truncate", "-s", "32G", "/tmp/huge")
+    async with quay.client() as client:
+        call = asyncio.ensure_future(client.call("download", host="box", remote_path=remote, local_path="got"))
+        await eventually(lambda: os.listdir(quay.work))
+        call.cancel()
+        await eventually(lambda: len(engine.docker("top", name).splitlines()) == 3)
 
 
 async def test_without_tar_files_still_travel(quay, engine, register, own_programs):

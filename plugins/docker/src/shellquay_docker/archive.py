@@ -1,15 +1,20 @@
 """The tar format as a stream. `tarfile` reads and writes the headers; its own streams would block."""
 
+import asyncio
 import errno
+import sys
 import tarfile
 import time
 from collections.abc import Awaitable, Callable
 
-from shellquay.transports.files import Entry, Kind, Sink
+from shellquay.transports.files import Entry, Kind, Sink, Write
 
 BLOCK = tarfile.BLOCKSIZE
 END = bytes(2 * BLOCK)
 CHUNK_BYTES = 1024 * 1024
+
+Reader = Callable[[int], Awaitable[bytes]]
+"""Returns fewer bytes than it is asked for only at the end."""
 
 _MAX_NAME_BYTES = 64 * 1024
 _TYPES: dict[Kind, bytes] = {"file": tarfile.REGTYPE, "folder": tarfile.DIRTYPE, "link": tarfile.SYMTYPE}
@@ -33,8 +38,22 @@ def padding(size: int) -> int:
     return -size % BLOCK
 
 
-async def unpack(read: Callable[[int], Awaitable[bytes]], sink: Sink) -> None:
-    """Give the sink what `tar -cf - .` wrote. `read` returns fewer bytes than asked only at the end."""
+async def pour(read: Reader, write: Write, size: int = sys.maxsize) -> None:
+    """Copy up to `size` bytes. Each chunk is written while the next is read."""
+    offset, data = 0, await read(min(CHUNK_BYTES, size))
+    while len(data) == CHUNK_BYTES:
+        writing = asyncio.ensure_future(write(offset, data))
+        offset += CHUNK_BYTES
+        try:
+            data = await read(min(CHUNK_BYTES, size - offset))
+            await writing
+        finally:
+            writing.cancel()
+    await write(offset, data)
+
+
+async def unpack(read: Reader, sink: Sink) -> None:
+    """Give the sink what `tar -cf - .` wrote."""
 
     async def exactly(size: int) -> bytes:
         if len(data := await read(size)) < size:
@@ -62,8 +81,7 @@ async def unpack(read: Callable[[int], Awaitable[bytes]], sink: Sink) -> None:
             sink.add(entry)
         else:
             with sink.create(entry) as write:
-                for offset in range(0, size, CHUNK_BYTES):
-                    await write(offset, await exactly(min(CHUNK_BYTES, size - offset)))
+                await pour(exactly, write, size)
             await exactly(padding(size))
 
 

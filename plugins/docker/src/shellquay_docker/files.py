@@ -43,6 +43,11 @@ _KINDS = """do
   elif [ -e "$p" ]; then echo other; else echo none; fi
 done"""
 _NEEDS_TAR = 'command -v tar >/dev/null || { echo "The container has no tar, which folders need" >&2; exit 1; }'
+# The engine leaves a program blocked when its reader has gone, but it does end that program's input.
+_WHILE_HEARD = """&
+sender=$!; exec 3<&0 >/dev/null 2>&1
+{ read -r line <&3; kill $sender; } &
+wait $sender; status=$?; kill $!; wait; exit $status"""
 
 
 class ContainerFiles(Files):
@@ -104,15 +109,14 @@ class ContainerFiles(Files):
 
     async def get(self, root: str, sink: Sink) -> None:
         if await self.kinds([root]) == ["folder"]:
-            async with self._running(f'{_NEEDS_TAR}; cd "$1" && exec tar -cf - .', root, takes=False) as program:
+            pack = f'{_NEEDS_TAR}; cd "$1" || exit; tar -cf - . {_WHILE_HEARD}'
+            async with self._running(pack, root, takes=False) as program:
                 await archive.unpack(program.read, sink)
             return
-        entry, offset = await self._measure(root), 0
-        async with self._running('exec cat "$1"', root, takes=False) as program:
+        entry = await self._measure(root)
+        async with self._running(f'cat "$1" {_WHILE_HEARD}', root, takes=False) as program:
             with sink.create(entry) as write:
-                while data := await program.read(CHUNK_BYTES):
-                    await write(offset, data)
-                    offset += len(data)
+                await archive.pour(program.read, write)
 
     async def _measure(self, path: str) -> Entry:
         mode, size = (await self._shell.run(join(["stat", "-c", "%a %s", path]))).split()

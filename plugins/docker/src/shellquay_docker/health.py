@@ -1,6 +1,7 @@
 """What `shellquay doctor` says about the engine and each registered container."""
 
 import asyncio
+from contextlib import suppress
 from typing import cast
 
 from shellquay import Health, Host, QuayError, Runtime, run_script
@@ -35,17 +36,12 @@ async def _check_engine(transport: DockerTransport, setting: str | None, hosts: 
     except QuayError as error:
         needed = f" Hosts on it: {', '.join(host.name for host in hosts)}." if hosts else ""
         return [Health(_ENGINE, "failed" if hosts else "warning", error.message + needed, _MEND_ENGINE)]
-    return [found, *await asyncio.gather(*map(_check_container, hosts))]
+    return [found, *filter(None, await asyncio.gather(*map(_check_tar, hosts)))]
 
 
-async def _check_container(host: Host) -> Health:
-    subject = f"host {host.name}"
-    try:
-        has_tar = (await run_script(host, "command -v tar")).exit_code == 0
-    except QuayError as error:
-        mend = f"Run a container that has a shell under that name, or: shellquay host remove {host.name}"
-        return Health(subject, "failed", error.message, mend)
-    if not has_tar:
-        message = f"{host.address} has no tar, so files can be transferred but not folders"
-        return Health(subject, "warning", message, "Add tar or busybox to the image.")
-    return Health(subject, "ok", f"a shell starts in {host.address}")
+async def _check_tar(host: Host) -> Health | None:
+    with suppress(QuayError):  # Core's own check of each host reports that.
+        if (await run_script(host, "command -v tar")).exit_code:
+            message = f"{host.address} has no tar, so files can be transferred but not folders"
+            return Health(f"host {host.name}", "warning", message, "Add tar or busybox to the image.")
+    return None

@@ -61,7 +61,7 @@ class DockerTransport(RegistrableTransport, FileTransport):
         record = await engine.inspect(reference) or await engine.running(reference)
         identity, own_name = record["Id"], record["Name"].lstrip("/")
         same = [host.name for host in named or registered if await self._is(host, identity, own_name)]
-        if name is not None and name.removeprefix(PREFIX) != reference and name not in same:
+        if name not in same and (named or (name or reference).removeprefix(PREFIX) != reference):
             raise QuayError("invalid_arguments", f"Host {name} is not container {reference}. Give one of them.")
         if len(same) > 1:
             message = f"Container {own_name} is registered as {' and '.join(same)}. Name one of those hosts."
