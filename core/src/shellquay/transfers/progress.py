@@ -41,6 +41,8 @@ class Progress:
             async with asyncio.timeout(STALL_SEC) as deadline:
                 yield
         except TimeoutError:
+            if not deadline.expired():
+                raise
             raise OSError(errno.EIO, f"Nothing moved for {STALL_SEC:g} s") from None
         finally:
             watcher.cancel()
