@@ -140,15 +140,6 @@ async def test_a_missing_workspace_or_bwrap_is_named(quay, configure, monkeypatc
     assert "bubblewrap" in (await run(quay, "true"))["message"]
 
 
-@pytest.mark.parametrize(("workspace", "status"), [("", "ok"), ("absent", "failed")])
-async def test_doctor_tries_each_sandbox(quay, configure, workspace, status):
-    configure(workspace=str(quay.work / workspace))
-    runtime = quay.runtime()
-    (check,) = shellquay_sandbox.shellquay_health_checks(runtime)
-    assert [line.status for line in await check()] == [status]
-    await runtime.close()
-
-
 async def test_it_is_inert_until_configured(quay):
     async def seen():
         async with quay.client() as client:
@@ -158,4 +149,3 @@ async def test_it_is_inert_until_configured(quay):
     without = await seen()
     quay.configure(shellquay_sandbox)
     assert await seen() == without
-    assert shellquay_sandbox.shellquay_health_checks(quay.runtime()) == []

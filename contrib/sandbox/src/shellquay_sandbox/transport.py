@@ -64,7 +64,7 @@ class SandboxTransport(Transport):
         with theirs:
             # bwrap is the sandbox's first process, so its own environment can be read in there.
             process = await asyncio.create_subprocess_exec(
-                *argv, stdin=theirs, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT, env={}
+                *argv, stdin=theirs.fileno(), stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT, env={}
             )
         assert process.stdout
         if (said := await process.stdout.readline()) != b"ready\n":
