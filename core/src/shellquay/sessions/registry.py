@@ -85,6 +85,9 @@ class Sessions:
         session.single_use = True
         losses = await session.open(cwd, like)
         self._single_use[session] = like
+        if like and like.closing:
+            await self.destroy(session)
+            raise QuayError("session_terminated", "The session was closed before the command could run.")
         return session, losses
 
     @asynccontextmanager

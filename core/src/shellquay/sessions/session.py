@@ -67,8 +67,8 @@ class Session:
             await self._adopt_leftovers(self._last_job)
         if not self.shell.ended.done():
             return
-        if self._last_job and self._last_job.error and self._last_job.successor is None:
-            await self._family.end_command(self._family.newest)
+        if self.shell.lost_link:
+            await self._account_for_lost_shell()
         self._restarted_unseen = True
         if losses := await self._restart():
             raise QuayError(
@@ -131,7 +131,9 @@ class Session:
             if changes:
                 self._keeper.effects.unsaved.add("anything that the broken-off command set")
             job.exit_code = None
-            raise QuayError(error.code, f"{error.message} The command may have run in part, and was not repeated.")
+            raise QuayError(
+                error.code, f"{error.message} The command may have run, or still be running. It was not repeated."
+            )
         await shell.drain(shell.outlet)
         if job.exit_code is None:
             job.exit_code = shell.exit_code
@@ -206,9 +208,20 @@ class Session:
             job.fields["shell_restarted"] = True
             _tell(job, await self._restart())
 
+    async def _account_for_lost_shell(self) -> None:
+        """It may still be running its command. That becomes earlier work, unless it was to be interrupted."""
+        self._may_have_processes = True
+        self._family.shell_pid = 0
+        if self._last_job and self._last_job.stopping and self._last_job.error:
+            await self._family.end_command(self._family.newest)
+        else:
+            await self._family.survey()
+
     async def _restart(self) -> list[str]:
         old = self.shell
         self.shell, losses = await self._keeper.start_shell()
+        if self.closing:
+            self.shell.hang_up()
         if await self.leftovers.retire(old):
             losses.append("$!, wait and job numbers for earlier background work (which still runs)")
         return losses
