@@ -14,7 +14,7 @@ from shellquay.transports import STDOUT, Pty, Receiver
 
 HANG_UP_GRACE_SEC = 0.5
 # One turn of the event loop reads at most this much, so that a flood delays nothing else for long.
-_TURN_BYTES = 32 * 1024
+_TURN_BYTES = 8 * 1024
 _LAST_BYTES = 1024 * 1024
 _LOCAL_FLAGS = 3
 _RESET_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP)
