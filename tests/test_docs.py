@@ -42,7 +42,10 @@ def test_every_setting_is_documented(quay):
     runtime = quay.runtime()
     host_models = [each.host_settings for each in runtime.hosts.transports.values() if each.host_settings]
     models = [type(runtime.config.settings), HostSettings, *host_models]
-    assert missing({key for model in models for key in model.model_fields}, "settings.md") == []
+    assert (
+        missing({key for model in models for key, field in model.model_fields.items() if field.repr}, "settings.md")
+        == []
+    )
 
 
 def test_every_subcommand_and_page_is_mentioned(quay):

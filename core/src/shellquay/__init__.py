@@ -1,6 +1,5 @@
 """The public API for plugins, together with `shellquay.transports`, `.gateway` and `.testing`."""
 
-from shellquay.cli.operator import refuse_agents
 from shellquay.contracts.approval import (
     Action,
     Answer,
@@ -21,6 +20,7 @@ from shellquay.contracts.syntax import Command, Parser, Redirect, Script, Source
 from shellquay.errors import ErrorCode, QuayError
 from shellquay.files import write_atomically
 from shellquay.hookspecs import hookimpl
+from shellquay.lineage import refuse_agents
 from shellquay.output.cleaning import Cleaner
 from shellquay.output.masking import Masker
 from shellquay.output.patterns import Pattern

@@ -164,7 +164,7 @@ def test_a_servers_own_shell_is_refused_however_it_starts_the_command(quay, serv
     unmarked = f"env -i HOME={quay.user_home} {on_a_terminal} {approve}"
     for command in (approve, unmarked, f"({unmarked} &) | cat"):
         result = server.call("session_exec", session_id=session, command=command)
-        assert "from a shell that a shellquay server started" in result["stdout"] + result["stderr"]
+        assert "shellquay started can't answer approvals" in result["stdout"] + result["stderr"]
     assert [each["id"] for each in listed(quay)] == [request]
 
 
@@ -175,7 +175,7 @@ def test_the_server_checks_its_caller_for_itself(quay, server):
         f"asyncio.run(Servers(pathlib.Path('{quay.home}/approvals')).answer('{request}', True))"
     )
     result = server.call("exec", host="free", command=shlex.join(["exec", "env", "-i", sys.executable, "-c", program]))
-    assert "from a shell that a shellquay server started" in result["stderr"]
+    assert "shellquay started can't answer approvals" in result["stderr"]
     assert [each["id"] for each in listed(quay)] == [request]
 
 

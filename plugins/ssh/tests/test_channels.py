@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from shellquay import QuayError, run_script
-from shellquay.testing import eventually, process_alive
+from shellquay.testing import Recorder, eventually, process_alive
 from shellquay_ssh import pool
 
 pytestmark = pytest.mark.anyio
@@ -21,18 +21,6 @@ PROFILES = {
     "fish": (".config/fish/config.fish", "echo welcome; status is-login; and set PATH ~/tools $PATH"),
     "tcsh": (".login", "echo welcome\nsetenv PATH ${HOME}/tools:${PATH}"),
 }
-
-
-class Recorder:
-    def __init__(self):
-        self.output = b""
-        self.end = asyncio.get_running_loop().create_future()
-
-    def received(self, stream, data):
-        self.output += data
-
-    def ended(self, exit_code, error=None):
-        self.end.set_result(error or exit_code)
 
 
 async def start(host, *argv):

@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 
-from shellquay.cli.operator import TerminalOperator, WrongUsage, refuse_agents
+from shellquay.cli.operator import TerminalOperator, WrongUsage
 from shellquay.contracts.calls import Principal
 from shellquay.contracts.cli import Subcommand
 from shellquay.errors import QuayError
+from shellquay.lineage import refuse_agents
 from shellquay.runtime import Runtime
 from shellquay.text import printable
 from shellquay.transports import STDERR, Channel

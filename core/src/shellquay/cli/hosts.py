@@ -8,12 +8,13 @@ from contextlib import suppress
 from typing import Any, get_args
 
 from shellquay.cli import connect
-from shellquay.cli.operator import TerminalOperator, WrongUsage, refuse_agents
+from shellquay.cli.operator import TerminalOperator, WrongUsage
 from shellquay.contracts.cli import Subcommand
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.settings import ApprovalMode
 from shellquay.errors import QuayError
 from shellquay.hosts import DEFAULT_HOST
+from shellquay.lineage import refuse_agents
 from shellquay.runtime import Runtime
 from shellquay.settings import read_file
 from shellquay.text import did_you_mean, printable, table

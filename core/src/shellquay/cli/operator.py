@@ -1,12 +1,10 @@
 """Asking the person at the terminal, for commands that have a flag for every question."""
 
 import getpass
-import os
 import sys
 from collections.abc import Callable
 
 from shellquay.errors import QuayError
-from shellquay.sessions.marker import COMMAND_MARKER
 from shellquay.text import printable
 
 
@@ -51,13 +49,6 @@ class TerminalOperator:
             return read(printable(prompt))
         except EOFError:
             raise QuayError("command_denied", "No answer, so the settings are as they were.") from None
-
-
-def refuse_agents(deed: str) -> None:
-    """Hosts carry the policy, so the commands that it governs must not reach around it this way."""
-    if COMMAND_MARKER in os.environ:
-        message = f"A command that shellquay started can't {deed}. Run this in your own terminal."
-        raise QuayError("command_denied", message)
 
 
 def _read_line(prompt: str) -> str:

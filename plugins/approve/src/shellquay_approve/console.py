@@ -2,16 +2,14 @@
 
 import asyncio
 import math
-import os
 import shlex
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from shellquay import Answer, ApprovalQueue, ApprovalRequest, Client, Config, PendingApproval, QuayError
+from shellquay import Answer, ApprovalQueue, ApprovalRequest, Client, Config, PendingApproval, QuayError, refuse_agents
 from shellquay_approve.desk import Desk, Slip
 from shellquay_approve.exchange import REPLY_WITHIN_SEC, Counter, Servers
-from shellquay_approve.lineage import require_outsider
 from shellquay_approve.settings import ApproveSettings
 
 PRESENT_FOR_SEC = REPLY_WITHIN_SEC + 2
@@ -75,11 +73,11 @@ class Console(ApprovalQueue):
 
     async def peek(self) -> list[PendingApproval]:
         """As `pending`, without saying that a person is present."""
-        require_outsider(os.getpid())
+        refuse_agents("answer approvals")
         return await self.servers.requests()
 
     async def answer(self, request_id: str, approved: bool) -> bool:
-        require_outsider(os.getpid())
+        refuse_agents("answer approvals")
         return await self.servers.answer(request_id, approved)
 
     def _attended(self) -> bool:

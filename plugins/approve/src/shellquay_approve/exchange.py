@@ -9,10 +9,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from shellquay import Answer, PendingApproval, QuayError, printable
+from shellquay import Answer, PendingApproval, QuayError, printable, refuse_agents
 from shellquay_approve import endpoints
 from shellquay_approve.desk import Desk
-from shellquay_approve.lineage import require_outsider
 
 SUFFIX = ".v1"
 """Ends each entry's name, and changes with the messages, so that releases can run side by side."""
@@ -53,7 +52,7 @@ class Counter:
                 caller = await self._endpoint.caller((reader, writer))
                 message = json.loads(await reader.readline())
             try:
-                reply = self._reply(message, require_outsider(caller))
+                reply = self._reply(message, refuse_agents("answer approvals", caller))
             except QuayError as error:
                 reply = {"refused": error.message}
             writer.write(json.dumps(reply).encode())

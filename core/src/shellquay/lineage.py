@@ -5,28 +5,28 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from shellquay import COMMAND_MARKER, QuayError
+from shellquay.errors import QuayError
+from shellquay.sessions.marker import COMMAND_MARKER
 
 if TYPE_CHECKING:
     import psutil
 
 
-def require_outsider(pid: int) -> str:
-    """Return the user of a process that may answer approvals, or raise."""
+def refuse_agents(deed: str, pid: int | None = None) -> str:
+    """Return the user of this process, or of `pid`, unless one of a server's shells started it.
+
+    For whatever would let a command reach around the policy that governs it.
+    """
     import psutil
 
     try:
         caller = psutil.Process(pid)
-        if not _started_by_server(caller):
+        if not (_started_by_server(caller) or (pid is None and COMMAND_MARKER in os.environ)):
             return caller.username()
     except psutil.Error as error:
-        message = f"This process may not answer approvals, because its origin can't be checked: {error}"
+        message = f"This process may not {deed}, because its origin can't be checked: {error}"
         raise QuayError("command_denied", message) from error
-    raise QuayError(
-        "command_denied",
-        "Approvals can't be answered from a shell that a shellquay server started. "
-        "A person must use a terminal of their own.",
-    )
+    raise QuayError("command_denied", f"A command that shellquay started can't {deed}. Run this in your own terminal.")
 
 
 def _started_by_server(caller: "psutil.Process") -> bool:
