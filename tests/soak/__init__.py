@@ -1,0 +1,1 @@
+"""The endurance run. See `PYTHONPATH=tests python -m soak --help`."""
