@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import shlex
 import subprocess
 
 import pytest
@@ -25,6 +26,13 @@ def test_run_asks_nobody_without_a_terminal(quay):
     assert (refused.returncode, json.loads(refused.stdout)["error"]) == (1, "approval_unavailable")
     assert quay.cli("run", "--yes", "--", "rm", "file").returncode == 0
     assert not (quay.work / "file").exists()
+
+
+def test_a_script_that_an_agent_runs_cannot_approve_for_itself(quay):
+    (quay.work / "file").touch()
+    (quay.work / "script").write_text(f"env -u _SHELLQUAY_COMMAND {shlex.join(quay.argv('run', '--yes', 'rm file'))}")
+    assert "can't approve a command" in quay.cli("run", "--", "sh", "script").stderr
+    assert (quay.work / "file").exists()
 
 
 @pytest.mark.parametrize(("typed", "removed"), [(b"y\n", True), (b"\n", False)])

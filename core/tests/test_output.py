@@ -1,6 +1,7 @@
 """The pure output logic, against simple models of it."""
 
 import asyncio
+import json
 import random
 import re
 import subprocess
@@ -118,7 +119,8 @@ def test_no_cut_page_or_delivery_shows_part_of_a_secret():
     masker, data = Masker([Keys()]), b"some text KEY" + b"7" * 20 + b" and more text"
     for size in range(4, len(data)):
         assert "7" not in "".join(pages(spooled(data), masker, size))
-        assert "7" not in Excerpt(spooled(data * 20), masker, size).text(size)
+        shown = Excerpt(spooled(data * 20), masker, size).text(size)
+        assert not set(shown.replace("[quay-redacted:key]", "").replace(CUT, "")) & set("7[]")
     for cut in range(data.index(b"KEY") + 9, len(data)):
         capture = Capture(masker)
         capture.feed(data[:cut])
@@ -127,6 +129,23 @@ def test_no_cut_page_or_delivery_shows_part_of_a_secret():
         capture.finish()
         shown = "".join(Excerpt(part.spool, masker, 100).text(100) for part in (first, capture.take()))
         assert shown == "some text [quay-redacted:key] and more text"
+
+
+async def test_any_bytes_in_any_parts_make_a_valid_result():
+    dice, shaper = random.Random(2), Shaper(Masker([Keys()]), OutputStore())
+    pieces = [b"\x1b", b"[", b"]", b"m", b"\r", b"\n", b"\0", b"\xff", b"\xe2\x82", b"\xac", b"a ", b"mKEY" + b"7" * 20]
+    for _ in range(1500):
+        keep = dice.choice([None, KeepLines(mode=dice.choice(["head", "tail", "head_tail"]), n=dice.randrange(1, 4))])
+        budget = Budget(keep=keep, grep=dice.choice([None, GrepLines(pattern="a|^$", context=dice.randrange(2))]))
+        captures, limit = [Capture(shaper._masker, budget.grep) for _ in range(2)], dice.choice([1, 5, 30, 1000])
+        for last in (False, False, True):
+            for capture in captures:
+                capture.feed(b"".join(dice.choices(pieces, k=dice.randrange(30))))
+                if last:
+                    capture.finish()
+            result = await shaper.shape([capture.take() for capture in captures], budget, limit, "me")
+            assert len(result["stdout"]) + len(result["stderr"]) <= limit
+            assert b"777" not in json.dumps(result["stdout"] + result["stderr"], ensure_ascii=False).encode()
 
 
 def test_pages_join_into_the_text():

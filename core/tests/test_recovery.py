@@ -1,5 +1,7 @@
 """What a restarted shell keeps, and what it admits to lacking."""
 
+import random
+import shlex
 import shutil
 import sys
 
@@ -10,16 +12,17 @@ from shellquay.sessions.effects import Effects
 from shellquay.testing import eventually, process_alive
 
 pytestmark = pytest.mark.anyio
+SHELLS = ["bash", "dash", "busybox ash", "zsh"]
 
 
 @pytest.fixture
 async def start(quay):
-    hosts = {shell: {"transport": "local", "shell": shell} for shell in ("bash", "dash", "zsh")}
+    hosts = {shell: {"transport": "local", "shell": shell} for shell in SHELLS}
     quay.configure("local", approval_mode="auto", hosts=hosts)
     async with quay.client() as client:
 
         async def start(shell):
-            if not shutil.which(shell):
+            if not shutil.which(shell.split()[0]):
                 pytest.skip(f"{shell} is not installed")
             session = await client.session(host=shell)
             return lambda command, **options: client.run(session, command, **options)
@@ -37,6 +40,24 @@ async def test_a_virtualenv_stays_active(start, quay, shell):
         assert "functions from sourced files" in restarted["hint"]
     else:
         assert (await run('deactivate; echo "[${VIRTUAL_ENV-}]"'))["stdout"] == "[]\n"
+
+
+@pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
+@pytest.mark.parametrize("shell", SHELLS)
+async def test_any_value_survives_a_restart(start, quay, shell, locale):
+    dice, run = random.Random(1), await start(shell)
+    pieces = [*"'\"\\$`\n\t\r !#=:%é€\x1e\x01\x7f", "$(touch ran)", "\nX=1", "$'", "\\n", "\ndeclare -x ", "a"]
+    values = ["".join(dice.choices(pieces, k=dice.randrange(8))) for _ in range(120)]
+    setting = [
+        f"{dice.choice(['', 'export ', 'readonly '])}V{n}={shlex.quote(value)}" for n, value in enumerate(values)
+    ]
+    await run(f"export LC_ALL={locale}; RAW=$(printf 'a\\377\\201b')")
+    await run("\n".join(setting))
+    saving = 'printf "%s\\0" "$RAW" ' + " ".join(f'"$V{n}"' for n in range(len(values)))
+    assert "hint" not in await run("exit")
+    await run(f"{saving} >values")
+    assert (quay.work / "values").read_bytes().split(b"\0")[:-1] == [b"a\377\201b", *map(str.encode, values)]
+    assert not (quay.work / "ran").exists()
 
 
 async def test_losses_are_named(start):

@@ -20,11 +20,7 @@ class StdioServer:
         self._ids = itertools.count(1)
 
     def __enter__(self):
-        hello = {
-            "protocolVersion": "2025-11-25",
-            "capabilities": {},
-            "clientInfo": {"name": "bare", "version": "1"},
-        }
+        hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "bare", "version": "1"}}
         self.request("initialize", hello)
         self.notify("notifications/initialized")
         return self

@@ -1,13 +1,6 @@
 """The public API for plugins, together with `shellquay.transports`, `.gateway` and `.testing`."""
 
-from shellquay.contracts.approval import (
-    Action,
-    Answer,
-    ApprovalQueue,
-    ApprovalRequest,
-    Approver,
-    PendingApproval,
-)
+from shellquay.contracts.approval import Action, Answer, ApprovalQueue, ApprovalRequest, Approver, PendingApproval
 from shellquay.contracts.audit import AuditEvent, AuditSink, AuditTrail, Outcome
 from shellquay.contracts.calls import Arguments, Call, Client, Principal, Result, Tool
 from shellquay.contracts.cli import Health, HealthCheck, Subcommand

@@ -77,11 +77,7 @@ class Hosts:
         return self.transports[name]
 
     async def resolve(
-        self,
-        principal: Principal,
-        name: str | None,
-        transport: str | None = None,
-        arguments: Arguments | None = None,
+        self, principal: Principal, name: str | None, transport: str | None = None, arguments: Arguments | None = None
     ) -> Host:
         """The host that a caller means. Nothing is connected to yet."""
         registered = self.registered()

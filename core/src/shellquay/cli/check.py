@@ -26,11 +26,7 @@ def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument(
-        "--batch",
-        nargs="?",
-        const="-",
-        metavar="FILE",
-        help='grade JSON Lines of {"command": ...} from FILE or stdin',
+        "--batch", nargs="?", const="-", metavar="FILE", help='grade JSON Lines of {"command": ...} from FILE or stdin'
     )
     what.add_argument("command", nargs="*", default=[], metavar="COMMAND", help="quoted, or after --")
 

@@ -22,13 +22,7 @@ async def _list(runtime: Runtime, arguments: Namespace) -> int:
         hooks = runtime.plugins.hooks_of(name) if enabled else []
         distribution, version = (entry.dist.name, entry.dist.version) if entry.dist else ("", "")
         listed.append(
-            {
-                "name": name,
-                "distribution": distribution,
-                "version": version,
-                "enabled": enabled,
-                "hooks": hooks,
-            }
+            {"name": name, "distribution": distribution, "version": version, "enabled": enabled, "hooks": hooks}
         )
         adds = ", ".join(hook.removeprefix("shellquay_").replace("_", " ") for hook in hooks)
         rows.append([name, version, adds if enabled else "(disabled)"])

@@ -12,6 +12,7 @@ from shellquay.cli.words import command_from
 from shellquay.contracts.calls import Client, Principal, Result
 from shellquay.contracts.cli import Subcommand
 from shellquay.errors import QuayError
+from shellquay.lineage import refuse_agents
 from shellquay.protocol.dispatch import Dispatcher
 from shellquay.runtime import Runtime
 from shellquay.text import printable
@@ -27,10 +28,11 @@ class _Terminal(Client):
         self._assume_yes = assume_yes
 
     async def confirm(self, prompt: str, key: str) -> bool | None:
+        if not (self._assume_yes or (sys.stdin.isatty() and sys.stderr.isatty())):
+            return None
+        refuse_agents("approve a command")
         if self._assume_yes:
             return True
-        if not (sys.stdin.isatty() and sys.stderr.isatty()):
-            return None
         print(f"{prompt}\nRun it? [y/N] ", end="", file=sys.stderr, flush=True)
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
@@ -80,6 +82,8 @@ async def _print_whole(result: Result, name: str, file: BinaryIO, call: Callable
     page: Result = {"chunk": "", "next_cursor": 0} if "output_ref" in meta else {"chunk": result[name], **meta}
     while True:
         file.write(base64.b64decode(page["chunk"]) if page.get("encoding") == "base64" else page["chunk"].encode())
+        if page.get("gap"):
+            logger.warning("warning: %s was over 16 MiB, so its middle is missing.", name)
         if page.get("next_cursor") is None:
             return file.flush()
         page = await call("fetch_output", output_ref=meta["output_ref"], cursor=page["next_cursor"], max_bytes=1 << 30)

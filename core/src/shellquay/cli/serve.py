@@ -22,10 +22,7 @@ async def _serve(runtime: Runtime, arguments: Namespace) -> int:
     from shellquay.protocol.wire import Wire
 
     if sys.stdin.isatty():
-        print(
-            "shellquay: serving MCP on stdio. Press Ctrl-D to stop; --help lists the commands.",
-            file=sys.stderr,
-        )
+        print("shellquay: serving MCP on stdio. Press Ctrl-D to stop; --help lists the commands.", file=sys.stderr)
     wire = Wire()
     for warning in runtime.check():
         logger.warning("warning: %s", warning)

@@ -98,11 +98,18 @@ def _first_characters(text: str, limit: int) -> str:
     """Ends with a whole line, unless that would waste half of the room."""
     if len(text) <= limit:
         return text
-    return text[: text.rfind("\n", limit // 2, limit) + 1 or limit]
+    return text[: text.rfind("\n", limit // 2, limit) + 1 or _mask_across(text, limit)[0]]
 
 
 def _last_characters(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     start = len(text) - limit
-    return text[text.find("\n", start - 1, start + limit // 2) + 1 or start :]
+    return text[text.find("\n", start - 1, start + limit // 2) + 1 or _mask_across(text, start)[1] :]
+
+
+def _mask_across(text: str, at: int) -> tuple[int, int]:
+    """The span of the mask that a cut here would split. Half of one could be written back unnoticed."""
+    start = text.rfind(MASK_PREFIX, max(0, at - 100), at + len(MASK_PREFIX) - 1)
+    end = text.find("]", start, start + 100) + 1
+    return (start, end) if 0 <= start < at < end else (at, at)

@@ -131,9 +131,7 @@ class Session:
             if changes:
                 self._keeper.effects.unsaved.add("anything that the broken-off command set")
             job.exit_code = None
-            raise QuayError(
-                error.code, f"{error.message} The command may have run, or still be running. It was not repeated."
-            )
+            raise QuayError(error.code, f"{error.message} The command may have run, and is not repeated.")
         await shell.drain(shell.outlet)
         if job.exit_code is None:
             job.exit_code = shell.exit_code
