@@ -1,0 +1,80 @@
+"""A workspace's list of checkpoints, and the rule that prunes it."""
+
+import json
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from shellquay import QuayError, shorten
+from shellquay_checkpoints.manifest import VERSION, versioned
+
+Kind = Literal["auto", "manual", "undo"]
+KINDS: tuple[Kind, ...] = ("auto", "manual", "undo")
+TIDY_EVERY = 50
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    id: str
+    tree: str
+    kind: Kind
+    label: str
+    created: str
+
+    @property
+    def number(self) -> int:
+        return int(self.id.partition("-")[0])
+
+    @property
+    def message(self) -> str:
+        return json.dumps({"version": VERSION, "kind": self.kind, "label": self.label, "created": self.created})
+
+
+class History:
+    def __init__(self, listing: str) -> None:
+        self.checkpoints = sorted(
+            map(_parse, listing.splitlines()), key=lambda each: (each.number, each.id), reverse=True
+        )
+        """Newest first."""
+
+    def find(self, checkpoint_id: str | None) -> Checkpoint:
+        """The default passes over undo checkpoints, so that a restore sent twice doesn't undo itself."""
+        for each in self.checkpoints:
+            if each.id == checkpoint_id or (checkpoint_id is None and each.kind != "undo"):
+                return each
+        if checkpoint_id is None:
+            raise QuayError("checkpoint_not_found", "This workspace has no checkpoint yet.")
+        raise QuayError(
+            "checkpoint_not_found",
+            f"This workspace has no checkpoint {shorten(checkpoint_id, 40)!r}. It may have been pruned; "
+            "session_checkpoints lists those that are left.",
+        )
+
+    def draft(self, kind: Kind, label: str) -> Checkpoint:
+        """The next checkpoint, as yet without a tree. The random part keeps two servers' ids apart."""
+        number = self.checkpoints[0].number + 1 if self.checkpoints else 1
+        created = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        return Checkpoint(f"{number}-{os.urandom(3).hex()}", "", kind, label, created)
+
+    def stand_in(self, draft: Checkpoint) -> Checkpoint | None:
+        """The checkpoint that makes `draft` needless if their trees are the same."""
+        if not self.checkpoints:
+            return None
+        newest = self.checkpoints[0]
+        if draft.kind == "manual" and draft.label:
+            return newest if (newest.kind, newest.label) == (draft.kind, draft.label) else None
+        return newest if newest.kind != "undo" or draft.kind == "undo" else None
+
+    def expired(self, draft: Checkpoint, keep: int) -> list[str]:
+        """The ids to drop when `draft` is added. A restore drops none: it may be about to use the oldest."""
+        if draft.kind == "undo":
+            return []
+        by_kind = ([each.id for each in (draft, *self.checkpoints) if each.kind == kind] for kind in KINDS)
+        return [checkpoint_id for ids in by_kind for checkpoint_id in ids[keep:]]
+
+
+def _parse(line: str) -> Checkpoint:
+    checkpoint_id, tree, message = line.split(" ", 2)
+    data = versioned(message)
+    return Checkpoint(checkpoint_id, tree, data["kind"], data["label"], data["created"])

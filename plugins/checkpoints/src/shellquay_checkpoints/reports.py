@@ -1,0 +1,80 @@
+"""What callers and approvers are told. File names are untrusted, so they are masked, escaped and few."""
+
+from collections.abc import Mapping, Sequence
+
+from shellquay import Masker, Result, printable, shorten
+from shellquay_checkpoints.plan import Plan
+from shellquay_checkpoints.restoring import Outcome, Preview
+from shellquay_checkpoints.script import as_bytes
+
+NAMES_IN_RESULT = 50
+NAMES_IN_PROMPT = 20
+NOT_COVERED = (
+    "Only the workspace's files and folders are restored: not .git, ignored files (dependencies, builds, "
+    "credentials, .gitignore), anything outside `paths`, processes or databases."
+)
+
+
+class Reports:
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+
+    def text(self, text: str) -> str:
+        return printable(self._masker.window(as_bytes(text)).decode(errors="backslashreplace"))
+
+    def name(self, text: str) -> str:
+        return shorten(self.text(text), 200)
+
+    def listing(self, field: str, paths: Sequence[str] | Mapping[str, str]) -> Result:
+        """A field with the first few paths, and their reasons if they have any; nothing for no paths."""
+        fields: Result = {field: self._lines(paths, NAMES_IN_RESULT)} if paths else {}
+        if len(paths) > NAMES_IN_RESULT:
+            fields[f"{field}_total"] = len(paths)
+        return fields
+
+    def restored(self, preview: Preview, outcome: Outcome | None = None) -> Result:
+        plan = preview.plan
+        failed = set(outcome.failed if outcome else ())
+        written, deleted, folders = (
+            [path for path in paths if path not in failed] for paths in (plan.written, plan.deleted, plan.folders)
+        )
+        return {
+            "files_changed": len(written) + len(deleted),
+            "deleted": [],
+            **self.listing("deleted", deleted),
+            **self.listing("written", written),
+            **self.listing("folders", folders),
+            **self.listing("failed", sorted(failed)),
+            **self.listing("owner_not_restored", outcome.disowned if outcome else ()),
+            **self.listing("left_alone", plan.left),
+            **self.listing("ignored", preview.ignored),
+            "not_covered": NOT_COVERED,
+        }
+
+    def question(self, root: str, checkpoint_id: str, label: str, plan: Plan) -> tuple[str, str]:
+        """The action's text and detail. The digest binds an approval to the names that are not shown, too."""
+        groups: dict[str, Sequence[str] | Mapping[str, str]] = {
+            "Delete": plan.deleted,
+            "Overwrite": plan.overwritten,
+            "Bring back": plan.created,
+            "Folders to bring back or to give their permissions": plan.folders,
+            "Leave alone": plan.left,
+        }
+        text = (
+            f"Restore checkpoint {checkpoint_id}: delete {len(plan.deleted)}, overwrite {len(plan.overwritten)} "
+            f"and bring back {len(plan.created)} files in {self.name(root)}"
+        )
+        lines = [f"Label: {self.name(label)}"] if label else []
+        for title, paths in groups.items():
+            if paths:
+                lines += [f"{title}:", *(f"  {line}" for line in self._lines(paths, NAMES_IN_PROMPT))]
+            if len(paths) > NAMES_IN_PROMPT:
+                lines.append(f"(and {len(paths) - NAMES_IN_PROMPT} more)")
+        lines.append(f"The present files are saved first, so this can be undone. Plan {plan.digest}.")
+        return text, "\n".join(lines)
+
+    def _lines(self, paths: Sequence[str] | Mapping[str, str], limit: int) -> list[str]:
+        first = sorted(paths)[:limit]
+        if isinstance(paths, Mapping):
+            return [f"{self.name(path)} ({paths[path]})" for path in first]
+        return list(map(self.name, first))

@@ -1,0 +1,75 @@
+"""Running the functions in scripts/ on a host."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from shellquay import Host, QuayError, printable, run_script, shorten
+
+# The script arrives on stdin, so that no file name meets a login shell or a limit on arguments.
+_BOOTSTRAP = (
+    'exec env -i LC_ALL=C PATH="$PATH" HOME="$HOME" ${LD_LIBRARY_PATH:+"LD_LIBRARY_PATH=$LD_LIBRARY_PATH"} '
+    """sh -c 'eval "$(head -c "$1")"' sh "$1" """
+)
+_SECTION = "\0///\0"
+_NO_GIT, _BUSY = 127, 4
+INSTALL_GIT = "Install the git package, for example with `apt-get install git`, `apk add git` or `dnf install git`."
+
+
+class ScriptFailed(QuayError):
+    """The host was reached, and the script stopped on an error."""
+
+
+def command(function: str, *arguments: object) -> str:
+    return " ".join([function, *map(_quoted, arguments)])
+
+
+def assign(name: str, value: object) -> str:
+    return f"{name}={_quoted(value)}"
+
+
+def write_list(name: str, items: Iterable[str]) -> str:
+    return command("list", name, *items)
+
+
+def split_list(section: str) -> list[str]:
+    """Leaves out a last item that was cut short."""
+    return section.split("\0")[:-1]
+
+
+def as_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def no_git(host: Host) -> QuayError:
+    return QuayError("checkpoint_unavailable", f"Checkpoints need git, and host {host.name} has none. {INSTALL_GIT}")
+
+
+async def run(
+    host: Host, library: str, variables: Mapping[str, object], lines: Sequence[str], timeout_sec: float
+) -> list[str]:
+    """Run `lines` with a library's functions, and return the sections of what they printed."""
+    settings = [assign(name, value) for name, value in variables.items()]
+    # The braces make a script that was cut short on its way a syntax error, of which nothing runs.
+    parts = ["{", *settings, _source("common"), _source(library), *lines, "printf .", "} </dev/null"]
+    payload = as_bytes("\n".join(parts))
+    result = await run_script(host, _BOOTSTRAP, [str(len(payload))], stdin=payload, timeout_sec=timeout_sec)
+    if result.exit_code == 0 and result.stdout.endswith(b"."):
+        return result.stdout[:-1].decode(errors="surrogateescape").split(_SECTION)
+    if result.exit_code == _NO_GIT and b"not found" not in result.stderr:
+        raise no_git(host)
+    if result.exit_code == _BUSY:
+        raise QuayError("operation_conflict", "Another restore of this workspace is running. Wait for it.")
+    last_lines = result.stderr[-4000:].decode(errors="replace").strip().splitlines()[-2:]
+    cause = shorten(printable(" ".join(last_lines)), 2000) or f"it ended with status {result.exit_code}."
+    raise ScriptFailed("checkpoint_unavailable", f"The checkpoint script failed on {host.name}: {cause}")
+
+
+def _quoted(value: object) -> str:
+    return "'" + str(value).replace("'", r"'\''") + "'"
+
+
+@cache
+def _source(name: str) -> str:
+    lines = (Path(__file__).parent / "scripts" / f"{name}.sh").read_text().splitlines()
+    return "\n".join(line for line in lines if not line.lstrip().startswith("#"))

@@ -1,0 +1,35 @@
+"""The keys of config.toml, and the arguments of `session_create`."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from shellquay import Arguments, Settings
+
+
+def _usable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("it can't hold a NUL character")
+    if any("\ud800" <= char <= "\udfff" for char in text):
+        raise ValueError("it is not valid Unicode text")
+    return text
+
+
+PathText = Annotated[str, Field(min_length=1, max_length=1024), AfterValidator(_usable)]
+
+
+class CheckpointSettings(Settings):
+    checkpoint_dir: PathText | None = Field(default=None, pattern=r"^(/|~/)")
+    checkpoint_keep: int = Field(default=100, ge=1)
+    checkpoint_max_file_mb: float = Field(default=100, gt=0)
+    checkpoint_max_snapshot_mb: float = Field(default=2048, gt=0)
+    checkpoint_timeout_sec: float = Field(default=120, gt=0)
+
+
+class WorkspaceArguments(Arguments):
+    workspace: PathText | None = Field(default=None, description="Folder to keep undo checkpoints of")
+    auto_snapshot: bool = Field(default=True, description="Checkpoint before each change; default true")
+    paths: list[PathText] = Field(default_factory=list, max_length=100, description="Cover only these workspace paths")
+    checkpoint_ignores: list[PathText] = Field(
+        default_factory=list, max_length=200, description="More gitignore patterns"
+    )

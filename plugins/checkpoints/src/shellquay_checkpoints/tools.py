@@ -1,0 +1,127 @@
+"""session_checkpoint, session_checkpoints and session_restore."""
+
+from typing import Any
+
+from pydantic import Field
+
+from shellquay import Action, Arguments, Call, Finding, Grade, QuayError, Result, Runtime, Tool, Verdict
+from shellquay_checkpoints.history import Checkpoint
+from shellquay_checkpoints.observer import Workspaces
+from shellquay_checkpoints.reports import Reports
+from shellquay_checkpoints.restoring import Preview, carry_out, preview
+from shellquay_checkpoints.settings import PathText
+from shellquay_checkpoints.snapshots import read_history, take_snapshot
+from shellquay_checkpoints.workspace import Workspace
+
+_SAVING = Verdict.of(Finding(Grade.ORDINARY, "stores a copy of the workspace on the host"))
+_RESTORING = Verdict.of(Finding(Grade.DESTRUCTIVE, "a restore deletes and overwrites files"))
+
+
+class SessionArguments(Arguments):
+    session_id: str
+
+
+class CheckpointArguments(SessionArguments):
+    label: PathText | None = None
+
+
+class RestoreArguments(SessionArguments):
+    checkpoint_id: str | None = Field(default=None, description="Default: the latest")
+    dry_run: bool = Field(default=False, description="Only preview")
+
+
+class CheckpointTools:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._reports = Reports(runtime.masker)
+        self._workspaces = next(each for each in runtime.observers if isinstance(each, Workspaces))
+        self._workspaces.reports = self._reports
+
+    def all(self) -> list[Tool[Any]]:
+        return [
+            Tool(
+                "session_checkpoint",
+                "Save the files of a session's workspace, for session_restore.",
+                CheckpointArguments,
+                self._save,
+                destructive=False,
+                asks=True,
+            ),
+            Tool(
+                "session_checkpoints",
+                "List a workspace's checkpoints, newest first.",
+                SessionArguments,
+                self._list,
+                read_only=True,
+            ),
+            Tool(
+                "session_restore",
+                "Undo: put a workspace's files back to a checkpoint. Restoring undo_checkpoint_id reverses it.",
+                RestoreArguments,
+                self._restore,
+                asks=True,
+            ),
+        ]
+
+    async def _save(self, call: Call, arguments: CheckpointArguments) -> Result:
+        async with self._runtime.sessions.hold(call, arguments.session_id) as session:
+            workspace = self._workspaces.of(session)
+            text = f"Save a checkpoint of {self._reports.name(workspace.root)}"
+            ticket = await self._runtime.pipeline.admit(call, Action(session.host, text, _SAVING, session.id))
+            async with ticket, self._workspaces.turn(workspace):
+                snapshot = await take_snapshot(workspace, "manual", self._reports.name(arguments.label or ""))
+        result = {"checkpoint_id": snapshot.checkpoint_id} | self._reports.listing("not_saved", snapshot.skipped)
+        return result | _noted(ticket.approval_note)
+
+    async def _list(self, call: Call, arguments: SessionArguments) -> Result:
+        async with self._runtime.sessions.hold(call, arguments.session_id) as session:
+            history = await read_history(self._workspaces.of(session))
+        return {
+            "checkpoints": [
+                {"id": each.id, "label": self._reports.name(each.label), "created": each.created}
+                for each in history.checkpoints
+            ]
+        }
+
+    async def _restore(self, call: Call, arguments: RestoreArguments) -> Result:
+        async with self._runtime.sessions.hold(call, arguments.session_id) as session:
+            workspace = self._workspaces.of(session)
+            async with self._workspaces.turn(workspace):
+                target = (await read_history(workspace)).find(arguments.checkpoint_id)
+                shown = await preview(workspace, (await take_snapshot(workspace)).tree, target.tree)
+            if arguments.dry_run:
+                return {"dry_run": True, "restored_to": target.id} | self._reports.restored(shown)
+            text, detail = self._reports.question(workspace.root, target.id, target.label, shown.plan)
+            action = Action(session.host, text, _RESTORING, session.id, detail=detail)
+            ticket = await self._runtime.pipeline.admit(call, action)
+            async with ticket, self._workspaces.turn(workspace):
+                result = await self._restore_as_shown(call, workspace, target, shown)
+                if "failed" in result:
+                    await ticket.finish("failed", message=result["hint"])
+        return result | _noted(ticket.approval_note)
+
+    async def _restore_as_shown(self, call: Call, workspace: Workspace, target: Checkpoint, shown: Preview) -> Result:
+        present = await take_snapshot(workspace, "undo", f"before restoring {target.id}")
+        current = shown if present.tree == shown.present_tree else await preview(workspace, present.tree, target.tree)
+        if current.plan.digest != shown.plan.digest:
+            raise QuayError(
+                "operation_conflict",
+                "Nothing was restored: the workspace changed meanwhile, so the restore would no longer do "
+                f"what was approved. Call session_restore again, with checkpoint_id {target.id}.",
+            )
+        call.principal.check()
+        undo = {"undo_checkpoint_id": present.checkpoint_id}
+        try:
+            outcome = await carry_out(workspace, current.plan)
+        except QuayError as error:
+            message = f"{error.message} The restore may be unfinished; repeat it, or restore undo_checkpoint_id."
+            raise QuayError(error.code, message, **undo) from error
+        result: Result = {"restored_to": target.id, **undo, **self._reports.restored(current, outcome)}
+        if outcome.failed:
+            cause = self._reports.name(outcome.first_error) or "they changed while the restore ran"
+            result["hint"] = f"The restore is incomplete. The paths in `failed` were left as they were: {cause}"
+        return result
+
+
+def _noted(approval_note: str) -> Result:
+    return {"approval": approval_note} if approval_note else {}

@@ -1,0 +1,86 @@
+"""Random edits, restores and undoes, on GNU and busybox userlands and under bash."""
+
+import os
+import random
+import shutil
+import subprocess
+
+import pytest
+
+pytestmark = pytest.mark.anyio
+
+NAMES = ["a", "b", "-c", "d e", "f\ng", "*", os.fsdecode(b"\xff\x81")]
+
+
+def edit(rng, root):
+    path = root.joinpath(*(rng.choice(NAMES) for _ in range(rng.randint(1, 3))))
+    for folder in reversed(path.relative_to(root).parents[:-1]):
+        if (root / folder).is_symlink() or not (root / folder).is_dir():
+            remove(root / folder)
+            (root / folder).mkdir()
+    action = rng.choice(["write", "write", "write", "chmod", "link", "remove", "folder", "move"])
+    if action == "chmod":
+        if path.exists() and not path.is_symlink():
+            path.chmod(rng.choice([0o700, 0o755, 0o2770] if path.is_dir() else [0o600, 0o664, 0o750]))
+    elif action == "move":
+        source = root / rng.choice(NAMES)
+        if os.path.lexists(source) and not path.is_relative_to(source):
+            remove(path)
+            source.rename(path)
+    else:
+        if action != "write" or path.is_symlink() or path.is_dir():
+            remove(path)
+        if action == "write":
+            path.write_bytes(rng.randbytes(rng.choice([0, 4, 4])))
+        elif action == "link":
+            path.symlink_to(rng.choice([*NAMES, "."]))
+        elif action == "folder":
+            path.mkdir()
+
+
+def remove(path):
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def assert_same_but_for_empty_folders(tree, expected):
+    assert {path: tree.get(path) for path in expected} == expected
+    assert [path for path, (*_, content) in tree.items() if path not in expected and content is not None] == []
+
+
+@pytest.fixture(params=["gnu", "busybox", "bash"])
+def userland(request, tmp_path, monkeypatch):
+    if request.param == "gnu":
+        return request.param
+    if not (program := shutil.which(request.param)):
+        pytest.skip(f"{request.param} is not installed")
+    applets = ["sh"]
+    if request.param == "busybox":
+        applets = subprocess.check_output([program, "--list"], text=True).split()
+    for applet in applets:
+        (tmp_path / applet).symlink_to(program)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    return request.param
+
+
+async def test_every_restore_and_undo_gives_the_tree_that_was_saved(bench, userland):
+    rng = random.Random(userland + os.environ.get("TEST_SEED", ""))
+    async with bench() as b:
+        saved = [(await b.save(), b.tree())]
+        for _ in range(14):
+            for _ in range(rng.randint(1, 12)):
+                edit(rng, b.root)
+            before = b.tree()
+            if rng.random() < 0.4:
+                saved.append((await b.save(), before))
+                continue
+            checkpoint, tree = rng.choice(saved)
+            result = await b.restore(checkpoint)
+            assert_same_but_for_empty_folders(b.tree(), tree)
+            assert "left_alone" not in result
+            saved.append((result["undo_checkpoint_id"], before))
+            if rng.random() < 0.5:
+                await b.restore(result["undo_checkpoint_id"])
+                assert_same_but_for_empty_folders(b.tree(), before)
