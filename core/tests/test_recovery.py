@@ -93,6 +93,18 @@ async def test_a_loss_that_no_result_told_of_stops_the_next_command(start, quay)
     assert (await run("true"))["exit_code"] == 0
 
 
+async def test_so_does_a_loss_in_a_job_that_nobody_collected(start, quay):
+    run = await start("bash")
+    await run("STAGE=$(sleep 30)", timeout_sec=0.2, wait_sec=0)
+
+    async def free():
+        result = await run('touch "made$STAGE"')
+        return result.get("error") != "session_busy" and result
+
+    assert (await eventually(free))["error"] == "session_terminated"
+    assert not (quay.work / "made").exists()
+
+
 async def test_a_timeout_does_not_fire_the_exit_trap(start, quay):
     run = await start("bash")
     await run("trap 'touch cleaned' EXIT")

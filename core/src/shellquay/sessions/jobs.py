@@ -38,6 +38,8 @@ class Job:
     stopping: bool = False
     timed_out: bool = False
     done: bool = False
+    collected: bool = False
+    """Whether a caller has been given its final result."""
     on_stop: Callable[[], None] | None = None
     on_wait: Callable[[], None] | None = None
     _started: float = field(default_factory=time.monotonic)

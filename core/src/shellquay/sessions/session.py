@@ -1,7 +1,6 @@
 """Running commands in a shell, and going on when that shell ends.
 
-An interrupt always ends the shell, because no shell can be made to abandon a command list and stay. So `exit`,
-`exec`, `set -e`, timeouts and lost links all recover the same way: a new shell is given the saved state.
+`exit`, `exec`, `set -e`, interrupts and lost links all recover the same way: a new shell is given the saved state.
 """
 
 import asyncio
@@ -16,6 +15,7 @@ from shellquay.output.budget import Budget
 from shellquay.output.masking import Masker
 from shellquay.policy.fence import Fence
 from shellquay.sessions.family import Family, Signals
+from shellquay.sessions.interrupt import interrupt
 from shellquay.sessions.jobs import Job
 from shellquay.sessions.keeper import StateKeeper
 from shellquay.sessions.leftovers import Leftovers
@@ -47,6 +47,7 @@ class Session:
         self._last_job: Job | None = None
         self._may_have_processes = False
         self._restarted_unseen = False
+        self._losses: list[str] = []
 
     @property
     def cwd(self) -> str:
@@ -65,12 +66,15 @@ class Session:
             raise QuayError("session_terminated", "The session was closed before the command could run.")
         if self._last_job and not self.shell.ended.done() and any(each.received for each in self.shell.outlet.leftover):
             await self._adopt_leftovers(self._last_job)
-        if not self.shell.ended.done():
-            return
-        if self.shell.lost_link:
-            await self._account_for_lost_shell()
-        self._restarted_unseen = True
-        if losses := await self._restart():
+        # A call that was cancelled, or a job that nobody collected, has told the caller nothing.
+        losses = [] if self._last_job is None or self._last_job.collected else self._losses
+        if self.shell.ended.done():
+            if self.shell.lost_link:
+                await self._account_for_lost_shell()
+            losses = losses + await self._restart()
+            self._restarted_unseen = True
+        self._losses = []
+        if losses:
             raise QuayError(
                 "session_terminated",
                 f"The command was not run. The session's shell had ended, and its replacement lacks: "
@@ -125,8 +129,9 @@ class Session:
     async def _cut_short(self, job: Job, changes: bool) -> None:
         shell = self.shell
         self._may_have_processes = True
-        if job.stopping:
-            await self._interrupt(job, changes)
+        if job.stopping and (survivors := await interrupt(shell, self._family, save_state=changes)):
+            pids = " ".join(str(process.pid) for process in survivors[:20])
+            job.hints.append(f"These processes could not be ended, and may belong to another user: {pids}.")
         if error := shell.lost_link:
             if changes:
                 self._keeper.effects.unsaved.add("anything that the broken-off command set")
@@ -143,44 +148,7 @@ class Session:
         if not job.stopping:
             await self._adopt_leftovers(job)
         if not (self.single_use or self.closing):
-            losses = [_OWN_CHANGES] if changes and state is None else []
-            job.fields["shell_restarted"] = True
-            _tell(job, losses + await self._restart())
-
-    async def _interrupt(self, job: Job, changes: bool) -> None:
-        shell, family = self.shell, self._family
-        shell.outlet.keep_directed = True
-        told: set[str] = set()
-
-        def choose(table: ProcessTable, groups: dict[int, list[Process]]) -> tuple[Sequence[Process], Signals]:
-            victims = groups.get(family.newest, [])
-            itself = table.processes.get(shell.pid)
-            if itself is None or itself in victims or shell.ended.done():
-                return victims, []
-            # Asked to save its state, a shell first finishes the command that it is expanding. With the
-            # substitution killed, `rm -r "$(slow)"/` would run with an empty word.
-            expanding = not table.shell_waits and any(process.parent == shell.pid for process in victims)
-            name = "USR2" if changes and not expanding else "KILL"
-            if name in told or "KILL" in told:
-                return victims, []
-            told.add(name)
-            return victims, [(name, shell.pid)]
-
-        try:
-            survivors = await family.end(choose)
-            await asyncio.wait([shell.ended], timeout=1)
-            if not shell.ended.done():
-                changes = False
-                survivors = await family.end(choose)
-                await asyncio.wait([shell.ended], timeout=5)
-        except QuayError as error:
-            shell.abandon(error)
-            return
-        if survivors:
-            pids = " ".join(str(process.pid) for process in survivors[:20])
-            job.hints.append(f"These processes could not be ended, and may belong to another user: {pids}.")
-        if not shell.ended.done():
-            shell.abandon()
+            await self._restart_after(job, [_OWN_CHANGES] if changes and state is None else [])
 
     async def _adopt_leftovers(self, job: Job) -> None:
         """Give a job of their own to the processes that a command left, with the pipes that they print into."""
@@ -203,8 +171,7 @@ class Session:
                 self._keeper.save(await shell.evaluate(()))
             await self._family.survey([("KILL", shell.pid)])
             await asyncio.wait([shell.ended], timeout=5)
-            job.fields["shell_restarted"] = True
-            _tell(job, await self._restart())
+            await self._restart_after(job, [])
 
     async def _account_for_lost_shell(self) -> None:
         """It may still be running its command. That becomes earlier work, unless it was to be interrupted."""
@@ -214,6 +181,13 @@ class Session:
             await self._family.end_command(self._family.newest)
         else:
             await self._family.survey()
+
+    async def _restart_after(self, job: Job, losses: list[str]) -> None:
+        self._keeper.effects.unsaved.update(losses)
+        self._losses = await self._restart()
+        job.fields["shell_restarted"] = True
+        if self._losses:
+            job.hints.append(f"The shell was restarted with its state, except for: {', '.join(self._losses)}.")
 
     async def _restart(self) -> list[str]:
         old = self.shell
@@ -232,8 +206,3 @@ class Session:
             for process in group
             if process.session in self._family.leaders and process.ignored is not None and not process.ignores_hangup
         ], []
-
-
-def _tell(job: Job, losses: Sequence[str]) -> None:
-    if losses:
-        job.hints.append(f"The shell was restarted with its state, except for: {', '.join(losses)}.")

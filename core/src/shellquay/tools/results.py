@@ -47,6 +47,7 @@ class Results:
         result |= parsed | self._status(job, done) | job.fields
         if hints := hints + job.hints + _advice(job, done):
             result["hint"] = self._masker.text(" ".join(hints))
+        job.collected = done
         if done and job.error:
             raise QuayError(job.error.code, job.error.message, **result)
         for observer in self._observers if done else ():
