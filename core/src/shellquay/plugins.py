@@ -42,7 +42,7 @@ def load_plugins(disabled: Collection[str]) -> dict[str, object]:
     def refuse(manager: object, entry: importlib.metadata.EntryPoint, error: BaseException) -> None:
         raise _broken(entry.name, "failed to load", error)
 
-    loaded = {}
+    loaded: dict[str, object] = {}
     for name in sorted(installed.keys() - disabled):
         try:
             loaded[name] = Uncached(GROUP, [name], on_load_failure_callback=refuse)[name].plugin

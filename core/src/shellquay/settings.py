@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, Field, ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from shellquay.contracts.settings import ServerSettings, Settings, SettingsModels
 from shellquay.errors import QuayError
@@ -63,15 +62,24 @@ def load_settings(file: Path, models: Sequence[SettingsModels]) -> ServerSetting
 
 
 def _with_environment(model: type[ModelT], keys: dict[str, Any], file: Path) -> ModelT:
-    as_settings = type(model.__name__, (model, BaseSettings), {"__module__": __name__})
+    overrides = _from_environment(model)
     try:
-        overrides = EnvSettingsSource(as_settings, env_prefix=PREFIX, env_ignore_empty=True)()
         return model.model_validate(keys | overrides)
-    except SettingsError as error:
-        message = f'A {PREFIX} variable is invalid: {error}. Write lists as JSON, such as ["a", "b"].'
-        raise QuayError("config_invalid", message) from error
     except ValidationError as error:
         bad = {str(problem["loc"][0]) for problem in error.errors() if problem["loc"]}
         sources = {PREFIX + key.upper() if key in overrides else str(file) for key in bad} or {str(file)}
         problems = explain(error, "key", [*model.model_fields, "hosts"])
         raise QuayError("config_invalid", f"{', '.join(sorted(sources))}: {problems}") from error
+
+
+def _from_environment(model: type[BaseModel]) -> dict[str, Any]:
+    if not any(PREFIX + key.upper() in os.environ for key in model.model_fields):
+        return {}  # The import below is a fifth of a short command's time.
+    from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
+
+    as_settings = type(model.__name__, (model, BaseSettings), {"__module__": __name__})
+    try:
+        return EnvSettingsSource(as_settings, env_prefix=PREFIX, env_ignore_empty=True)()
+    except SettingsError as error:
+        message = f'A {PREFIX} variable is invalid: {error}. Write lists as JSON, such as ["a", "b"].'
+        raise QuayError("config_invalid", message) from error
