@@ -65,6 +65,9 @@ class AuditLog(AuditTrail):
         try:
             if self._owed:
                 await self._append_when_free(self._owed.pop())
+        except OSError as error:
+            logger.error("The results of some actions could not be recorded: %s", error)
+        try:
             if self._upkeep:
                 await self._upkeep
         finally:

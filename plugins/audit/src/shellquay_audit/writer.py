@@ -88,12 +88,12 @@ class Writer:
     def _catch_up(self, number: int, size: int) -> None:
         # Where lines were cut off, the next one still names the last that was written.
         if number != self.number or size >= self.size:
-            self._head = self._last_hash(number) or self._head
+            self._head = self._last_hash([number]) or self._last_hash(self._files.numbers()) or self._head
         self._torn = size > 0 and self._files.read(number, size - 1, 1) != b"\n"
         self.number, self.size = number, size
 
-    def _last_hash(self, newest: int) -> bytes | None:
-        for number in range(newest, 0, -1):
+    def _last_hash(self, numbers: list[int]) -> bytes | None:
+        for number in reversed(numbers):
             for block in self._files.blocks_backward(number, self._files.size(number), 4096):
                 for _, line in lines_backward(*block):
                     if found := records.links(line):
