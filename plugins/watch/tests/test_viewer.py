@@ -86,7 +86,7 @@ async def test_scrolling_and_searching(quay):
         await view.press("pageup")
         await view.shows("row75.")
         await client.run(session, "echo newest")
-        await eventually(lambda: any(row.text.plain == "newest" for row in view.app.transcript.rows))
+        await eventually(lambda: any(row.plain == "newest" for row in view.app.transcript.rows))
         assert "row75." in view.text()
         await view.press("pagedown", "pagedown")
         await view.shows("newest")
@@ -124,8 +124,8 @@ async def test_long_and_wide_lines_wrap_without_loss(quay):
         await view.shows("語")
         rows = view.app.transcript.rows[1:-1]
         assert len(rows) > 3
-        assert "".join(row.text.plain for row in rows) == line
-        await view.shows(*(row.text.plain for row in rows))
+        assert "".join(row.plain for row in rows) == line
+        await view.shows(*(row.plain for row in rows))
 
 
 @pytest.mark.parametrize(("key", "ran"), [("y", True), ("n", False)])
@@ -169,8 +169,16 @@ def test_the_board_stays_bounded_and_keeps_what_is_running():
     events.add(result("job", command="x" * 2**20) | {"event": "intent"})
     for n in range(3000):
         events.add(result(n))
-        events.add(result(n, session_id=f"s{n}"))
+        events.add(result(f"in {n}", session_id=f"s{n}"))
     outside, *ended = events.panes()
     assert len(outside.actions) == board.ACTIONS_KEPT + 1
     assert "1,040,576 more characters" in outside.actions["job"]["command"]
     assert [pane.session_id for pane in ended] == [f"s{2999 - n}" for n in range(board.ENDED_KEPT)]
+
+
+def test_an_action_that_opens_a_terminal_moves_to_it():
+    events = board.Board()
+    events.add(result(1) | {"event": "intent"})
+    events.add(result(1, session_id="terminal"))
+    (pane,) = events.panes()
+    assert (pane.session_id, list(pane.actions), pane.running) == ("terminal", ["1"], set())

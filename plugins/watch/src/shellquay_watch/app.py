@@ -98,7 +98,7 @@ class WatchApp(App[None]):
         self._drawn = self._board.events_seen
         self.panes = self._board.panes(keep=self.chosen)
         # Until the person picks one, the first is shown, which is an open session if there is any.
-        if self.panes and not self._picked:
+        if self.panes and not (self._picked and self.chosen in self.panes):
             self.chosen = self.panes[0]
         labels = [_label(n, pane) for n, pane in enumerate(self.panes, 1)]
         if labels != self._labels:

@@ -42,6 +42,8 @@ class Board:
         if kind.startswith("session_"):
             pane.opened = kind == "session_opened"
             return
+        if kind == "result" and session_id:
+            self._forget_outside_sessions(event)
         pane.actions[event["id"]] = clipped(event)
         (pane.running.add if kind == "intent" else pane.running.discard)(event["id"])
         if len(pane.actions) > ACTIONS_KEPT + len(pane.running):
@@ -54,6 +56,14 @@ class Board:
         self._panes = {key: pane for key, pane in self._panes.items() if pane not in forgotten}
         present = sorted((pane for pane in self._panes.values() if not pane.ended), key=lambda p: not p.session_id)
         return present + [pane for pane in ended if pane not in forgotten]
+
+    def _forget_outside_sessions(self, result: Event) -> None:
+        """An action that opens a terminal names it only in its result."""
+        key = (result["host"],)
+        if (outside := self._panes.get(key)) and outside.actions.pop(result["id"], None):
+            outside.running.discard(result["id"])
+            if not outside.actions:
+                del self._panes[key]
 
 
 def clipped(event: Event) -> Event:

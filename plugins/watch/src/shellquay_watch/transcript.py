@@ -1,6 +1,7 @@
 """One session's transcript. Only the rows on the screen are drawn."""
 
 import re
+from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -21,14 +22,25 @@ _GRADE_COLOURS = {"safe": GREY, "ordinary": GREY, "destructive": RED}
 _MARGIN = 2
 
 
+_NO_MARK, _CONTINUED = Text(" "), Text("┆", GREY)
+
+
 class Row(NamedTuple):
+    """A part of a line that fits the screen. Output stays a plain string until it is drawn."""
+
     mark: Text
-    text: Text
-    matches: bool
+    line: Text | str
+    colour: str
+    start: int
+    end: int
+
+    @property
+    def plain(self) -> str:
+        return str(self.line)[self.start : self.end]
 
 
-def action_lines(event: Event) -> list[tuple[Text, Text]]:
-    """An action as a shell would show it: each line's mark in the margin, and its text."""
+def action_lines(event: Event) -> list[tuple[Text, Text | str, str]]:
+    """An action as a shell would show it: each line's mark in the margin, its text and its colour."""
     first, *more = wording.command_lines(event)
     colour = _OUTCOME_COLOURS.get(event.get("outcome", "running"), RED)
     status = [
@@ -38,13 +50,27 @@ def action_lines(event: Event) -> list[tuple[Text, Text]]:
     ]
     prompt = (printable(event.get("cwd", "")) + " $ ").lstrip()
     return [
-        (Text("●", colour), Text.assemble((prompt, BLUE), (first, "bold"))),
-        *((Text(">", BLUE), Text(line, "bold")) for line in more),
-        *((Text(), Text(line)) for line in wording.lines_of(event.get("stdout", ""))),
-        *((Text(), Text(line, RED)) for line in wording.lines_of(event.get("stderr", ""))),
-        *((Text("│", colour), Text(line, f"italic {colour}")) for line in wording.lines_of(event.get("message", ""))),
-        (Text("└", colour), Text(" · ", GREY).join(filter(None, status))),
+        (Text("●", colour), Text.assemble((prompt, BLUE), (first, "bold")), ""),
+        *((Text(">", BLUE), line, "bold") for line in more),
+        *((_NO_MARK, line, "") for line in wording.lines_of(event.get("stdout", ""))),
+        *((_NO_MARK, line, RED) for line in wording.lines_of(event.get("stderr", ""))),
+        *((Text("│", colour), line, f"italic {colour}") for line in wording.lines_of(event.get("message", ""))),
+        (Text("└", colour), Text(" · ", GREY).join(filter(None, status)), ""),
     ]
+
+
+def _rows_of(event: Event, width: int) -> list[Row]:
+    rows = []
+    for mark, line, colour in action_lines(event):
+        plain, start = str(line), 0
+        if plain.isascii():
+            ends: Iterable[int] = range(width, max(len(plain), 1) + width, width)
+        else:
+            ends = accumulate(map(len, chop_cells(plain, width)))
+        for end in ends:
+            rows.append(Row(_CONTINUED if start and mark is not _NO_MARK else mark, line, colour, start, end))
+            start = end
+    return rows
 
 
 class Transcript(ScrollView, can_focus=False):
@@ -67,12 +93,12 @@ class Transcript(ScrollView, can_focus=False):
 
     def search(self, text: str) -> None:
         self._sought = re.compile(re.escape(text), re.IGNORECASE) if text else None
-        self._laid_out, self._match = {}, None
-        self._lay_out()
+        self._match = None
+        self.refresh()
 
     def go_to_match(self, step: int) -> tuple[int, int]:
         """Move to an earlier (-1) or later (1) matching row. Return its number and how many there are."""
-        found = [n for n, row in enumerate(self.rows) if row.matches]
+        found = [n for n, row in enumerate(self.rows) if self._match_begins_in(row)]
         if not found:
             return 0, 0
         place = (found.index(self._match) + step) % len(found) if self._match in found else len(found) - 1
@@ -91,8 +117,11 @@ class Transcript(ScrollView, can_focus=False):
         index = self.scroll_offset.y + y
         if index >= len(self.rows):
             return Strip.blank(self.size.width, self.rich_style)
-        mark, text, _ = self.rows[index]
-        line = Text.assemble(mark if mark else " ", "▶" if index == self._match else " ", text)
+        row = self.rows[index]
+        text = Text.assemble(row.line, style=row.colour)
+        if self._sought:
+            text.highlight_regex(self._sought, f"not italic #000000 on {YELLOW}")
+        line = Text.assemble(row.mark, "▶" if index == self._match else " ", text.divide([row.start, row.end])[1])
         strip = Strip(line.render(self.app.console)).apply_style(self.rich_style)
         return strip.crop_extend(0, self.size.width, self.rich_style)
 
@@ -100,6 +129,10 @@ class Transcript(ScrollView, can_focus=False):
         super().watch_scroll_y(old_value, new_value)
         # Noted here, because a window that shrinks is off the end without anyone having scrolled.
         self._at_end = new_value >= self.max_scroll_y
+
+    def _match_begins_in(self, row: Row) -> bool:
+        found = self._sought.search(str(row.line), row.start) if self._sought else None
+        return found is not None and found.start() < row.end
 
     def _lay_out(self) -> None:
         following, top = self._at_end and self._match is None, self.scroll_offset.y
@@ -110,7 +143,7 @@ class Transcript(ScrollView, can_focus=False):
         self._laid_out = {}
         for name, event in actions.items():
             unchanged = width == self._width and name in before and before[name][0] is event
-            self._laid_out[name] = before[name] if unchanged else (event, self._rows_of(event, width))
+            self._laid_out[name] = before[name] if unchanged else (event, _rows_of(event, width))
         self._width = width
         self.rows = [row for _, rows in self._laid_out.values() for row in rows]
         self.virtual_size = Size(width, len(self.rows))
@@ -121,18 +154,3 @@ class Transcript(ScrollView, can_focus=False):
     def _jump(self, row: int) -> None:
         self.scroll_to(y=row, animate=False, immediate=True, force=True)
         self.refresh()
-
-    def _rows_of(self, event: Event, width: int) -> list[Row]:
-        rows = []
-        for mark, text in action_lines(event):
-            spans = [each.span() for each in self._sought.finditer(text.plain)] if self._sought else []
-            for span in spans:
-                text.stylize(f"not italic #000000 on {YELLOW}", *span)
-            if text.cell_len <= width:
-                rows.append(Row(mark, text, bool(spans)))
-                continue
-            ends = list(accumulate(map(len, chop_cells(text.plain, width))))
-            for start, end, piece in zip([0, *ends], ends, text.divide(ends[:-1]), strict=False):
-                margin = Text("┆", GREY) if start and mark else mark
-                rows.append(Row(margin, piece, any(start <= first < end for first, _ in spans)))
-        return rows
