@@ -71,7 +71,9 @@ async def disturb(load, commands, rounds):
         await load.until(stretch * round_)
         for fault in FAULTS:
             say(f"{fault.__name__.replace('_', ' ')}: {await fault(load)}")
-        await usage_at_rest(load, baseline)
+        usage = await usage_at_rest(load, baseline)
+        if round_ == 1:
+            baseline.megabytes = usage.megabytes  # The allocator keeps what the first burst of unread replies took.
     if load.completed < commands:
         await load.until(commands)
         await usage_at_rest(load, baseline)

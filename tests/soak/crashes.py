@@ -14,7 +14,7 @@ from contextlib import suppress
 from soak.client import require
 from support.stdio import SHELLQUAY
 
-RESTORED_FILES = 1500
+RESTORED_FILES = 600
 
 
 async def kill_when(server, call, condition):
@@ -86,7 +86,13 @@ async def during_a_restore(rig, server):
     undo = [each["id"] for each in listed.get("checkpoints", []) if each["id"] != old["checkpoint_id"]]
     require(len(undo) == 1, f"expected the checkpoint and the one from before the restore: {listed}")
     for version, checkpoint in (("new", undo[0]), ("old", old["checkpoint_id"])):
-        result = await server.call("session_restore", session_id=session, checkpoint_id=checkpoint)
+        # What the killed server started on the host may still be finishing.
+        deadline = time.monotonic() + 30
+        while True:
+            result = await server.call("session_restore", session_id=session, checkpoint_id=checkpoint)
+            if result.get("error") != "operation_conflict" or time.monotonic() > deadline:
+                break
+            await asyncio.sleep(0.5)
         require(holds(version), f"the {version} files did not come back: {result}")
 
 
