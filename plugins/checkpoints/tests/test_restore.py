@@ -85,6 +85,16 @@ async def test_any_name_is_only_a_name(bench):
     assert all(name.isprintable() for name in result["written"] + result["deleted"])
 
 
+async def test_many_files_at_once(bench):
+    async with bench() as b:
+        for number in range(450):
+            b.write(f"folder{number % 20 * (number > 220)}/a-longer-name-{number}", "x" * number, 0o600 + number % 2)
+        checkpoint, then = await b.save(), b.tree()
+        for path in b.root.glob("*/*"):
+            path.write_text("new") if path.stat().st_size % 7 else path.rename(f"{path}.moved")
+        await there_and_back(b, checkpoint, then)
+
+
 async def test_empty_folders_stay(bench):
     async with bench() as b:
         (b.root / "was-empty").mkdir()

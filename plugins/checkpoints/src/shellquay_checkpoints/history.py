@@ -62,9 +62,10 @@ class History:
         if not self.checkpoints:
             return None
         newest = self.checkpoints[0]
-        if draft.kind == "manual" and draft.label:
-            return newest if (newest.kind, newest.label) == (draft.kind, draft.label) else None
-        return newest if newest.kind != "undo" or draft.kind == "undo" else None
+        if draft.kind == "manual" and draft.label not in ("", newest.label):
+            return None
+        # An automatic one may be pruned sooner, and an undo checkpoint is never the default to restore.
+        return newest if newest.kind in (draft.kind, "manual") else None
 
     def expired(self, draft: Checkpoint, keep: int) -> list[str]:
         """The ids to drop when `draft` is added. A restore drops none: it may be about to use the oldest."""

@@ -119,7 +119,7 @@ keep() {
 	forget gone
 	[ ! -s "$work/marked" ] || git update-index -z --assume-unchanged --stdin <"$work/marked"
 	if [ -s "$work/added" ]; then
-		git update-index -z --add --remove --replace --stdin <"$work/added"
+		add_files
 		# If any changed since the scan, the manifest may be behind the index, so look again next time.
 		examine <"$work/found" | cmp -s - "$work/found.stat" || cp "$work/added" "$work/recent"
 	fi
@@ -138,6 +138,19 @@ keep() {
 	echo "${work##*/}" >"$work/name"
 	mv -f "$work/name" "$store/scans/$scope"
 	[ -z "$before" ] || rm -rf "$store/work/$before"
+}
+
+# Many files go straight into packs, which is far quicker than syncing an object for each.
+# Older git would make a pack of every file.
+add_files() {
+	packing=
+	if [ $(($(wc -c <"$work/added"))) -gt 4096 ]; then
+		case $(git --version) in
+		*' '1.* | *' '2.?.* | *' '2.[12]?.* | *' '2.3[0-7].*) ;;
+		*) packing='-c core.bigFileThreshold=0 -c pack.compression=1' ;;
+		esac
+	fi
+	xargs -0 git $packing update-index --add --remove --replace -- <"$work/added"
 }
 
 # record ID MESSAGE SAME_TREE TIDY EXPIRED_ID...: make $tree a checkpoint, unless it is SAME_TREE.

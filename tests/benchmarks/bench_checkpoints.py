@@ -1,0 +1,66 @@
+"""Snapshots and restores of 1,000 and 50,000 files, beside `git status` on the same tree."""
+
+import shutil
+import statistics
+import subprocess
+import time
+
+from support.stdio import StdioServer, scratch_home
+from support.timing import report, timed
+
+
+def fill(root, count):
+    for number in range(count):
+        path = root / f"package{number // 1000}/module{number // 20}/file{number}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"value = {number}\n" * 40)
+
+
+def measure(server, environment, root, count):
+    def git(*argv):
+        subprocess.run(["git", *argv], cwd=root, env=environment, check=True, stdout=subprocess.DEVNULL)
+
+    def call(tool, **arguments):
+        result = server.call(tool, session_id=session, **arguments)
+        assert result.keys().isdisjoint({"error", "failed"}), result
+        return result
+
+    def edit_and_save(number):
+        (root / "package0/module0/file0.py").write_text(f"edit = {number}\n")
+        call("session_checkpoint")
+
+    def row(name, samples, note=""):
+        report(f"{count:,} files: {name}", samples, note)
+
+    fill(root, count)
+    # Both git and the snapshots look twice at files that changed within the last moments.
+    time.sleep(2)
+    git("init", "--quiet")
+    row("git add, for comparison", timed(lambda _: git("add", ".")))
+    git("-c", "user.name=b", "-c", "user.email=b@localhost", "-c", "gc.auto=0", "commit", "--quiet", "-m", "all")
+    session = server.call("session_create", workspace=str(root))["session_id"]
+    row("first snapshot", timed(lambda _: call("session_checkpoint")))
+    first = call("session_checkpoint")["checkpoint_id"]
+
+    status, unchanged = [], []
+    for _ in range(15):
+        status += timed(lambda _: git("status", "--porcelain"))
+        unchanged += timed(lambda _: call("session_checkpoint"))
+    row("git status, for comparison", status)
+    row("unchanged snapshot", unchanged, f"{statistics.median(unchanged) / statistics.median(status):.1f}x git status")
+    row("snapshot after one edit", timed(edit_and_save, 5))
+    row("restore of one file", timed(lambda _: call("session_restore", checkpoint_id=first)))
+    for package in root.glob("package*"):
+        shutil.rmtree(package)
+    row("restore of every file", timed(lambda _: call("session_restore", checkpoint_id=first)))
+
+
+def main():
+    with scratch_home(approval_mode="auto") as (home, environment):
+        with StdioServer(env=environment, stderr=subprocess.DEVNULL) as server:
+            for count in (1000, 50_000):
+                measure(server, environment, home / f"tree{count}", count)
+
+
+if __name__ == "__main__":
+    main()
