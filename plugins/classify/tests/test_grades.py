@@ -66,6 +66,13 @@ psql -c DROP TABLE a
 kubectl delete -fchart.yaml
 consul kv delete -http-addr=a b
 git clean -f -e --dry-run
+unknown-wrapper -q git reset --hard
+unknown-wrapper --name a -- shred a
+hyperfine -w 1 'rm a' ls
+fzf --bind 'enter:execute(rm {})+abort'
+heroku run -a web rails db:drop
+ip netns exec a rm b
+xargs -in rm n
 rm a --help
 rm a --dry-run
 """
@@ -151,6 +158,8 @@ echo a | xargs sort
 (( $a > 1 )) && (( a < $b )) && ((a++))
 kubectl delete pod a --dry-run=client
 unknown-program --help
+rm --help
+rake --help
 """
 SAFE = r"""
 # a comment
@@ -165,7 +174,7 @@ find . -print0 | while IFS= read -r -d '' f; do stat "$f"; done
 name=$(basename "$PWD"); echo "$name"
 diff <(sort a) <(sort b)
 GIT_PAGER=cat git log
-rm --help
+git --help
 """
 TABLES = {
     "destructive": DESTRUCTIVE,

@@ -91,6 +91,7 @@ async def test_a_sudo_that_wants_a_password(quay, tmp_path, monkeypatch):
     async with quay.client() as client:
         result = await client.call("exec", command="echo before; sudo true")
         assert (result["error"], result["stdout"].strip()) == ("sudo_password_required", "before")
+        assert (await client.call("exec", command="sudo true 2>&1 | tail"))["error"] == "sudo_password_required"
         assert "error" not in await client.call("exec", command="sudo true || echo handled")
 
 

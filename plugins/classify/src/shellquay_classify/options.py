@@ -15,16 +15,26 @@ class Options:
     __slots__ = ("doubtful", "end", "flags", "operands", "whole")
 
     def __init__(
-        self, args: Sequence[str], valued: Collection[str] = (), switches: Collection[str] = (), *, stop: bool = False
+        self,
+        args: Sequence[str],
+        valued: Collection[str] = (),
+        switches: Collection[str] = (),
+        *,
+        optional: Collection[str] = (),
+        stop: bool = False,
     ) -> None:
-        """`valued` options take a value, and `switches` don't. With `stop`, an operand ends the options."""
+        """`valued` options take a value, `switches` don't, and `optional` ones take only an attached value.
+
+        With `stop`, an operand ends the options.
+        """
         self.flags: dict[str, list[str]] = {}
         """Each option, with its values."""
         self.whole: list[str] = []
         """Clusters as written, because some programs have long options with one dash."""
         self.operands: list[str] = []
         self.doubtful: set[int] = set()
-        """Indexes of the operands that follow an unknown option, and so may be its value."""
+        """Indexes of the operands that follow an unknown option or `--`, and so may not be subcommands."""
+        attached = [*valued, *optional] if optional else valued
         at, after_option = 0, False
         while at < len(args):
             arg = args[at]
@@ -38,8 +48,9 @@ class Options:
                 continue
             at += 1
             if arg == "--":
+                self.doubtful.add(len(self.operands))  # `git stash -- list` names a file
                 break
-            name, value = self._long(arg, valued, switches) if arg[1] == "-" else self._short(arg, valued, switches)
+            name, value = self._long(arg, valued, switches) if arg[1] == "-" else self._short(arg, attached, switches)
             values = self.flags.setdefault(name, [])
             after_option = value is None and name not in valued and name not in switches
             if value is not None:

@@ -8,6 +8,8 @@ _ASKED = (
     r"(?m)^(?:sudo(?:-rs)?: (?:a password is required|a terminal is required to read|no tty present"
     r"|interactive authentication is required)|doas: (?:Authentication required|a tty is required))"
 )
+_PIPED = r"(?:sudo|doas)\s(?:>&|[^;&|\n]){1,200}+\|(?!\|)"
+"""A pipeline hides sudo's exit code."""
 _TAIL_CHARS = 2000
 
 
@@ -16,7 +18,9 @@ class SudoObserver(Observer):
         self._has_terminals = has_terminals
 
     def after_command(self, action: Action, result: Result) -> None:
-        if not result.get("exit_code") or not ("sudo" in action.text or "doas" in action.text):
+        if not ("sudo" in action.text or "doas" in action.text):
+            return
+        if not (result.get("exit_code") or re.search(_PIPED, action.text)):
             return
         if any(re.search(_ASKED, result.get(stream, "")[-_TAIL_CHARS:]) for stream in ("stderr", "stdout")):
             advice = "Ask the user to run it, or to allow it with NOPASSWD in sudoers."

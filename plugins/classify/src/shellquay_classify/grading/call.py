@@ -84,6 +84,8 @@ class Call:
         options, names = self.options, self.usage.inert
         # It must stand alone, because the -h in `-fchart.yaml` is no request for help.
         given = {arg.partition("=")[0] for arg in self.command.args} & names
+        if self.command.args[-1:] != ("-h",):  # elsewhere, it may name a host or a header
+            given.discard("-h")
         if not options.has(given):
             return False
         undone = any(flag.startswith("--no-dry") for flag in options.flags)

@@ -22,6 +22,7 @@ _ONLY_ASKS = (("--help",), ("--version",))
 _ENV_FOLDER = ("-C", "--chdir")
 _NOTHING = Finding(Grade.SAFE, "it runs no program")
 _LONGEST_PATH = 4096
+_MOST_WRAPPER_ARGS = 12
 
 _compiled = lru_cache(maxsize=None)(Pattern)
 
@@ -74,13 +75,18 @@ class Grading:
         if command.path:
             yield Finding(Grade.ORDINARY, "it may not be the installed program of that name", text)
         if known and command.args in _ONLY_ASKS:
-            yield Finding(Grade.SAFE, "it only prints its help or version", text)
+            # Tools such as rake and yarn run the project's code even for this.
+            reads = any(rule.grade == Grade.SAFE for rule in rules)
+            yield Finding(Grade.SAFE if reads else Grade.ORDINARY, "it prints its help or version", text)
             return
         applying = [rule for rule in rules if rule.applies(call)]
         changing = [rule for rule in applying if rule.grade > Grade.SAFE]
         if changing and call.inert:
             yield Finding(Grade.ORDINARY, "it is a dry run, or prints help", text)
             return
+        if not known and not command.wraps:
+            for rule in _wrapped_rules(command, folders):
+                yield self._finding(rule, command, overrides)
         if _has_computed_verb(call, rules):
             yield Finding(Grade.OPAQUE, "its subcommand is computed at run time", text)
         if not applying:
@@ -125,6 +131,20 @@ def _folders(script: Script) -> Folders:
         if command.program == "env":
             targets += Options(command.args, _ENV_FOLDER, stop=True).values(_ENV_FOLDER)
     return Folders(start).after(targets)
+
+
+def _wrapped_rules(command: Command, folders: Folders) -> list[Rule]:
+    """The destructive rules that apply if a program that no pack knows is a wrapper, as in `acme -q git clean -f`."""
+    args = command.args
+    dashes = args.index("--") + 1 if "--" in args else None
+    for at, arg in enumerate(args[:_MOST_WRAPPER_ARGS]):
+        if packs.knows(arg):
+            usage, rules, _ = packs.program(arg)
+            call = Call(Command(arg, args[at + 1 :], command.text, stdin=command.stdin), usage, folders)
+            likely = (rule for rule in rules if rule.grade == Grade.DESTRUCTIVE and (rule.specific or at == dashes))
+            if (found := [rule for rule in likely if rule.applies(call)]) and not call.inert:
+                return found
+    return []
 
 
 def _has_computed_verb(call: Call, rules: list[Rule]) -> bool:

@@ -44,6 +44,10 @@ def pack_names() -> list[str]:
     return list(_texts())
 
 
+def knows(name: str) -> bool:
+    return name != _ANY_OTHER and name in _index()
+
+
 def program(name: str) -> Program:
     if name not in _index():
         name = name.partition(".")[0] + ".*"  # mkfs.ext4

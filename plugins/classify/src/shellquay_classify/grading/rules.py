@@ -29,13 +29,16 @@ class Rule(_Graded):
         super().__init__(table)
         self.interactive: bool = table.get("interactive", False)
         self.writes: list[str] = table.get("writes", "").split()
+        self.specific = "command" in table or "flags" in table
+        """Whether it takes more than the program's name, which may be any word, to match."""
         self._safe = self.grade == Grade.SAFE
         self._commands = [pattern.split() for pattern in _listed(table.get("command", []))]
+        self._exempt = [pattern.split() for pattern in _listed(table.get("unless_command", []))]
         self._flags = [frozenset(group.split()) for group in _listed(table.get("flags", []))]
         self._unless = frozenset(table.get("unless", "").split())
         self._only = frozenset(table["only"].split()) if "only" in table else None
         self._further = [(test, table[key]) for key, test in _TESTS.items() if key in table]
-        self._picky = bool(self._unless) or any(key.startswith(("only", "unless")) for key in table)
+        self._picky = any(key.startswith(("only", "unless", "command")) for key in table)
 
     def applies(self, call: Call) -> bool:
         options = call.options
@@ -44,6 +47,8 @@ class Rule(_Graded):
         if self._commands and not self._command.match(call.verbs):
             return False
         # Doubt counts against the command: it voids a safe rule, and doesn't excuse from any other.
+        if self._exempt and self._exemption.match(call.verbs):
+            return False
         if self._unless and (call.may_have if self._safe else options.has)(self._unless):
             return False
         if self._only is not None and not self._only.issuperset(options.flags):
@@ -54,12 +59,12 @@ class Rule(_Graded):
 
     def may_follow(self, verbs: list[str]) -> bool:
         """Whether a subcommand that starts with these words could go on to match by its words alone."""
-        return not (self._flags or self._further) and any(
+        return not (self._flags or self._exempt or self._further) and any(
             len(pattern) > len(verbs)
             and pattern[len(verbs)] not in ("*", "$")
             and not (verbs and "**" in pattern)
             and all(
-                any(fnmatchcase(verb, choice) for choice in word.split("|"))
+                any(fnmatchcase(verb, choice) for choice in word.replace("%", "*").split("|"))
                 for verb, word in zip(verbs, pattern, strict=False)
             )
             for pattern in self._commands
@@ -67,17 +72,26 @@ class Rule(_Graded):
 
     @cached_property
     def _command(self) -> re.Pattern[str]:
-        patterns = ("".join(map(self._word, pattern)) for pattern in self._commands)
-        return re.compile("|".join(patterns), 0 if self._safe else re.I)
+        return _subcommands(self._commands, certain=self._safe)
 
-    def _word(self, word: str) -> str:
-        skipped, start = ("", SURE) if self._safe else (f"(?:{DOUBTFUL}{_REST}+)*", _ANY)
+    @cached_property
+    def _exemption(self) -> re.Pattern[str]:
+        return _subcommands(self._exempt, certain=not self._safe)
+
+
+def _subcommands(patterns: list[list[str]], *, certain: bool) -> re.Pattern[str]:
+    """Matches `Call.verbs`. With `certain`, an operand that may be an option's value is no subcommand."""
+    skipped, start = ("", SURE) if certain else (f"(?:{DOUBTFUL}{_REST}+)*", _ANY)
+
+    def expression(word: str) -> str:
         if word == "**":
-            return f"(?:{start}{_REST}+)*"
+            return f"(?:{_ANY}{_REST}+)*"
         if word == "$":
             return skipped + r"\Z"
-        choices = "|".join(_REST.join(map(re.escape, choice.split("*"))) for choice in word.split("|"))
+        choices = re.escape(word).replace(r"\|", "|").replace(r"\*", _REST).replace("%", r"[\w:-]*")
         return f"{skipped}{start}(?:{choices})(?={_ANY}|\\Z)"
+
+    return re.compile("|".join("".join(map(expression, each)) for each in patterns), 0 if certain else re.I)
 
 
 class PathRule(_Graded):
@@ -97,6 +111,8 @@ def _names_path(pattern: str, call: Call) -> bool:
 
 
 _TESTS: dict[str, Any] = {
+    "spares": lambda programs, call: call.command.program not in programs.split(),
+    "name": lambda pattern, call: re.search(pattern, call.command.program, re.X),
     "wraps": lambda wanted, call: call.command.wraps == wanted,
     "input": lambda wanted, call: (call.command.stdin is not None) == wanted,
     "most_operands": lambda most, call: len(call.options.operands) <= most,

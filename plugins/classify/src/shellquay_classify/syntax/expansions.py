@@ -17,7 +17,11 @@ from shellquay_classify.syntax.words import Computed
 
 SUBSTITUTIONS = frozenset(["command_substitution", "process_substitution"])
 _EXPANSIONS = SUBSTITUTIONS | {"simple_expansion", "expansion", "arithmetic_expansion"}
-_PLAIN = re.compile(r"[\w@%+=:,./~^*?!-]+")
+_GLOBBED_OPTION = r"(?:-[\w-]*+)?[*?]"
+"""A glob that could match a file with a name such as `-delete`."""
+_PLAIN = re.compile(rf"(?!{_GLOBBED_OPTION})[\w@%+=:,./~^*?!-]+")
+_MAY_BE_OPTION = re.compile(rf"(?:^|,){_GLOBBED_OPTION}")
+_ZSH_SUBSCRIPT = re.compile(r"\$[A-Za-z_]\w*+\[(?![\d@*,-]+\])")
 _BARE = re.compile(r"(?:[^\\ \t\n;&|<>()'\"`$]|\\[^\n]|\$(?![({\[@*#?$!'\"-]))*+")
 _IN_QUOTES = re.compile(r'(?:[^\\"`$]|\\.|\$(?![({\[@*#?$!\\-])|\$(?=\\[^\n]))*+', re.S)
 _C_STRING = re.compile(r"\$'(?:[^'\\]|\\[^'])*+'")  # dash has no $'…', and ends the quote at \'
@@ -30,7 +34,7 @@ _LIVE = re.compile(
     | (?P<process> [<>](?:\\\n)*+\( )
     | (?P<evaluated> \$\{[\s(|~] | @P\} )
     | \$\{ (?P<assigned> \w++ ) :?=
-    | (?P<arithmetic> \$\(\((?![\d\s+*/%()-]*+(?<=\)\))) | \$\[ | \$\{!
+    | (?P<arithmetic> \$\(\((?![\d\s+*/%()-]*+(?<=\)\))) | \$\w*+\[ | \$\{!
         | \$\{\#?\w++ (?: \[(?![\d@*]+\]) | (?:\[[\d@*]+\])? :(?![-=+?]|[\d\s:-]+\}) ) )
     """,
     re.S | re.X,
@@ -101,7 +105,9 @@ class WordReader(ABC):
         word = words.joined(pieces, "")
         if ("$(" in word or "`" in word) and SUBSCRIPT_CODE.search(word):
             self.reading.planted = self.excerpt(nodes[0])
-        return word
+        if isinstance(word, Computed) and "[" in word and _ZSH_SUBSCRIPT.search(self.between(nodes[0].start_byte, at)):
+            self.reading.builtin("let", (), self.excerpt(nodes[0]), context)
+        return Computed(word) if word != "[" and self.source.startswith(b"[", nodes[0].start_byte) else word
 
     def _piece(self, node: Node, kind: str, context: Context) -> str:
         if kind == "string":
@@ -116,7 +122,8 @@ class WordReader(ABC):
                 self.reading.opaque("ambiguous", text)
             return words.c_quoted(text[2:-1])
         if _BARE.fullmatch(text):
-            return self._with_variables(text, words.unquoted)
+            decoded = self._with_variables(text, words.unquoted)
+            return Computed(decoded) if _MAY_BE_OPTION.search(text) else decoded
         self.scan(node, context)
         if kind not in ("array", "subscript", "extglob_pattern") or ";" in text:
             self.reading.opaque("ambiguous", text)

@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 
 from shellquay_classify.options import Options
-from shellquay_classify.syntax.reading import Context, Reading, Stream
-from shellquay_classify.syntax.runners import Inner, code_from
+from shellquay_classify.syntax.reading import Context, Inner, Reading, Stream
+from shellquay_classify.syntax.shells import code_from
 from shellquay_classify.syntax.words import Computed
 
 _STRING = r"""\\.|'''.*?(?:'''|\Z)|\"\"\".*?(?:\"\"\"|\Z)|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
@@ -50,6 +50,7 @@ INTERPRETERS = {
     "perl": Language("-e -E", "-I -M -m -F", _SCRIPTING_SHELL_OUT),
     "ruby": Language("-e", "-I -r -C", _SCRIPTING_SHELL_OUT),
     "php": Language("-r", "-d -c -f -S", r"(?<![$>\w])(?:system|exec|shell_exec|passthru|popen|proc_open|eval)\b|`"),
+    "rscript": Language("-e", "", r"\bsystem2?(?=\()"),
     "lua": Language("-e", "-l", r"\bos\.execute|\bio\.popen"),
 }
 

@@ -62,6 +62,13 @@ class Context(NamedTuple):
         return self._replace(env=ChainMap(env, inherited) if inherited else env)
 
 
+class Inner(NamedTuple):
+    what: str | list[str]
+    """Shell text, or the words of one command."""
+    terminal: bool = False
+    stdin: Stream | None = None
+
+
 class Reading:
     def __init__(self, size: int, walk: Callable[[Reading, str, Context], None]) -> None:
         self.commands: list[Command] = []
@@ -99,3 +106,7 @@ class Reading:
     def builtin(self, program: str, args: tuple[str, ...], text: str, context: Context) -> None:
         """Record syntax as the builtin that has the same effect."""
         self.commands.append(Command(program, args, text, context.wrappers, terminal=context.terminal))
+
+
+Runner = Callable[[Reading, list[str], str, Context], list[Inner]]
+"""Given a program's arguments and text, finds the commands that it runs."""

@@ -24,7 +24,7 @@ _BLOCKS = names(
 _ONE_LINE = _SIMPLE | {"file_redirect", "herestring_redirect"}
 _BLANK_LINES = re.compile(rb"(?:[ \t\n]|\\\n)*+")
 _BLANKS = re.compile(rb"(?:\\\n)*+[ \t](?:[ \t]|\\\n)*+")
-_COMPARES_NUMBERS = names("-eq -ne -lt -le -gt -ge -v")
+_COMPARES_NUMBERS = names("-eq -ne -lt -le -gt -ge -t -v")
 _NAMED_DESCRIPTOR = re.compile(r"\{(\w+)\}")
 _NUMBER = re.compile(r"-?\d+|\$[?#]|\$\{#\w+(?:\[@\])?\}")
 _PROGRAM_IN_DASH = re.compile(r"""\|\|[\s("!]*+(?!-|\$[^'])""")
@@ -245,8 +245,10 @@ class Walker(WordReader):
         for before, operator, after in zip(words, words[1:], words[2:], strict=False):
             if operator in (">", ">>"):
                 self.reading.redirects.append(Redirect(after, True, text))
-            elif operator in _COMPARES_NUMBERS and not (single or all(map(_NUMBER.fullmatch, (before, after)))):
-                self.reading.builtin("let", (), text, context)
+            elif operator in _COMPARES_NUMBERS and not single:
+                operands = [after] if operator == "-t" else [before, after]
+                if not all(map(_NUMBER.fullmatch, operands)):
+                    self.reading.builtin("let", (), text, context)
         run(self.reading, words, text, context)
 
     def substitution(self, node: Node, context: Context) -> None:

@@ -5,8 +5,8 @@ import re
 from shellquay import Command
 from shellquay_classify.options import Options, names
 from shellquay_classify.syntax.interpreters import INTERPRETERS, interpreter
-from shellquay_classify.syntax.reading import Context, Reading
-from shellquay_classify.syntax.runners import RUNNERS, Inner, find_verb
+from shellquay_classify.syntax.reading import Context, Inner, Reading
+from shellquay_classify.syntax.runners import RUNNERS, find_verb
 from shellquay_classify.syntax.variables import SUBSCRIPT_CODE, assign, split_assignment
 from shellquay_classify.syntax.words import Computed, joined, part_of
 from shellquay_classify.syntax.wrappers import SCRIPT_OPTIONS, WRAPPERS, Wrapper
@@ -14,12 +14,15 @@ from shellquay_classify.syntax.wrappers import SCRIPT_OPTIONS, WRAPPERS, Wrapper
 _SYSTEM_FOLDERS = names("/bin /sbin /usr/bin /usr/sbin /usr/local/bin /opt/homebrew/bin")
 _KNOWN_FOLDER = re.compile(r"\$(?:HOME|PWD|\{HOME\}|\{PWD\}|\(pwd\))/[\w./-]+")
 _GLOB = re.compile(r"[*?]|\[.")
-_VERSIONED = re.compile(r"(python|pypy|pip|perl|ruby|php|lua|node)[\d.]+|g(rm|sed|find|xargs|timeout|tar)")
+_VERSIONED = re.compile(
+    r"(python|pypy|pip|perl|ruby|php|lua|node)[\d.]+|g(rm|mv|cp|dd|sed|find|xargs|shred|timeout|truncate|tar)"
+)
 # The parser takes these for programs after `time`, `coproc` and `!`.
 _KEYWORDS = names("{ ! if then elif else while until do")
 _CLOSERS = names("} fi done")
 _UNPARSED = names("for case select function esac foreach")
 _EVALUATES_NAMES = names("printf print test [ [[ read unset declare typeset local readonly wait let")
+_TAKES_ASSIGNMENTS = names("env sudo sudo-rs time coproc cross-env")
 _NO_ARGS: frozenset[int] = frozenset()
 
 
@@ -57,7 +60,9 @@ def run(reading: Reading, words: list[str], text: str, context: Context) -> None
             within = within._replace(stdin=inner.stdin)
         if isinstance(inner.what, str):
             reading.script(inner.what, within)
-        elif reading.affords(" ".join(inner.what)):
+        elif inner.what and reading.affords(" ".join(inner.what)):
+            if "=" in inner.what[0] and program not in _TAKES_ASSIGNMENTS:  # to most, `a=b/c` names a program
+                reading.builtin(inner.what[0], tuple(inner.what[1:]), text, within)
             reading.depth += 1
             _run_after_assignments(reading, inner.what, text, within)
             reading.depth -= 1

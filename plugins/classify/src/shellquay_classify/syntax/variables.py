@@ -10,13 +10,13 @@ SUBSCRIPT_CODE = re.compile(r"\w\[[^\[\]`$]*+(?:\$\(|`)|\w\[[^\]]{0,80}(?:\$\(|`
 _LONGEST_GUESS = 200
 
 # Programs read upper-case names; of lower-case ones, they read those that `_SPECIAL` lists.
-_INERT = re.compile(
-    r"[a-z_][a-z\d_]*|IFS|LANG|LANGUAGE|LC_[A-Z]+|TZ|TERM|COLUMNS|LINES|NO_COLOR|FORCE_COLOR|CLICOLOR|CI|[A-Z]"
-)
+_INERT = re.compile(r"[a-z_][a-z\d_]*|IFS|LANGUAGE|TZ|TERM|COLUMNS|LINES|NO_COLOR|FORCE_COLOR|CLICOLOR|CI|[A-Z]")
 _SPECIAL = re.compile(
     r"(?:cd|f|man|module_|mail)?path|\w+_(?:proxy|functions)|npm_config_\w+|prompt|histchars|auto_resume"
-    r"|(?:dis_)?(?:[gs]?aliases|functions)|commands|options|mapfile|nameddirs"
+    r"|(?:dis_)?(?:[gs]?aliases|functions)|commands|options|mapfile|nameddirs|__\w+"
 )
+# In an encoding such as GBK, a backslash can be half of a character, and the shell would read quotes differently.
+_PLAIN_LOCALE = re.compile(r"|C|POSIX|\w+\.(?i:utf-?8)")
 _HOLDS_COMMAND = re.compile(
     r"(?:\w+_)?(?:PAGER|EDITOR|ASKPASS)|MANPAGER|VISUAL|BROWSER|PROMPT_COMMAND|(?:READ)?NULLCMD|RSYNC_RSH"
     r"|GIT_(?:SSH|SSH_COMMAND|EXTERNAL_DIFF|PROXY_COMMAND)|KUBECTL_EXTERNAL_DIFF"
@@ -32,6 +32,8 @@ def is_inert(name: str, value: str) -> bool:
     """Whether setting the variable leaves other commands as they were."""
     if name.endswith("PAGER") and value in ("", "cat") and not isinstance(value, Computed):
         return True
+    if name == "LANG" or name.startswith("LC_"):
+        return bool(_PLAIN_LOCALE.fullmatch(value)) and not isinstance(value, Computed)
     return bool(_INERT.fullmatch(name)) and not _SPECIAL.fullmatch(name)
 
 

@@ -69,6 +69,9 @@ _BY_NAMES = {
     "strace ltrace": Wrapper("-a -b -e -E -I -o -O -p -P -s -S -u -X --output"),
     "busybox toybox builtin coproc noglob nocorrect - nohup setsid unbuffer chronic ifne fakeroot eatmydata "
     "valgrind firejail torsocks tini dumb-init cross-env numactl catchsegv": Wrapper(),
+    "arch": Wrapper("-arch -d -e"),
+    "sandbox-exec": Wrapper("-f -n -p -D"),
+    "watchexec": Wrapper("-e -f -i -w --exts --filter --ignore --watch", joins=True),
     "caffeinate": Wrapper("-t -w"),
     "proxychains proxychains4": Wrapper("-f"),
     "sshpass": Wrapper("-p -f -d -P"),
@@ -100,6 +103,8 @@ _BY_NAMES = {
     "lxc incus aws-vault doppler op infisical mise dotenv dotenvx chamber sops railway": Wrapper(
         verbs="exec run x", dashes=True
     ),
+    "heroku": Wrapper("-a -r -s -e --app --remote --size --env", verbs="run run:detached", joins=True, terminal="*"),
+    "ip": Wrapper(skip=1, verbs="exec"),
     "direnv": Wrapper(skip=1, verbs="exec"),
     "npx bunx pnpx": Wrapper("-p --package", script="-c --call"),
     "npm pnpm yarn": Wrapper("-w --package --workspace", verbs="exec dlx x", script="--call"),
@@ -118,8 +123,11 @@ SCRIPT_OPTIONS = {
     "man": "-P --pager",
     "zip": "-TT --unzip-command",
     "nix-shell": "--run --command",
+    "repo": "-c --command",
     "nodemon": "-x --exec",
     "vagrant": "-c --command",
+    "fly": "-C --command",
+    "flyctl": "-C --command",
     "gcloud": "--command",
     "nc": "-c -e",
     "ncat": "-c -e --sh-exec --exec",

@@ -1,0 +1,115 @@
+"""Shells, and the builtins that run or keep shell text."""
+
+import re
+
+from shellquay_classify.options import Options, names
+from shellquay_classify.syntax.reading import Context, Inner, Reading, Runner, Stream
+from shellquay_classify.syntax.variables import assign, split_assignment
+from shellquay_classify.syntax.words import Computed, part_of
+
+_STANDARD_INPUT = re.compile(r"-|/dev/stdin|/dev/fd/\d+|/proc/self/fd/\d+")
+_SHELL_VALUED = names("-o -O --rcfile --init-file")
+
+
+def code_from(reading: Reading, file: str | None, text: str, context: Context) -> str | None:
+    """The code that a shell or interpreter gets from this file or from its input, where it is known."""
+    if file is not None and file.startswith("<("):
+        reading.opaque("piped", text)
+    if file is not None and not _STANDARD_INPUT.fullmatch(file):
+        if context.stdin and context.stdin.piped and isinstance(file, Computed) and "/" not in file:
+            reading.opaque("piped", text)  # it may expand to nothing, or to an option
+        return None
+    if (context.stdin and context.stdin.piped) or (file or "").endswith(tuple("123456789")):
+        reading.opaque("piped", text)
+    return context.stdin.text if context.stdin else None
+
+
+def script_from(reading: Reading, file: str | None, text: str, context: Context) -> list[Inner]:
+    code = code_from(reading, file, text, context)
+    return [Inner(code, stdin=Stream())] if code else []
+
+
+def _shell(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+    dashed = ["-" + arg[1:] if arg.startswith("+") else arg for arg in args]
+    options = Options(dashed, [*_SHELL_VALUED, "--command"], stop=True)
+    operands = args[options.end :]
+    if any(isinstance(arg, Computed) for arg in args[: options.end]):
+        reading.opaque("code", text)
+    if options.has(("--version", "--help")) or ("-n" in args[: options.end] and not options.has(["-c", "-i"])):
+        return []
+    # In `-oc pipefail CODE`, the value that seems attached is more options.
+    if options.has(["-c"]) or "c" in options.values(["-o", "-O"]):
+        return [Inner(code) for code in operands[: 1 if options.has(["-c"]) else 2]]
+    if code := options.values(["--command"]):
+        return [Inner(code[0])]
+    file = operands[0] if operands and not options.has(["-s"]) else None
+    if file is None and not context.stdin and context.terminal:
+        reading.opaque("typed", text)
+    if isinstance(file, Computed) and len(operands) > 1 and file.startswith("$") and "/" not in file:
+        reading.opaque("code", text)  # it could be -c
+    return script_from(reading, file, text, context)
+
+
+def _source(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+    files = Options(args, stop=True).operands
+    return script_from(reading, files[0], text, context) if files else []
+
+
+def _su(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+    script = ["-c", "--command", "--session-command"]
+    options = Options(args, [*script, "-s", "-g", "-G", "-w", "--shell", "--group"])
+    if options.has(("--help", "--version")):
+        return []
+    return [Inner(code) for code in options.values(script)] or [Inner(["sh"])]
+
+
+def _at(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+    return script_from(reading, None, text, context)
+
+
+def _trap(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+    operands = Options(args, stop=True).operands
+    acts = operands and operands[0] != "-" and (len(operands) > 1 or isinstance(operands[0], Computed))
+    return [Inner(operands[0], terminal=True)] if acts else []
+
+
+def _alias(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+    # An alias gets more arguments where it is used.
+    bodies = [part_of(arg, arg.partition("=")[2]) for arg in args if "=" in arg or isinstance(arg, Computed)]
+    return [Inner(part_of(body, f'{body.rstrip("; ")} "$@"'), terminal=True) for body in bodies]
+
+
+def _declare(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+    for arg in args:
+        if assignment := split_assignment(arg):
+            assign(reading, *assignment, text, context)
+            if assignment[1].startswith("(") and not isinstance(arg, Computed) and "$(" in arg:
+                reading.opaque("evaluated", text)
+    return []
+
+
+def _hash(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+    """`hash -p FILE NAME` makes a name run another program, and `enable -f` loads one."""
+    if Options(args).has(["-p", "-f"]) or any("=" in arg for arg in args):
+        reading.opaque("program", text)
+    return []
+
+
+def _callback(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+    options = Options(args, ["-C", "-W"])
+    if any("$(" in words or "`" in words for words in options.values(["-W"])):
+        reading.opaque("evaluated", text)
+    return [Inner(code) for code in options.values(["-C"])]
+
+
+SHELLS: dict[str, Runner] = {
+    "sh bash dash ash zsh ksh mksh rbash fish csh tcsh": _shell,
+    "source .": _source,
+    "su": _su,
+    "at batch": _at,
+    "trap": _trap,
+    "alias": _alias,
+    "export declare typeset local readonly": _declare,
+    "hash enable": _hash,
+    "mapfile readarray compgen complete": _callback,
+}
