@@ -62,6 +62,15 @@ def test_short_commands_import_nothing_heavy(quay, argv):
     assert not imported & {"mcp", "mcp_types", "asyncssh", "aiodocker", "textual", "jc", "uvicorn", "pyghostty"}
 
 
+def test_a_plugin_can_use_all_of_the_sdk_although_start_up_skips_part(quay, install):
+    quay.configure("local")
+    hook = "@hookimpl\ndef shellquay_tools():\n"
+    install("mine", f"{hook} import mcp.server\n print(mcp.server.MCPServer, mcp.Client)\n return []")
+    done = quay.cli(env={"PYTHONPATH": str(quay.work)})
+    assert (done.returncode, done.stdout) == (0, "")
+    assert "MCPServer'> <class" in done.stderr
+
+
 async def test_a_plugin_adds_settings_tools_and_commands(quay):
     class Greeting(Settings):
         greeting: str = "hello"

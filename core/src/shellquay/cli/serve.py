@@ -1,6 +1,6 @@
 """`shellquay` with no arguments: the MCP server on stdio."""
 
-import importlib
+import importlib.util
 import logging
 import sys
 from argparse import Namespace
@@ -13,7 +13,26 @@ logger = logging.getLogger(__name__)
 
 def preload() -> None:
     """Import the SDK, for a caller that has paused the garbage collector."""
+    # These two re-export the SDK's client and its high-level server, which are a fifth of its import time.
+    _defer_package("mcp")
+    _defer_package("mcp.server")
     importlib.import_module("shellquay.protocol.server")
+
+
+def _defer_package(name: str) -> None:
+    """Let its submodules be imported, and run its `__init__` only if one of its own names is wanted."""
+    if name in sys.modules or (spec := importlib.util.find_spec(name)) is None or (loader := spec.loader) is None:
+        return
+    package = sys.modules[name] = importlib.util.module_from_spec(spec)
+
+    def complete(attribute: str) -> object:
+        del package.__dict__["__getattr__"]
+        loader.exec_module(package)
+        return getattr(package, attribute)
+
+    package.__dict__["__getattr__"] = complete
+    if parent := name.rpartition(".")[0]:
+        setattr(sys.modules[parent], name.rpartition(".")[2], package)
 
 
 async def _serve(runtime: Runtime, arguments: Namespace) -> int:
