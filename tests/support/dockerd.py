@@ -102,6 +102,9 @@ class DockerEngine:
 
     def remove_containers(self):
         self.revive()
+        # Killing a paused container can deadlock the engine.
+        if paused := self.docker("ps", "--quiet", "--filter=status=paused").split():
+            self.docker("unpause", *paused, check=False)
         if containers := self.docker("ps", "--all", "--quiet").split():
             self.docker("rm", "--force", *containers, check=False)
 
