@@ -159,10 +159,28 @@ async def test_the_own_folder_is_refused_before_anyone_is_asked(quay, far, trans
     (quay.home / "config.toml").rename(quay.work / "dotfiles/quay.toml")
     (quay.home / "config.toml").symlink_to(quay.work / "dotfiles/quay.toml")
     inside = ["~/.shellquay", "~/.shellquay/absent/x", "../home/.shellquay/", "link/new", "dotfiles/quay.toml"]
-    for path in [*inside, "~", "..", "dotfiles"]:
+    for path in inside:
         assert (await transfer(tool, path, "theirs", overwrite=True))["error"] == "local_path_forbidden", path
-    assert (far.connections, far.asked) == (0, [])
+    assert far.connections == 0
+    for path in ["~", "..", "dotfiles"]:
+        assert (await transfer(tool, path, ".", overwrite=True))["error"] == "local_path_forbidden", path
+    assert far.asked == []
     assert [each["error"] for each in far.events] == ["local_path_forbidden"] * 8
+
+
+async def test_a_file_can_be_downloaded_into_the_home_folder(quay, far, transfer):
+    assert (await transfer("download", "~", "theirs"))["path"] == f"{quay.user_home}/theirs"
+    (far.folder / ".shellquay").touch()
+    assert (await transfer("download", "~", ".shellquay", overwrite=True))["error"] == "local_path_forbidden"
+
+
+async def test_a_failure_names_the_destination_and_not_the_temporary_file(far, transfer):
+    async def put(root, source):
+        raise PermissionError(13, "Permission denied", root)
+
+    far.disk.put = put
+    message = (await transfer("upload", "mine", "new"))["message"]
+    assert message == f"The upload failed: {far.folder}/new: Permission denied."
 
 
 async def test_the_own_folder_is_not_reached_through_a_link_in_a_folder(quay, far, transfer):

@@ -59,11 +59,13 @@ class Transfer:
         self._overwrite = overwrite
         self._progress = Progress()
         self._leftover: str | None = None
+        self._destination = ""
+        self._landing = False
 
     async def run(self, host_name: str) -> Result:
         # Reaching a host may ask a person, so what is refused in any case is refused before that.
         named = await self._runtime.hosts.resolve(self._call.principal, host_name)
-        await self._refuse_if_forbidden(named, real_path(self._local_path), self._remote_path)
+        await self._refuse_if_forbidden(named, self._likely_local_path(), self._remote_path)
         if not isinstance(named.transport, FileTransport):
             message = f"The {named.transport.name} transport offers no transfers. Use cp in a command."
             raise QuayError("invalid_arguments", message)
@@ -76,6 +78,13 @@ class Transfer:
         finally:
             if self._leftover:
                 await self._clean_up(host, self._leftover)
+
+    def _likely_local_path(self) -> str:
+        """A file can go into a folder, such as `~`, that is itself forbidden. Only the host knows if it is a file."""
+        path = real_path(self._local_path)
+        if self._upload or not os.path.isdir(path):
+            return path
+        return real_path(below(path, _last_name(self._remote_path)))
 
     async def _run(self, host: Host, files: Files) -> Result:
         local, remote = _End(LocalDisk(), self._local_path), _End(files, self._remote_path)
@@ -94,12 +103,18 @@ class Transfer:
                     tree = await self._copy(files, source, destination)
             except (OSError, Occupied) as error:
                 raise self._explain(error) from error
+            except QuayError as error:
+                if error.code != "connection_failed":
+                    raise
+                state = "has each file either old or new" if self._landing else "is as it was"
+                message = f"The {self._call.tool} broke off, and its destination {state}. {error.message}"
+                raise QuayError(error.code, message) from error
             result = self._result(tree, destination.path)
             await ticket.finish("ok", message=f"files: {result['files']}, bytes: {result['bytes']}")
         return result | ({"approval": ticket.approval_note} if ticket.approval_note else {})
 
     async def _look(self, source: _End, destination: _End) -> None:
-        name = os.path.basename(os.path.normpath(source.path))
+        name = _last_name(source.path)
         wants_folder = destination.path.endswith("/")
         await source.look()
         if source.kind not in ("file", "folder"):
@@ -120,7 +135,7 @@ class Transfer:
         folder = destination.path if destination.kind == "folder" else parent
         staged = below(folder, f".shellquay-{os.urandom(6).hex()}.part")
         tree: Tree
-        self._leftover = staged
+        self._leftover, self._destination = staged, destination.path
         if self._upload:
             tree = SourceTree(source.path, self._progress)
             await asyncio.to_thread(tree.scan)
@@ -131,7 +146,7 @@ class Transfer:
         if not tree.entries or tree.entries[0].kind != source.kind:
             raise OSError(errno.EIO, "It changed while it was being sent", source.path)
         self._call.principal.check()
-        replace = destination.kind is not None
+        replace, self._landing = destination.kind is not None, True
         await land(destination.disk, tree.entries, staged, destination.path, replace, self._progress)
         self._leftover = None
         return tree
@@ -191,8 +206,15 @@ class Transfer:
                 "overwrite to replace a file or to merge into a folder.",
             )
         where = f"{error.filename2 or error.filename}: " if error.filename else ""
-        cause = self._shown(f"{where}{error.strerror or error}").rstrip(".")
+        cause = f"{where}{error.strerror or error}"
+        if self._leftover:  # The caller has never seen the temporary name.
+            cause = cause.replace(self._leftover, self._destination)
+        cause = self._shown(cause).rstrip(".")
         return QuayError("transfer_failed", f"The {self._call.tool} failed: {shorten(cause, 1000)}.")
+
+
+def _last_name(path: str) -> str:
+    return os.path.basename(os.path.normpath(path))
 
 
 def _replacing(destination: _End) -> list[Finding]:
