@@ -1,28 +1,15 @@
 """Channels and terminals, as core and other plugins use them."""
 
-import asyncio
+import random
+import struct
 
 import pytest
 
 from shellquay import QuayError, run_script
-from shellquay.testing import eventually
+from shellquay.testing import Recorder
+from shellquay_docker.frames import Frames
 
 pytestmark = pytest.mark.anyio
-
-
-class Heard:
-    def __init__(self):
-        self.output = b""
-        self.end = asyncio.get_running_loop().create_future()
-
-    def received(self, stream, data):
-        self.output += data
-
-    def ended(self, exit_code, error=None):
-        self.end.set_result((exit_code, error))
-
-    async def shows(self, text):
-        await eventually(lambda: text in self.output)
 
 
 @pytest.fixture
@@ -33,12 +20,25 @@ async def host(quay, engine, box, register):
     await runtime.close()
 
 
+@pytest.mark.parametrize("read_bytes", [1, 3, 8, 13, 1000, 100_000])
+def test_frames_are_sorted_however_they_are_split(read_bytes):
+    chance = random.Random(read_bytes)
+    frames = [(chance.choice([1, 1, 2]), chance.randbytes(chance.choice([0, 1, 8, 300]))) for _ in range(200)]
+    wire = b"".join(struct.pack(">BxxxL", stream, len(data)) + data for stream, data in frames)
+    messages = []
+    parser = Frames(lambda message, size: messages.append(message))
+    for start in range(0, len(wire), read_bytes):
+        parser.feed_data(wire[start : start + read_bytes])
+    got, sent = ([(stream, byte) for stream, data in each for byte in data] for each in (messages, frames))
+    assert got == sent
+
+
 async def test_closing_gives_end_of_file_after_all_that_was_written(host):
-    heard = Heard()
+    heard = Recorder()
     channel = await host.transport.open(host, ["wc", "-c"], heard)
     await channel.write(bytes(5_000_000))
     channel.close()
-    assert (await heard.end, heard.output) == ((0, None), b"5000000\n")
+    assert (await heard.end, heard.output) == (0, b"5000000\n")
 
 
 async def test_a_program_that_ends_without_reading_frees_its_writer(host):
@@ -53,7 +53,7 @@ async def test_a_program_s_own_end_is_no_error(host, script, code):
 
 
 async def test_a_terminal_has_its_size_and_tells_when_it_hides_input(host):
-    heard = Heard()
+    heard = Recorder()
     script = "stty size; read a; stty -echo; echo Password:; read b; stty size; exit 3"
     pty = await host.transport.open_pty(host, ["sh", "-c", script], 11, 57, heard)
     await heard.shows(b"\n")
@@ -63,14 +63,14 @@ async def test_a_terminal_has_its_size_and_tells_when_it_hides_input(host):
     assert await pty.echoes() is False
     await pty.resize(30, 100)
     await pty.write(b"hidden\n")
-    assert await heard.end == (3, None)
+    assert await heard.end == 3
     assert heard.output == b"11 57\r\nshown\r\nPassword:\r\n30 100\r\n"
     with pytest.raises(QuayError):
         await pty.write(b"late")
 
 
 async def test_the_engine_s_detach_keys_reach_the_program(host):
-    heard = Heard()
+    heard = Recorder()
     script = "stty raw -echo; echo ready; head -c 1 | od -An -tx1; head -c 1 | od -An -tx1"
     pty = await host.transport.open_pty(host, ["sh", "-c", script], 24, 80, heard)
     await heard.shows(b"ready")
@@ -80,10 +80,11 @@ async def test_the_engine_s_detach_keys_reach_the_program(host):
     await heard.shows(b" 11")
 
 
-@pytest.mark.parametrize(("start", "code"), [("", 129), ("trap '' HUP;", 137)], ids=["obedient", "stubborn"])
-async def test_closing_a_terminal_ends_its_program(host, start, code):
-    heard = Heard()
+@pytest.mark.parametrize(("start", "patience", "code"), [("", 60, 129), ("trap '' HUP;", 0.3, 137)])
+async def test_closing_a_terminal_ends_its_program(host, monkeypatch, start, patience, code):
+    monkeypatch.setattr("shellquay_docker.channels.LINGER_SEC", patience)
+    heard = Recorder()
     pty = await host.transport.open_pty(host, ["sh", "-c", f"{start} echo ready; exec sleep 100"], 24, 80, heard)
     await heard.shows(b"ready")
     pty.close()
-    assert await heard.end == (code, None)
+    assert await heard.end == code

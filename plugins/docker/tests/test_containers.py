@@ -11,6 +11,7 @@ import tomlkit
 
 from shellquay.testing import eventually
 from shellquay_docker import engine as engine_module
+from shellquay_docker.execution import Execution
 from shellquay_docker.health import check_docker
 from support.dockerd import docker_engine
 
@@ -166,7 +167,7 @@ async def test_a_frozen_or_dead_engine_is_reported_and_the_next_call_reconnects(
             own.process.kill()
             own.process.wait()
             message = (await client.call("job_wait", job_id=job))["message"]
-            assert ("may still run" in message, "is unreachable" in message) == (True, True)
+            assert (message.count(" may ") == 1, "is unreachable" in message) == (True, True)
             own.revive()
             own.docker("start", name)
             assert (await client.call("exec", host="box", command="echo back"))["stdout"] == "back\n"
@@ -196,7 +197,7 @@ async def test_a_full_disk_or_a_closed_folder_leaves_the_old_file(quay, engine, 
         for local, remote, cause in [
             ("folder/big", "/small/big", "No space left"),
             ("folder", "/small", "write"),
-            ("folder/big", "/etc/passwd", "Permission denied"),
+            ("folder/big", "/etc/passwd", "failed: can't create /etc/passwd: Permission denied"),
         ]:
             result = await client.call("upload", host="box", local_path=local, remote_path=remote, overwrite=True)
             assert (result["error"], cause in result["message"]) == ("transfer_failed", True), result
@@ -218,6 +219,29 @@ async def test_a_cancelled_download_ends_its_sender(quay, engine, register, remo
         await eventually(lambda: os.listdir(quay.work))
         call.cancel()
         await eventually(lambda: len(engine.docker("top", name).splitlines()) == 3)
+
+
+async def test_a_download_that_loses_its_end_fails_though_its_sender_succeeded(
+    quay, engine, box, register, monkeypatch
+):
+    register(box)
+    read = Execution.read
+
+    async def losing(execution):
+        message = await read(execution)
+        if message and b"lost" in message.data:
+            while await read(execution):
+                pass
+            return None
+        return message
+
+    (quay.work / "got").write_text("old")
+    async with quay.client() as client:
+        await client.call("exec", host="box", command="{ seq 200000; echo lost; } >/tmp/cut")
+        monkeypatch.setattr(Execution, "read", losing)
+        result = await client.call("download", host="box", remote_path="/tmp/cut", local_path="got", overwrite=True)
+    assert (result["error"], "end of the data was lost" in result["message"]) == ("transfer_failed", True)
+    assert (os.listdir(quay.work), (quay.work / "got").read_text()) == (["got"], "old")
 
 
 async def test_without_tar_files_still_travel(quay, engine, register, own_programs):

@@ -14,9 +14,12 @@ from aiodocker.stream import Message, Stream
 
 from shellquay import QuayError, printable, shorten
 from shellquay_docker.engine import Engine
+from shellquay_docker.frames import Frames
 
 STDERR_STREAM = 2
 _KILLED = 137
+# Above what one read of the socket brings, or each would pause and resume it.
+_READ_AHEAD_BYTES = 1 << 19
 _EXIT_POLLS_SEC = (0.002, 0.01, 0.05, 0.1, 0.3, 0.5, 1, 2)
 # The engine holds back the first of these keys until it sees the next. Its default would be Ctrl-P.
 _DETACH_KEYS = ",".join(["ctrl-@", *"shellquay-never-detaches"])
@@ -62,6 +65,7 @@ class Execution:
         self._response = response
         # The engine never takes what an ended program left unread, and an orderly close would wait for that.
         response.connection.protocol.eof_received = self._socket.abort
+        _read_in_bulk(response.connection.protocol._payload_parser)
         self._input_ended = False
         self._first_output: bytes | None = None
         self._lost: QuayError | None = None
@@ -110,7 +114,7 @@ class Execution:
         if record["Running"]:
             if self._input_ended:
                 return None
-            raise QuayError("connection_failed", f"The Docker engine dropped the connection. {_MAY_RUN}")
+            raise QuayError("connection_failed", "The Docker engine dropped the connection. The next call reconnects.")
         code: int = record["ExitCode"]
         # A program that never started has no process, and the engine's own complaint as its only output.
         if code >= 126 and not record.get("Pid") and (self._first_output or b"").endswith(b"\r\n"):
@@ -160,11 +164,16 @@ class Execution:
         self._socket.abort()
 
 
-_MAY_RUN = "What was running may have run in part, or may still run."
+def _read_in_bulk(parser: Any) -> None:
+    """Take over from aiodocker's parser, which may already hold the start of a frame."""
+    if parser and not parser.tty:
+        parser.queue._limit = _READ_AHEAD_BYTES
+        parser.feed_data = Frames(parser.queue.feed_data).feed_data
+        parser.feed_data(bytes(parser._buf))
 
 
 def _engine_lost(cause: QuayError) -> QuayError:
-    return QuayError("connection_failed", f"The link to the container was lost. {_MAY_RUN} {cause.message}")
+    return QuayError("connection_failed", f"The link to the container was lost. {cause.message}")
 
 
 async def _starts_programs(container: Container) -> bool:

@@ -6,7 +6,7 @@ The engine's archive API acts as root whoever the host's user is, sees no tmpfs,
 import asyncio
 import errno
 import posixpath
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from shlex import join, quote
@@ -43,11 +43,13 @@ _KINDS = """do
   elif [ -e "$p" ]; then echo other; else echo none; fi
 done"""
 _NEEDS_TAR = 'command -v tar >/dev/null || { echo "The container has no tar, which folders need" >&2; exit 1; }'
+# A sender's success doesn't show that all arrived: the link can break after it, and the engine drops late output.
+_THE_END = b"shellquay:all-was-sent"
 # The engine leaves a program blocked when its reader has gone, but it does end that program's input.
-_WHILE_HEARD = """&
-sender=$!; exec 3<&0 >/dev/null 2>&1
-{ read -r line <&3; kill $sender; } &
-wait $sender; status=$?; kill $!; wait; exit $status"""
+_WHILE_HEARD = f"""&
+sender=$!; exec 3<&0 4>&1 >/dev/null 2>&1
+{{ read -r line <&3; kill $sender; }} 4>&- &
+wait $sender && printf {_THE_END.decode()} >&4; status=$?; kill $!; wait; exit $status"""
 
 
 class ContainerFiles(Files):
@@ -138,7 +140,9 @@ class _Program:
 
     def __init__(self, execution: Execution, takes: bool) -> None:
         self._execution = execution
-        self._input, self._output, self._complaint = bytearray(), bytearray(), bytearray()
+        self._input, self._complaint = bytearray(), bytearray()
+        self._output: deque[memoryview] = deque()
+        self._held = 0
         # A write to a program that has failed ends the connection, so its complaint is read as it comes.
         self._listening = asyncio.create_task(self._drain()) if takes else None
 
@@ -153,13 +157,23 @@ class _Program:
             await self.finish()
 
     async def read(self, size: int) -> bytes:
-        while len(self._output) < size:
+        """What the program wrote before `_THE_END`."""
+        while self._held < size + len(_THE_END):
             if not await self._receive():
+                output = b"".join(self._output)
                 await self.finish()
-                break
-        data = bytes(memoryview(self._output)[:size])
-        del self._output[:size]
-        return data
+                if not output.endswith(_THE_END):
+                    raise OSError(errno.EIO, "The end of the data was lost on its way from the container. Try again")
+                return output.removesuffix(_THE_END)
+        self._held -= size
+        pieces = []
+        while size:
+            piece = self._output.popleft()
+            if len(piece) > size:
+                self._output.appendleft(piece[size:])
+            pieces.append(piece[:size])
+            size -= len(pieces[-1])
+        return b"".join(pieces)
 
     async def finish(self) -> None:
         if self._listening and self._execution.container.engine.half_closes:
@@ -181,7 +195,8 @@ class _Program:
     async def _receive(self) -> bool:
         message = await self._execution.read()
         if message and message.stream != STDERR_STREAM:
-            self._output += message.data
+            self._output.append(memoryview(message.data))
+            self._held += len(message.data)
         elif message and len(self._complaint) < 2000:
             self._complaint += message.data
         return message is not None
@@ -189,6 +204,7 @@ class _Program:
     async def _drain(self) -> None:
         while await self._receive():
             self._output.clear()
+            self._held = 0
 
 
 async def _send(program: _Program, source: Source, entry: Entry) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import os
+import re
 
 from shellquay_docker.execution import Container, Execution
 
@@ -47,4 +48,4 @@ class Shell:
 
 def failure(said: bytes | bytearray) -> OSError:
     lines = said.decode(errors="replace").strip().splitlines() or ["A program in the container failed"]
-    return OSError(errno.EIO, lines[0].removeprefix("sh: "))
+    return OSError(errno.EIO, re.sub(r"^(sh: )+(line )?(\d+: )?", "", lines[0]))
