@@ -176,6 +176,7 @@ class Relay:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self.accepted = 0
+        self._refusing = False
         self._flowing = threading.Event()
         self._flowing.set()
         self._sockets = set()
@@ -197,6 +198,10 @@ class Relay:
     def thaw(self):
         self._flowing.set()
 
+    def refuse(self, refusing=True):
+        """Hang up on new connections."""
+        self._refusing = refusing
+
     def cut(self):
         """Close the present connections. Bytes that were held back are lost."""
         for each in list(self._sockets):
@@ -207,6 +212,9 @@ class Relay:
         with suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
+                if self._refusing:
+                    client.close()
+                    continue
                 self.accepted += 1
                 threading.Thread(target=self._carry, args=(client,), daemon=True).start()
 

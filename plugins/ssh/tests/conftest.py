@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from shellquay import Principal
+from shellquay_ssh.dialer import Dialer
 from support import sshd as support
 
 
@@ -26,6 +27,24 @@ def server(start_sshd):
 def relay(server):
     with support.Relay(server.port) as relay:
         yield relay
+
+
+@pytest.fixture
+def break_link(relay, monkeypatch):
+    """Cuts or freezes the relay. Keepalives hurry only from then on, so a slow machine can't pass for frozen."""
+    links, dial = [], Dialer.dial
+
+    async def noting(*arguments):
+        links.append(await dial(*arguments))
+        return links[-1]
+
+    def break_link(fault):
+        getattr(relay, fault)()
+        for link in links:
+            link.connection.set_keepalive(0.05)
+
+    monkeypatch.setattr(Dialer, "dial", noting)
+    return break_link
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -52,7 +53,7 @@ async def test_a_profile_that_hangs_is_ended_and_done_without(server, reach, mon
     (server.home / ".bash_profile").write_text("echo $$ >pid; sleep 600\n")
     host = await reach(server.host())
     assert (await run_script(host, "echo fine")).stdout == b"fine\n"
-    await eventually(lambda: not process_alive((server.home / "pid").read_text()))
+    await eventually(lambda: not any(process_alive(file.read_text()) for file in server.home.glob("pid")))
 
 
 async def test_an_overlong_argument_is_refused_and_the_connection_lives(server, reach):
@@ -123,11 +124,13 @@ async def test_idle_connections_close_and_the_next_call_reconnects(server, reach
 
 
 @pytest.mark.parametrize(("fault", "cause"), [("cut", "closed it"), ("freeze", "not responding")])
-async def test_a_lost_link_is_reported_and_the_next_call_reconnects(server, relay, reach, fault, cause):
-    host = await reach(server.host(port=relay.port, keepalive_sec=0.3))
+async def test_a_lost_link_is_reported_and_the_next_call_reconnects(server, relay, reach, break_link, fault, cause):
+    host = await reach(server.host(port=relay.port, keepalive_sec=17))
+    (link,) = (await host.transport.reach(host)).pool.links
+    assert link.connection._keepalive_interval == 17
     _, recorder = await start(host, "sh", "-c", "echo ran >>count; echo up; cat")
     await eventually(lambda: recorder.output)
-    getattr(relay, fault)()
+    break_link(fault)
     error = await recorder.end
     assert error.code == "connection_failed"
     assert cause in error.message
@@ -135,11 +138,14 @@ async def test_a_lost_link_is_reported_and_the_next_call_reconnects(server, rela
     assert (await run_script(host, "cat count")).stdout == b"ran\n"
 
 
-async def test_calls_that_queue_for_a_frozen_host_fail_together(server, relay, reach):
-    host = await reach(server.host(port=relay.port, connect_timeout_sec=2, keepalive_sec=0.2))
-    relay.freeze()
+async def test_calls_that_queue_for_a_frozen_host_fail_together(server, relay, reach, break_link):
+    host = await reach(server.host(port=relay.port, connect_timeout_sec=61))
+    remote = await host.transport.reach(host)
+    assert remote.route.connect_timeout_sec == 61
+    remote.route = replace(remote.route, connect_timeout_sec=0.5)
+    break_link("freeze")
     outcomes = await asyncio.gather(*(run_script(host, ":") for _ in range(30)), return_exceptions=True)
-    assert all("no answer in 2 s" in outcome.message for outcome in outcomes)
+    assert all("no answer in 0.5 s" in outcome.message for outcome in outcomes)
     relay.thaw()
     assert (await run_script(host, "exit 5")).exit_code == 5
 

@@ -1,17 +1,15 @@
+import os
+
 import pytest
 
 from shellquay.testing.contract import TransportContract
+from shellquay.testing.session_cases import CASES
 from shellquay.testing.transfer_contract import TransferContract
 from support.sshd import sshd, why_unavailable
 
 pytestmark = pytest.mark.skipif(bool(why_unavailable()), reason=str(why_unavailable()))
 
-
-@pytest.fixture(scope="module", params=[False, True], ids=["own user", "ordinary user"])
-def server(request):
-    """Under root, these are root and nobody: sshd treats their signals differently."""
-    with sshd(ordinary_user=request.param, shell="bash" if request.param else "sh") as server:
-        yield server
+SIGNALLED = ["state survives a kill", "state survives a timeout", "a timeout ends children that ignore signals"]
 
 
 @pytest.fixture
@@ -20,9 +18,22 @@ def host(quay, server):
     return "web"
 
 
-class TestSessions(TransportContract):
-    pass
+class TestOrdinaryUser(TransportContract, TransferContract):
+    @pytest.fixture(scope="class")
+    def server(self):
+        with sshd(ordinary_user=True) as server:
+            yield server
 
 
-class TestTransfers(TransferContract):
-    pass
+@pytest.mark.skipif(os.geteuid() != 0, reason="a root login needs root")
+class TestRoot(TransportContract):
+    """sshd passes no signals to root. Cases that send none would only repeat the same shell's answers."""
+
+    @pytest.fixture(scope="class")
+    def server(self):
+        with sshd(shell="sh") as server:
+            yield server
+
+    @pytest.mark.parametrize("case", SIGNALLED)
+    async def test_session_case(self, session, case):
+        await super().test_session_case(session, CASES[case])

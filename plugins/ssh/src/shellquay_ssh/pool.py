@@ -71,11 +71,8 @@ class Pool:
                 raise QuayError("connection_failed", f"Nothing was sent to {self._place}: {cause}.")
 
     def lost(self, cause: str) -> QuayError:
-        return QuayError(
-            "connection_failed",
-            f"The connection to {self._place} was lost: {cause}. What was under way may or may not have "
-            "taken effect, and is not sent again. The next call reconnects.",
-        )
+        message = f"The connection to {self._place} was lost: {cause}. The next call reconnects."
+        return QuayError("connection_failed", message)
 
     async def close(self) -> None:
         links = self.links

@@ -208,7 +208,13 @@ class SftpFiles(Files):
         file = await self._client.open(path, asyncssh.FXF_READ, encoding=None, block_size=0)
         step = self._read_bytes
         whole_blocks = range(0, size - size % step, step)
-        await _each(whole_blocks, lambda offset: self._get_block(file, offset, write), PARALLEL_BLOCKS)
+
+        async def get_whole(offset: int) -> None:
+            # Blocks come in any order, so a short one would leave a hole of zeros.
+            if not await self._get_block(file, offset, write):
+                raise OSError(errno.EIO, "It shrank while it was being sent", path)
+
+        await _each(whole_blocks, get_whole, PARALLEL_BLOCKS)
         # The size is only a hint: a log grows, and files in /proc claim to be empty.
         for offset in count(whole_blocks.stop, step):
             if not await self._get_block(file, offset, write):
