@@ -56,10 +56,9 @@ def measure(server, environment, root, count):
 
 
 def main():
-    with scratch_home(approval_mode="auto") as (home, environment):
-        with StdioServer(env=environment, stderr=subprocess.DEVNULL) as server:
-            for count in (1000, 50_000):
-                measure(server, environment, home / f"tree{count}", count)
+    with scratch_home(approval_mode="auto") as (home, env), StdioServer(env=env, stderr=subprocess.DEVNULL) as server:
+        for count in (1000, 50_000):
+            measure(server, env, home / f"tree{count}", count)
 
 
 if __name__ == "__main__":

@@ -256,3 +256,15 @@ async def test_the_health_check_says_what_to_install(monkeypatch):
     monkeypatch.setenv("PATH", "")
     (health,) = await check_git()
     assert (health.status, "apt-get install git" in health.mend) == ("warning", True)
+
+
+async def test_a_real_server_with_the_default_plugins_undoes_a_deletion(bench):
+    plugins = ("classify", "approve", "redact", "audit")
+    async with bench(*plugins, settings=ASKING, connection={"answer": True, "stdio": True}) as b:
+        b.write("src/work", "work", 0o600)
+        before = b.tree()
+        assert (await b.run("cd src && rm -r ../src"))["exit_code"] == 0
+        await b.restore()
+        assert b.tree() == before
+        (entry,) = (await b.client.call("history", tool="session_restore"))["entries"]
+        assert (entry["grade"], entry["outcome"]) == ("destructive", "ok")

@@ -59,7 +59,7 @@ async def run(
     if result.exit_code == _NO_GIT and b"not found" not in result.stderr:
         raise no_git(host)
     if result.exit_code == _BUSY:
-        raise QuayError("operation_conflict", "Another restore of this workspace is running. Wait for it.")
+        raise QuayError("operation_conflict", "Nothing was restored: another restore of this workspace is running.")
     last_lines = result.stderr[-4000:].decode(errors="replace").strip().splitlines()[-2:]
     cause = shorten(printable(" ".join(last_lines)), 2000) or f"it ended with status {result.exit_code}."
     raise ScriptFailed("checkpoint_unavailable", f"The checkpoint script failed on {host.name}: {cause}")

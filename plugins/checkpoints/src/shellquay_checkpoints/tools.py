@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from shellquay import Action, Arguments, Call, Finding, Grade, QuayError, Result, Runtime, Tool, Verdict
+from shellquay import Action, Arguments, Call, Finding, Grade, Principal, QuayError, Result, Runtime, Tool, Verdict
 from shellquay_checkpoints.history import Checkpoint
 from shellquay_checkpoints.observer import Workspaces
 from shellquay_checkpoints.reports import Reports
@@ -46,6 +46,7 @@ class CheckpointTools:
                 self._save,
                 destructive=False,
                 asks=True,
+                offered_to=_writers,
             ),
             Tool(
                 "session_checkpoints",
@@ -60,6 +61,7 @@ class CheckpointTools:
                 RestoreArguments,
                 self._restore,
                 asks=True,
+                offered_to=_writers,
             ),
         ]
 
@@ -114,6 +116,8 @@ class CheckpointTools:
         try:
             outcome = await carry_out(workspace, current.plan)
         except QuayError as error:
+            if error.code == "operation_conflict":
+                raise
             message = f"{error.message} The restore may be unfinished; repeat it, or restore undo_checkpoint_id."
             raise QuayError(error.code, message, **undo) from error
         result: Result = {"restored_to": target.id, **undo, **self._reports.restored(current, outcome)}
@@ -121,6 +125,10 @@ class CheckpointTools:
             cause = self._reports.name(outcome.first_error) or "they changed while the restore ran"
             result["hint"] = f"The restore is incomplete. The paths in `failed` were left as they were: {cause}"
         return result
+
+
+def _writers(principal: Principal) -> bool:
+    return not principal.read_only
 
 
 def _noted(approval_note: str) -> Result:
