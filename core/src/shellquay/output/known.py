@@ -2,7 +2,10 @@
 
 import base64
 import json
-from collections.abc import Callable
+import re
+from bisect import bisect
+from collections.abc import Iterator
+from os.path import commonprefix
 from urllib.parse import quote_from_bytes
 
 from shellquay.contracts.redaction import Secret
@@ -12,6 +15,12 @@ MAX_VALUES = 4096
 # A longer value is kept in pieces, so that a window which holds only part of it is still masked.
 PIECE_BYTES = 512
 MAX_PIECES = 256
+# This much of either end gives away a value that was cut short.
+END_BYTES = 8
+
+# What stands at a cut: nothing, a column's padding, a quote, an ellipsis, or a pager's mark at the edge.
+_CUT = re.compile(rb"""\Z|[\s\0"'\xe2\xa6]|\.\.|[<>+$~*](?!\S)""")
+_WORDS = re.compile(rb"[\W_]*+(?:(?:[A-Z]?[a-z]++|[A-Z]++|\d++)(?:[\W_]++|\Z))*+")
 
 
 class KnownValues:
@@ -20,7 +29,7 @@ class KnownValues:
     def __init__(self) -> None:
         self._values: dict[bytes, list[bytes]] = {}
         """The forms of each value, least recently added first."""
-        self._search: Callable[[bytes], list[tuple[int, int, int]]] | None = None
+        self._index: Index | None = None
 
     def add(self, value: bytes) -> None:
         # Cleaning has removed carriage returns from the output that is searched.
@@ -30,21 +39,16 @@ class KnownValues:
         for piece in _pieces(value)[:MAX_PIECES]:
             forms = self._values.pop(piece, None)
             if forms is None:
-                forms, self._search = _forms(piece), None
+                forms, self._index = _forms(piece), None
             self._values[piece] = forms
             if len(self._values) > MAX_VALUES:
                 del self._values[next(iter(self._values))]
 
-    def find(self, data: bytes) -> list[Secret]:
-        if not self._values:
-            return []
-        if self._search is None:
-            from ahocorasick_rs import BytesAhoCorasick, MatchKind
-
-            forms = [form for forms in self._values.values() for form in forms]
-            self._search = BytesAhoCorasick(forms, MatchKind.LeftmostLongest).find_matches_as_indexes
-        matches = self._search(data)
-        return [Secret(start, end, self.KIND) for _, start, end in matches] if matches else []
+    def index(self) -> "Index | None":
+        """The values as they are now. Another thread may search with it while more are added."""
+        if self._index is None and self._values:
+            self._index = Index(self._values)
+        return self._index
 
     def begun(self, data: bytes) -> int:
         """The length of the longest start of a known value that `data` ends with."""
@@ -57,6 +61,50 @@ class KnownValues:
             if at >= 0:
                 longest = max(longest, len(tail) - at)
         return longest
+
+
+class Index:
+    def __init__(self, values: dict[bytes, list[bytes]]) -> None:
+        from ahocorasick_rs import BytesAhoCorasick
+
+        forms = [form for forms in values.values() for form in forms]
+        self._forwards = sorted(value for value in values if len(value) > END_BYTES)
+        self._backwards = sorted(value[::-1] for value in self._forwards)
+        heads = {value[:END_BYTES] for value in self._forwards}
+        tails = {value[-END_BYTES:] for value in self._forwards}
+        self._first_head, self._first_tail = len(forms), len(forms) + len(heads)
+        self._search = BytesAhoCorasick([*forms, *heads, *tails]).find_matches_as_indexes
+
+    def find(self, data: bytes) -> list[Secret]:
+        matches = self._search(data, overlapping=True)
+        return [Secret(start, end, KnownValues.KIND) for start, end in self._spans(data, matches)] if matches else []
+
+    def _spans(self, data: bytes, matches: list[tuple[int, int, int]]) -> Iterator[tuple[int, int]]:
+        whole = [(start, end) for number, start, end in matches if number < self._first_head]
+        yield from whole
+        starts, ends = {start for start, _ in whole}, {end for _, end in whole}
+        for number, start, end in matches:
+            if number >= self._first_tail:
+                before = b"" if end in ends else data[max(0, end - 2 * PIECE_BYTES) : end]
+                if before and (length := _cut_length(before[::-1], self._backwards, -1)):
+                    yield end - length, end
+            elif number >= self._first_head and start not in starts:
+                if length := _cut_length(data[start : start + 2 * PIECE_BYTES], self._forwards, 1):
+                    yield start, start + length
+
+
+def _cut_length(text: bytes, values: list[bytes], direction: int) -> int:
+    """How much of one of the sorted values `text` starts with, if a cut follows and it is no everyday phrase."""
+    at = bisect(values, text)
+    length, value = max((len(commonprefix([text, value])), value) for value in values[max(0, at - 1) : at + 1])
+    # The mark of a cut can happen to be the value's next byte.
+    if not (_CUT.match(text, length) or _CUT.match(text, length - 1)):
+        return 0
+    if not _WORDS.fullmatch(text[:length][::direction]):
+        return length
+    # `shop-production` is a host's name too, though a password starts with it.
+    inside_word = value[length - 1 : length + 1].isalnum()
+    return length if length >= 10 and (inside_word or 4 * length >= 3 * len(value)) else 0
 
 
 def _pieces(value: bytes) -> list[bytes]:

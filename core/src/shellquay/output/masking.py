@@ -1,14 +1,15 @@
 """Replacing secrets with masks, on every route out."""
 
+import asyncio
 import json
 import logging
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from shellquay.contracts.redaction import MASK_PREFIX, Redactor, Secret
-from shellquay.output.known import KnownValues
+from shellquay.output.known import Index, KnownValues
 
 WITHHELD = "withheld"
 _MASK = re.compile(re.escape(MASK_PREFIX.encode()) + rb"[\w.-]+\]")
@@ -19,6 +20,17 @@ _PLAIN_WORD = re.compile(rb"[A-Z]?[a-z]{1,20}[.:!?]*|\W+")
 # How an unfinished line might go on: as a token or a value, or as the password in a URL.
 _ENDINGS = (b"A1b2" * 24 + b"\n", b"A1b2@host\n")
 _APART = "\n\0\n"
+# Text that is dense with secrets takes about a microsecond a byte.
+_BYTES_ON_LOOP = 8 * 1024
+
+_SHELL_PART = re.compile(
+    rb"""\\.|\$'(?:[^'\\]++|\\.)*+'|(?P<single>'[^']*+')|(?P<double>"(?:[^"\\]++|\\.)*+")|(?<![^\s;&|(])#[^\n]*+"""
+    rb"""|(?<!<)<<-?[ \t]*+(?P<quote>['"\\]?)(?P<delimiter>[\w.-]++)['"]?|(?P<syntax>\$\(|[\s;&|<>()`])""",
+    re.DOTALL,
+)
+_SUBSTITUTION = re.compile(rb"\\.|(\$\(|`)", re.DOTALL)
+_TAKES_SCRIPT = re.compile(rb"(?:\b(?:[a-z]{0,4}sh|su)\b[^;&|\n]* -[a-z]*c|\b(?:eval|trap|watch)|\bssh [^;&|\n]*) \Z")
+_READS_SCRIPT = re.compile(rb"(?<![\w.])(?:(?:ba|da|z|k|a)?sh(?: -\w+)*|ssh(?: -\w+)* \S+) *\Z")
 
 logger = logging.getLogger(__name__)
 
@@ -55,9 +67,12 @@ class Masker:
 
     def find(self, data: bytes) -> list[Secret]:
         """The secrets in `data`, in order and without overlaps. If a redactor fails, that is all of it."""
+        return self._find(data, self._known.index())
+
+    def _find(self, data: bytes, known: Index | None) -> list[Secret]:
         if self._broken:
             return [Secret(0, len(data), WITHHELD)]
-        found = self._known.find(data)
+        found = known.find(data) if known else []
         try:
             for redactor in self._redactors:
                 found += redactor.find(data)
@@ -71,6 +86,28 @@ class Masker:
     def window(self, data: bytes, start: int = 0, end: int | None = None) -> bytes:
         """Mask `data[start:end]`, with the rest of `data` as context."""
         return masked(data, self.find(data), start, len(data) if end is None else end) if data else data
+
+    async def window_in_turns(self, data: bytes, start: int, end: int) -> bytes:
+        """`window`, on a thread where it could take long enough to hold up other sessions."""
+        if len(data) <= _BYTES_ON_LOOP or not self.active:
+            return self.window(data, start, end)
+        known = self._known.index()
+        return await asyncio.to_thread(lambda: masked(data, self._find(data, known), start, end))
+
+    def command(self, text: str) -> str:
+        """Mask shell source. A secret ends with its word, so that it can't hide anything else that would run."""
+        data = _encoded(text)
+        secrets = self.find(data) if data else []
+        if secrets and secrets[0].kind != WITHHELD:
+            syntax = sorted(_shell_syntax(data))
+            if (clipped := _clipped(secrets, syntax)) != secrets:
+                # What has come to light may hold secrets of its own.
+                apart = bytearray(data)
+                for at in syntax:
+                    apart[at] = data[at] if data[at] in b" \t" else ord("\n")
+                clipped += _clipped(self.find(bytes(apart)), syntax)
+            secrets = _merged(clipped) if clipped else []
+        return masked(data, secrets, 0, len(data)).decode(errors="replace")
 
     def text(self, text: str) -> str:
         data = _encoded(text)
@@ -165,6 +202,50 @@ def masked(data: bytes, secrets: Iterable[Secret], start: int, end: int) -> byte
             start = secret.end
     parts.append(data[start:end])
     return b"".join(parts)
+
+
+def _shell_syntax(source: bytes, depth: int = 0) -> Iterator[int]:
+    """Where a shell would end a word or start a substitution, also in a script that it plainly hands to another."""
+    at, documents = 0, list[re.Match[bytes]]()
+
+    def inside(start: int, end: int, takes_script: bool, expands: bool) -> Iterator[int]:
+        text = source[start:end]
+        if takes_script and depth < 3:
+            yield from (
+                start + each for each in _shell_syntax(text.replace(b'\\"', b'_"') if expands else text, depth + 1)
+            )
+        if expands:
+            yield from (start + each.start() for each in _SUBSTITUTION.finditer(text) if each[1])
+
+    def follows(program: re.Pattern[bytes], part: re.Match[bytes]) -> bool:
+        return program.search(source, max(0, part.start() - 200), part.start()) is not None
+
+    while part := _SHELL_PART.search(source, at):
+        start, at = part.span()
+        if part["single"] or part["double"]:
+            yield from inside(start + 1, at - 1, follows(_TAKES_SCRIPT, part), bool(part["double"]))
+        elif part["delimiter"]:
+            documents.append(part)
+            yield start
+        elif part["syntax"]:
+            yield start
+            while documents and part[0] == b"\n":
+                opening = documents.pop(0)
+                closing = re.compile(rb"(?m)^\t*%b$" % re.escape(opening["delimiter"])).search(source, at)
+                end = closing.start() if closing else len(source)
+                yield from inside(at, end, follows(_READS_SCRIPT, opening), not opening["quote"])
+                at = end
+
+
+def _clipped(secrets: list[Secret], stops: list[int]) -> list[Secret]:
+    """Each secret, up to the first of the sorted stops in it."""
+    kept = []
+    for start, end, kind in secrets:
+        first = bisect_left(stops, start)
+        end = min([end, *stops[first : first + 1]])
+        if start < end:
+            kept.append(Secret(start, end, kind))
+    return kept
 
 
 def _encoded(text: str) -> bytes:

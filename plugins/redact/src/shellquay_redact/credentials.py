@@ -1,19 +1,50 @@
 """Credentials known by their place: in URLs, HTTP headers, command lines and particular files."""
 
 import base64
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from shellquay import Secret
 from shellquay_redact.named import BARE
 from shellquay_redact.names import KEYWORD, Strength, strength
 from shellquay_redact.scanner import Rule, compiled, pattern_rule
-from shellquay_redact.values import PLAIN_WORDS, is_given, is_metavariable, is_setting, is_stand_in, looks_generated
+from shellquay_redact.values import (
+    PLAIN_WORDS,
+    is_given,
+    is_jumble,
+    is_metavariable,
+    is_setting,
+    is_stand_in,
+    looks_generated,
+)
 
-_QUOTED_OR_BARE = rb"""(?:"((?:[^"\\\n]++|\\.)++)"|'([^'\n]++)'|(?!["'])(%b))"""
+_QUOTED_OR_BARE = rb"""(?:"((?:[^"\\\n]++|\\.)++)"|'([^'\n]++)'|["']([^\s"']{4,}+)(?:\n|\Z)|(?!["'])(%b))"""
 _ARGUMENT = _QUOTED_OR_BARE % BARE
 _HEADER_VALUE = rb"""(?:\\*+["'])?\]?[ \t]*+(?:=>|[:=])[ \t]*+\[?(?:\\*+["'])?"""
 _HEADER_TRIGGER = rb"""(?:\\*["'])?\]?[ \t]*[:=]"""
 _CREDENTIAL = rb"[\w.~+/=:|%-]"
+_URL_PASSWORDS: list[tuple[bytes, Callable[[bytes], object]]] = [
+    # With punctuation that should have been percent-encoded.
+    (
+        rb"""(?!\d{2,5}+[/"'?,#][a-z"/ ,]{3})(?:(?!://|["'],["'])\S){8,128}(?=@(?!sha256:)[\w.-]++(?![^\s:/?"',;)\\]))""",
+        lambda password: (
+            (is_jumble(password) or (b"/" not in password and is_given(password)))
+            and not compiled(rb"@[a-z\d.-]{2,}+(?::\d++)?[/?]").search(password)
+        ),
+    ),
+    # A password may hold a slash, unless what comes first could be a port.
+    (
+        rb"""(?!\d++[?,#'])(?=[^\s/@"]++@|\d*+[^\s\d/@":][^\s@:"]*+@)[^@]++(?:@[^\s/@"',;?]*+(?=@))*+(?=@(?!sha256:))""",
+        lambda password: is_given(password) and not compiled(rb"\$\w++/|port/").match(password),
+    ),
+    # Cut short before its `@`.
+    (
+        rb"""(?!v?\d++\W)[^\s/@"'`]{4,256}+(?=\n|\Z)""",
+        lambda password: (
+            is_given(password)
+            and not compiled(rb"(?i)port|latest|\.git\b|^[a-z_]++\)|^\W*+[a-z]{0,5}\W*+$").search(password)
+        ),
+    ),
+]
 
 
 def _is_argument(value: bytes) -> bool:
@@ -59,6 +90,15 @@ def _read_cookies(data: bytes, start: int, floor: int) -> Iterator[Secret]:
         at = cookie.end()
 
 
+def _read_url(data: bytes, start: int, floor: int) -> Iterable[Secret]:
+    at = data.index(b":", start + 1) + 1
+    for pattern, accept in _URL_PASSWORDS:
+        if (match := compiled(pattern).match(data, at)) and accept(match[0]):
+            is_image = data[max(0, start - 6) : start] == b"docker" and data[match.end() : match.end() + 1] != b"@"
+            return () if is_image else (Secret(*match.span(), "url-password"),)
+    return ()
+
+
 def _read_dsn(data: bytes, start: int, floor: int) -> Iterable[Secret]:
     before = data[max(floor, start - 128) : start]
     match = compiled(rb"""(?<![^\s"'=])\w++:([^\s"']++)\Z""").search(before)
@@ -80,13 +120,7 @@ def _is_login(encoded: bytes) -> bool:
 
 
 RULES = [
-    pattern_rule(
-        "url-password",
-        # A password may hold a slash, unless what comes first could be a port.
-        rb"""://[^\s/:"\[]*:(?:[^\s/@"]+|\d*[^\s\d/@":][^\s@:"]*)@""",
-        rb"""://[^:]*+:(?!\d++[?,#'])([^@]++(?:@[^\s/@"',;?]*+(?=@))*+)@(?!sha256:)""",
-        lambda password: is_given(password) and not compiled(rb"\$\w++/|port/").match(password),
-    ),
+    Rule(rb"""://[^\s/:"\[]*:(?:[^\s\d]|\d+[^\s\d/",]|\d[/",])""", _read_url),
     pattern_rule("url-password", rb"://[A-Za-z0-9]{32}", rb"://([A-Za-z0-9]++)@"),
     Rule(rb"@tcp\(", _read_dsn),
     pattern_rule(
@@ -108,7 +142,7 @@ RULES = [
     pattern_rule(
         "http-auth",
         rb'"auth\\*": ?\\*"',
-        rb'[^:]++: ?\\*+"([A-Za-z0-9+/]{8,}+=*+)\\*+"',
+        rb'[^:]++: ?\\*+"([A-Za-z0-9+/]{8,}+=*+)',
         _is_login,
     ),
     Rule(rb"(?i:cookie)(?:%b| [\"']?\w+=)" % _HEADER_TRIGGER, _read_cookies),
@@ -128,7 +162,7 @@ RULES = [
     pattern_rule(
         "password",
         rb"(?i:identified by|(?:with|encrypted|login) password) '|PASSWORD '",
-        rb"[^']++'((?:[^'\n]++|'')++)'",
+        rb"[^']++'((?:[^'\n]++|'')++(?=')|[^'\s]{4,}+(?=\n|\Z))",
         is_given,
     ),
     pattern_rule(

@@ -11,22 +11,22 @@ _LABEL = rb"[A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)? ?-{4,5}"
 _BEGIN = rb"-{4,5} ?BEGIN " + _LABEL
 _END = rb"-{4,5} ?END " + _LABEL
 
-_B64 = rb"[A-Za-z0-9+/=]"
-_FULL_LINE = rb"(?:%b|\\/){40,}+" % _B64
+B64 = rb"[A-Za-z0-9+/=]"
+_FULL_LINE = rb"(?:%b|\\/){40,}+" % B64
 # Between two lines of a key there may be quotes, line numbers or a log's prefix, but one line break at most.
-_OTHER = rb"(?:%b{1,39}+(?!%b)|(?!-----)[^A-Za-z0-9+/=\n]){0,80}+" % (_B64, _B64)
+_OTHER = rb"(?:%b{1,39}+(?!%b)|(?!-----)[^A-Za-z0-9+/=\n]){0,80}+" % (B64, B64)
 _GAP = rb"%b(?:\n%b)?" % (_OTHER, _OTHER)
 _BODY = rb"%b(?:%b%b)*+" % (_FULL_LINE, _GAP, _FULL_LINE)
 _BREAK = rb"(?:\s|\\++[nr])"
-_LAST_LINE = rb"(?:%b{1,80}+(?![A-Z]?[a-z]++\s)%b{1,39}+(?=[\n\"'\\]|\Z))?" % (_BREAK, _B64)
+_LAST_LINE = rb"(?:%b{1,80}+(?![A-Z]?[a-z]++\s)%b{1,39}+(?=[\n\"'\\]|\Z))?" % (_BREAK, B64)
 # A few lines of headers may come first, and a short line and a checksum last.
 _WHOLE_BODY = rb"%b(?:\n%b){0,5}?%b" % (_OTHER, _OTHER, _BODY)
 _ENDING = rb"%b(?:\n%b){0,3}?%b" % (_OTHER, _OTHER, _END)
 _HEADERS = rb"(?:%b++[A-Z][\w-]++: [^\n\\]{1,80}+){0,4}+" % _BREAK
-_SHORT_BODY = rb"%b(?:%b++(?![A-Za-z][a-z]*+[ ,.])%b++){1,64}+(?:%b*+%b)?" % ((_HEADERS, _BREAK, _B64, _BREAK, _END))
+_SHORT_BODY = rb"%b(?:%b++(?![A-Za-z][a-z]*+[ ,.])%b++){1,64}+(?:%b*+%b)?" % ((_HEADERS, _BREAK, B64, _BREAK, _END))
 _FROM_BEGIN = rb"%b(?:%b(?:%b|%b)|%b)" % (_BEGIN, _WHOLE_BODY, _ENDING, _LAST_LINE, _SHORT_BODY)
 # These two read reversed text, from the end marker up to a line that was cut.
-_SHORT_LINE = rb"(?:(?:\n|n?\\++)%b{1,40}+(?=[\n\\]|\Z))" % _B64
+_SHORT_LINE = rb"(?:(?:\n|n?\\++)%b{1,40}+(?=[\n\\]|\Z))" % B64
 _BEFORE_END = rb"%b(?:\n%b){0,3}?%b%b?|%b{1,3}" % (_OTHER, _OTHER, _BODY, _SHORT_LINE, _SHORT_LINE)
 # How the common formats start once encoded: OpenSSH, PKCS #1, PKCS #8, and elliptic curves.
 _FIRST_LINE = rb"b3BlbnNzaC1rZXktdjE|MII[A-Za-z0-9+/]{3}IBA(?:AK|DAN)|MHcCAQEE|MIGkAgEBBD|MIGHAgEAMBMG|MC4CAQAwBQYDK2V"
@@ -41,7 +41,7 @@ def _read_from_end(data: bytes, start: int, floor: int) -> Iterable[Secret]:
 def _read_encoded(data: bytes, start: int, floor: int) -> Iterable[Secret]:
     head = compiled(rb"[A-Za-z0-9+/]{48}").match(data, start)
     if head and b"PRIVATE" in base64.b64decode(head[0]):
-        body = compiled(rb"%b++(?:\n%b{40,}+)*+%b" % (_B64, _B64, _LAST_LINE)).match(data, start)
+        body = compiled(rb"%b++(?:\n%b{40,}+)*+%b" % (B64, B64, _LAST_LINE)).match(data, start)
         assert body
         return (Secret(*body.span(), KIND),)
     return ()
@@ -52,5 +52,5 @@ RULES = [
     Rule(_END, _read_from_end),
     pattern_rule(KIND, _FIRST_LINE, _BODY + _LAST_LINE),
     Rule(rb"LS0tLS1CRUdJTi", _read_encoded),
-    pattern_rule(KIND, rb"Private-Lines: \d", rb"[^:]++: \d++\n(%b++(?:\n%b++(?=\n|\Z))*+)" % (_B64, _B64)),
+    pattern_rule(KIND, rb"Private-Lines: \d", rb"[^:]++: \d++\n(%b++(?:\n%b++(?=\n|\Z))*+)" % (B64, B64)),
 ]

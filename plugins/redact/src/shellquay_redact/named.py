@@ -2,18 +2,22 @@
 
 import re
 import string
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from shellquay import Secret
+from shellquay_redact.fields import whole_field
 from shellquay_redact.names import KEYWORD, LAST_WORD, Strength, strength, words
 from shellquay_redact.scanner import Rule, compiled
 from shellquay_redact.values import (
     PLAIN_WORDS,
+    is_expression,
     is_given,
+    is_jumble,
     is_metavariable,
     is_no_secret,
     is_prose,
     is_scrambled,
+    is_stand_in,
     looks_generated,
 )
 
@@ -30,7 +34,7 @@ _ASSIGNMENT = (
 _PAIRING = (
     rb"""[\w.-]++()(?:(?:\\*+["'])?,?\s{1,80}+(?:\\*+["'])?[Vv]alue(?:\\*+["'])?[:=] ?"""  # name: X, value: y
     rb"""|["'], ?(?=["'][^\n"']*+["']\))"""  # define("X", "y")
-    rb"|>(?=[^<\n]{1,256}+</))"  # <x>y</x>
+    rb"|>(?=[^<\n]{1,256}+</|(?<!->)[A-Za-z\d][^<\s]{7,256}+(?:\n|\Z)))"  # <x>y</x>
 )
 _OPENING_QUOTE = rb"""(?:[bru$]|f(?=.[^{\n"']*+["']))?(\\{0,7}+"(?:"")?|'(?:'')?)"""
 _IN_QUOTES = {
@@ -73,6 +77,24 @@ def _read_assignment(data: bytes, start: int, floor: int) -> Iterable[Secret]:
     level, at, separator = strength(name), match.end(), match[2]
     if not level or head.endswith(b"::"):
         return ()
+    is_quoted = data[at : at + 1] == b'"'
+    sure = level == Strength.STRONG or (level == Strength.WEAK and (is_quoted or name.isupper()))
+    field = whole_field(data, at, head, name, separator) if sure and (is_quoted or separator != b":") else None
+    if not field:
+        return _read_value(data, match, head, name, level)
+    value = data[field[0] : field[1]]
+    if (value.isalnum() and looks_generated(value) and not is_stand_in(value)) or is_jumble(value):
+        return (Secret(*field, KIND),)
+    found = _read_value(data, match, head, name, level)
+    # A variable's value doesn't end at punctuation.
+    if separator == b"=" and name.isupper() and not head.isspace():
+        if found or not (len(value) < 8 or is_no_secret(value, level) or is_expression(value)):
+            return (Secret(*field, KIND),)
+    return found
+
+
+def _read_value(data: bytes, match: re.Match[bytes], head: bytes, name: bytes, level: Strength) -> Sequence[Secret]:
+    at, separator = match.end(), match[2]
     if quote := compiled(_OPENING_QUOTE).match(data, at):
         ends_string = _ends_string(head + match[0], data[quote.start(1) : quote.end() + 2], quote[1])
         return () if ends_string else _quoted(data, quote, name, level)
@@ -101,6 +123,9 @@ def _read_pairing(data: bytes, start: int, floor: int) -> Iterable[Secret]:
     level = strength(name)
     if not level:
         return ()
+    if b"alue" in match[0] and (field := whole_field(data, match.end(), b"", name, b": ")):
+        if level == Strength.STRONG and is_jumble(data[field[0] : field[1]]):
+            return (Secret(*field, KIND),)
     if quote := compiled(_OPENING_QUOTE).match(data, match.end()):
         defines = b"alue" in match[0] or (name.isupper() and head[-2:-1] == b"(")
         return _quoted(data, quote, name, level) if defines else ()
@@ -132,7 +157,7 @@ def _ends_string(before: bytes, ahead: bytes, quote: bytes) -> bool:
     return after[:1] in (b'"', b"'") and after[1:] in b" ),;\n" and before.count(after[:1]) % 2 == 1
 
 
-def _quoted(data: bytes, quote: re.Match[bytes], name: bytes, level: Strength) -> Iterable[Secret]:
+def _quoted(data: bytes, quote: re.Match[bytes], name: bytes, level: Strength) -> Sequence[Secret]:
     mark = quote[1]
     pattern = _IN_QUOTES.get(mark) or rb'(?:[^"\\\n]++|(?!%b)\\++"?)*+' % re.escape(mark)
     match = compiled(pattern).match(data, quote.end())
@@ -158,7 +183,7 @@ def _is_caption(value: bytes, name: bytes) -> bool:
     return letters == named and value != b"password"
 
 
-def _bare(data: bytes, at: int, head: bytes, name: bytes, separator: bytes, level: Strength) -> Iterable[Secret]:
+def _bare(data: bytes, at: int, head: bytes, name: bytes, separator: bytes, level: Strength) -> Sequence[Secret]:
     word = compiled(rb"\S{1,129}+").match(data, at)
     exported = separator == b"=" and name.isupper()
     if word and level == Strength.STRONG and is_scrambled(word[0], 4 if exported and is_given(word[0]) else 2):

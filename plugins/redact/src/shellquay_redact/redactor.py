@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from shellquay import Redactor, Secret
 from shellquay_redact.custom import CustomPattern
-
-if TYPE_CHECKING:
-    from shellquay_redact.scanner import Scanner
 
 
 class SecretRedactor(Redactor):
@@ -18,7 +14,7 @@ class SecretRedactor(Redactor):
         self._custom = [CustomPattern(kind, pattern) for kind, pattern in patterns.items()]
 
     def find(self, data: bytes) -> list[Secret]:
-        found = self._scanner.find(data)
+        found = self._built_in(data)
         for pattern in self._custom:
             found += pattern.find(data)
         return found
@@ -29,8 +25,9 @@ class SecretRedactor(Redactor):
         return secret_values(variables, self.find)
 
     @cached_property
-    def _scanner(self) -> Scanner:
-        from shellquay_redact import credentials, keys, kubernetes, named, tokens
+    def _built_in(self) -> Callable[[bytes], list[Secret]]:
+        from shellquay_redact import bodies, credentials, keys, kubernetes, named, tokens
         from shellquay_redact.scanner import Scanner
 
-        return Scanner([*named.RULES, *credentials.RULES, *kubernetes.RULES, *keys.RULES, *tokens.RULES])
+        scanner = Scanner([*named.RULES, *credentials.RULES, *kubernetes.RULES, *keys.RULES, *tokens.RULES])
+        return lambda data: [*scanner.find(data), *bodies.key_bodies(data)]

@@ -1,7 +1,10 @@
 """Tokens that their issuers mark with a prefix."""
 
-from shellquay_redact.scanner import Rule, pattern_rule
-from shellquay_redact.values import is_filler
+from collections.abc import Iterable
+
+from shellquay import Secret
+from shellquay_redact.scanner import Rule, compiled, pattern_rule
+from shellquay_redact.values import is_filler, is_words
 
 # The start of a word, which may follow an escape such as `\n` or `%3D`.
 _WORD_START = rb"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
@@ -10,9 +13,27 @@ _URL_SAFE = rb"[\w-]"
 
 
 def _token(kind: str, prefix: bytes, alphabet: bytes, least: int, end: bytes = b"") -> Rule:
+    """One of fewer than `least` bytes was cut short, unless it reads like a name: `hf_hub_download`."""
     # Each alphabet is read to its end, so that a longer form of a token leaves no tail.
-    pattern = b"%b%b%b{%d,}+%b" % (_WORD_START, prefix, alphabet, least, end)
-    return pattern_rule(kind, b"%b%b{4}" % (prefix, alphabet), pattern, _is_issued)
+    pattern = b"%b%b(%b++)%b" % (_WORD_START, prefix, alphabet, end)
+
+    def read(data: bytes, start: int, floor: int) -> Iterable[Secret]:
+        match = compiled(pattern).match(data, start)
+        if not match:
+            return ()
+        body = match[1].rstrip(b".")
+        if len(body) < least and (len(body) < 6 or _is_name(body) or data[match.end() : match.end() + 1] == b"_"):
+            return ()
+        return (Secret(*match.span(), kind),) if _is_issued(body) else ()
+
+    return Rule(b"%b%b{4}" % (prefix, alphabet), read)
+
+
+def _is_name(body: bytes) -> bool:
+    """A long run of random letters can pass for words in camel case, but not for such long ones."""
+    return is_words(body) and not compiled(rb"\d{5}|(?:[A-Z]+[a-z]{1,2}(?![a-z]).*){2}|[a-z]{16}|[A-Z]{16}").search(
+        body
+    )
 
 
 def _is_issued(token: bytes) -> bool:
@@ -25,11 +46,15 @@ RULES = [
     _token("gitlab-token", rb"gl(?:pat|dt|rt|ptt|cbt|oas)-", _URL_SAFE, 20, rb"(?:\.[a-z0-9]{2}\.[a-z0-9]{9})?"),
     _token("anthropic-key", rb"sk-ant-", _URL_SAFE, 20),
     _token("openai-key", rb"sk-(?:proj|svcacct|admin|or-v1)-", _URL_SAFE, 20),
-    pattern_rule("api-key", rb"sk-[A-Za-z0-9]{20}", _WORD_START + rb"sk-[A-Za-z0-9]{32,}+", _is_issued),
+    _token("api-key", rb"sk-", _ALNUM, 32),
     _token("huggingface-token", rb"hf_", _ALNUM, 34),
     _token("groq-key", rb"gsk_", _ALNUM, 32),
     _token("xai-key", rb"xai-", _ALNUM, 32, rb"\w*+"),
-    pattern_rule("aws-key", rb"A[KS]IA[A-Z0-9]{4}", _WORD_START + rb"A[KS]IA[A-Z0-9]{16}(?![A-Za-z0-9])"),
+    pattern_rule(
+        "aws-key",
+        rb"A[KS]IA[A-Z0-9]{4}",
+        _WORD_START + rb"(?:AKIA|ASIA(?=[A-Z]{0,11}\d|[A-Z]{12}))[A-Z0-9]{4,16}+(?![A-Za-z0-9])",
+    ),
     _token("google-key", rb"AIza", _URL_SAFE, 35),
     _token("google-token", rb"ya29\.", rb"[\w.-]", 20),
     _token("google-secret", rb"GOCSPX-", _URL_SAFE, 20),
@@ -43,7 +68,7 @@ RULES = [
     _token("digitalocean-token", rb"do[por]_v1_", _ALNUM, 40),
     _token("private-key", rb"AGE-SECRET-KEY-1", _ALNUM, 20),
     _token("shellquay-grant", rb"sqg_", _URL_SAFE, 43),
-    pattern_rule("sendgrid-key", rb"SG\.[\w-]{4}", _WORD_START + rb"SG\.[\w-]{16,32}+\.[\w-]{32,}+"),
+    _token("sendgrid-key", rb"SG\.", rb"[\w.-]", 66),
     pattern_rule("jwt", rb"eyJ[\w-]{4}", _WORD_START + rb"eyJ[\w-]{8,8192}+\.ey[\w-]{4,}+(?:\.[\w-]*+)?"),
     pattern_rule(
         "webhook-url",
@@ -53,6 +78,6 @@ RULES = [
     pattern_rule(
         "password-hash",
         rb"\$(?:[1567y]|2[abxy]|gy|apr1|argon2(?:id|i|d))\$",
-        rb"\$\w++\$(?:[\w./=,+]{1,64}+\$){1,3}[A-Za-z0-9./+]{22,}+",
+        rb"\$\w++\$(?:[\w./=,+]{1,64}+\$){1,3}[A-Za-z0-9./+]{8,}+",
     ),
 ]

@@ -27,6 +27,18 @@ _ORDERLY = re.compile(
     rb"""[\w+/=.~%-]{6,}+(?:[;&,]++[\w.-]{2,}+[=:]|&&|["'\\<]|\$\(|[,;)\]}]*$)"""  # a word, then the next field
     rb"""|\$\{\w++[}:]|\$\([a-z]{2}|\{\{|\$[A-Z_]{3}|[A-Z]?[a-z_.:]{3,}+[(\[]|.*["']"""  # templates and code
 )
+_EXPRESSION = re.compile(
+    rb"""(?: \$?\{\{?[\w.][\w.:?/|'"\[\]()$=!{}%\#*,+@-]*\} | \$\([\w./<$'"{}~-]+\) | `[\w./-]+` | <[\w:/.|-]+>
+    | \$[A-Za-z_]\w*+ | \$[\d@*] | %\w+% | %\(\w+\)s | %[sdv] | \#\{[\w.:@\[\]'"]+\} | [\w./:-]++ | @
+    | (?<=[\w)\]])(?:\?\.|->|[(\[<][\w.,:"'$()\[\]<>=|&*/-]*[)\]>]) )++ [,;]?""",
+    re.VERBOSE,
+)
+_WORD = rb"(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}(?![a-z])|Or|Of|On|To|By|As|I[dns]|Db)"
+_WORDS = re.compile(rb"(?:[\W_]++|(?:[A-Za-z]?\d*+|[a-z]?%b++\d*+(?:[a-z]|%b++)?)(?![A-Za-z\d]))*+" % (_WORD, _WORD))
+_PLAINLY_CODE = re.compile(
+    rb"""(?=[\w.]*(?:[a-z]{5}|[a-z]{3}\.[A-Z][a-z]{2}))[\w.]{8,}+[(\[]|[a-z_.]{3,}+[(\[{]$|[brf]{1,2}(["']).*\1,?$"""
+)
+_SYMBOL = re.compile(rb"[^\w./+-]")
 _METAVARIABLE = re.compile(
     rb"\[?(?:[A-Z]+[_-])*(?:[A-Z]{1,5}|PASS(?:WORD|WD|PHRASE)|SECRET|STRING|CREDENTIALS?|APIKEY)\]?"
 )
@@ -80,6 +92,24 @@ def is_scrambled(word: bytes, longest_runs: int = 2) -> bool:
     return len(_RUN.findall(word)) * longest_runs > len(word)
 
 
+def is_words(value: bytes) -> bool:
+    """Whether its letters and digits could all be parts of names."""
+    return _WORDS.fullmatch(value) is not None
+
+
+def is_expression(field: bytes) -> bool:
+    """Whether all of it is code, a template or plain words."""
+    return bool(_PLAINLY_CODE.match(field) or (is_words(field) and _EXPRESSION.fullmatch(field)))
+
+
+def is_jumble(field: bytes) -> bool:
+    """Whether a whole field is a generated password with punctuation, and so no code or template."""
+    if len(field) < 8 or b" " in field or not _SYMBOL.search(field) or field in (field.lower(), field.upper()):
+        return False
+    changes_often = len(_RUN.findall(field)) * (2 if is_words(field) else 3) > len(field)
+    return changes_often and MASK_PREFIX.encode() not in field and not is_expression(field)
+
+
 def is_no_secret(value: bytes, level: Strength) -> bool:
     """Whether a name of this strength is too little reason to hide the value."""
     if level == Strength.FAINT and not looks_generated(value):
@@ -87,7 +117,7 @@ def is_no_secret(value: bytes, level: Strength) -> bool:
     mixed = value.isalnum() and not (value.isalpha() or value.isdigit())
     if len(value) < (3 if level == Strength.STRONG else 6 if mixed else 8):
         return True
-    return (is_stand_in(value) or is_setting(value)) and not is_scrambled(value)
+    return (is_stand_in(value) or is_setting(value)) and not (is_scrambled(value) or is_jumble(value[:256]))
 
 
 def is_metavariable(word: bytes) -> bool:
@@ -101,4 +131,4 @@ def is_prose(value: bytes) -> bool:
 
 def is_given(value: bytes) -> bool:
     """Whether it is a real value, in a place where only a secret can stand."""
-    return not is_stand_in(value[:256])
+    return not is_stand_in(value[:256]) or is_jumble(value[:256])
