@@ -59,8 +59,8 @@ class Hooks(Protocol):
         """Record audit events."""
 
     @hookspec
-    def shellquay_observers(self, config: Config) -> Sequence[Observer]:
-        """Follow sessions and commands."""
+    def shellquay_observers(self, config: Config, runtime: Runtime) -> Sequence[Observer]:
+        """Follow sessions and commands. `runtime.sessions` is built from these, so it can't be used yet."""
 
     @hookspec
     def shellquay_tools(self, runtime: Runtime) -> Sequence[Tool[Any]]:

@@ -73,7 +73,7 @@ class Runtime:
 
     @cached_property
     def observers(self) -> list[Observer]:
-        return self._collect("observers")
+        return self.plugins.collect("shellquay_observers", config=self.config, runtime=self)
 
     @cached_property
     def gateways(self) -> list[Gateway]:

@@ -19,6 +19,11 @@ TIMED_OUT = 124
 INTERRUPTED = 130
 
 
+def broken_off(error: QuayError) -> QuayError:
+    """A lost link's error, for a command that may already have been sent."""
+    return QuayError(error.code, f"{error.message} The command may have run, and is not repeated.")
+
+
 @dataclass(eq=False)
 class Job:
     action: Action

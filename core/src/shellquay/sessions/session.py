@@ -16,7 +16,7 @@ from shellquay.output.masking import Masker
 from shellquay.policy.fence import Fence
 from shellquay.sessions.family import Family, Signals
 from shellquay.sessions.interrupt import interrupt
-from shellquay.sessions.jobs import Job
+from shellquay.sessions.jobs import Job, broken_off
 from shellquay.sessions.keeper import StateKeeper
 from shellquay.sessions.leftovers import Leftovers
 from shellquay.sessions.processes import Process, ProcessTable
@@ -110,6 +110,8 @@ class Session:
         if job := self.foreground:
             job.stop()
             await job.wait()
+        if self.shell.lost_link:  # It may still be in its command, and would go on once its child had ended.
+            self._family.shell_pid = 0
         try:
             if self._may_have_processes:
                 with suppress(QuayError):
@@ -136,7 +138,7 @@ class Session:
             if changes:
                 self._keeper.effects.unsaved.add("anything that the broken-off command set")
             job.exit_code = None
-            raise QuayError(error.code, f"{error.message} The command may have run, and is not repeated.")
+            raise broken_off(error)
         await shell.drain(shell.outlet)
         if job.exit_code is None:
             job.exit_code = shell.exit_code
