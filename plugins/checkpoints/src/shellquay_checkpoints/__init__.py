@@ -14,10 +14,11 @@ def shellquay_settings() -> list[SettingsModels]:
 
 
 @hookimpl
-def shellquay_observers(config: Config) -> list[Observer]:
+def shellquay_observers(config: Config, runtime: Runtime) -> list[Observer]:
     from shellquay_checkpoints.observer import Workspaces
+    from shellquay_checkpoints.reports import Reports
 
-    return [Workspaces(config.home)]
+    return [Workspaces(config.home, Reports(runtime.masker))]
 
 
 @hookimpl

@@ -21,10 +21,9 @@ class _Watched:
 
 class Workspaces(Observer):
     arguments = WorkspaceArguments
-    reports: Reports
-    """Set when the tools are built, which is before any session opens."""
 
-    def __init__(self, server_home: Path) -> None:
+    def __init__(self, server_home: Path, reports: Reports) -> None:
+        self.reports = reports
         self._home = server_home
         self._sessions: dict[str, _Watched] = {}
         self._turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()

@@ -7,7 +7,6 @@ from pydantic import Field
 from shellquay import Action, Arguments, Call, Finding, Grade, Principal, QuayError, Result, Runtime, Tool, Verdict
 from shellquay_checkpoints.history import Checkpoint
 from shellquay_checkpoints.observer import Workspaces
-from shellquay_checkpoints.reports import Reports
 from shellquay_checkpoints.restoring import Preview, carry_out, preview
 from shellquay_checkpoints.settings import PathText
 from shellquay_checkpoints.snapshots import read_history, take_snapshot
@@ -33,9 +32,8 @@ class RestoreArguments(SessionArguments):
 class CheckpointTools:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._reports = Reports(runtime.masker)
         self._workspaces = next(each for each in runtime.observers if isinstance(each, Workspaces))
-        self._workspaces.reports = self._reports
+        self._reports = self._workspaces.reports
 
     def all(self) -> list[Tool[Any]]:
         return [
