@@ -72,6 +72,7 @@ hyperfine -w 1 'rm a' ls
 fzf --bind 'enter:execute(rm {})+abort'
 heroku run -a web rails db:drop
 ip netns exec a rm b
+podman unshare rm a
 xargs -in rm n
 rm a --help
 rm a --dry-run
@@ -127,6 +128,8 @@ env -C /etc touch a
 tar -C /usr/local -xf a.tar
 curl -o /usr/bin/a example.com
 ssh web ls
+gcc a.c -o /usr/bin/a
+git clone a /etc/b
 """
 ORDINARY = r"""
 mkdir -p a/{b,c} && pytest -q 2>&1 | tail
@@ -174,6 +177,7 @@ find . -print0 | while IFS= read -r -d '' f; do stat "$f"; done
 name=$(basename "$PWD"); echo "$name"
 diff <(sort a) <(sort b)
 GIT_PAGER=cat git log
+! [[ -f a ]] && wc -l *.py && sort ./*
 git --help
 """
 TABLES = {

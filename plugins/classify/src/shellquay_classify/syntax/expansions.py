@@ -107,7 +107,8 @@ class WordReader(ABC):
             self.reading.planted = self.excerpt(nodes[0])
         if isinstance(word, Computed) and "[" in word and _ZSH_SUBSCRIPT.search(self.between(nodes[0].start_byte, at)):
             self.reading.builtin("let", (), self.excerpt(nodes[0]), context)
-        return Computed(word) if word != "[" and self.source.startswith(b"[", nodes[0].start_byte) else word
+        opens_glob = word.strip("[") and self.source.startswith(b"[", nodes[0].start_byte)
+        return Computed(word) if opens_glob else word
 
     def _piece(self, node: Node, kind: str, context: Context) -> str:
         if kind == "string":

@@ -104,6 +104,10 @@ def _after_dashes(reading: Reading, args: list[str], text: str, context: Context
     return [Inner(args[args.index("--") + 1 :], terminal=True)] if starts else []
 
 
+def _podman_unshare(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+    return [Inner(Options(args[1:], stop=True).operands)] if args[:1] == ["unshare"] else []
+
+
 def _each_operand(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
     """Programs such as hyperfine, whose operands are command lines."""
     return [Inner(arg, terminal=True, stdin=Stream()) for arg in Options(args).operands if " " in arg]
@@ -140,6 +144,7 @@ _BY_NAMES: dict[str, Runner] = {
     "ansible": _ansible,
     "hyperfine concurrently": _each_operand,
     "fzf": _fzf,
+    "podman buildah": _podman_unshare,
     "git": git,
 }
 RUNNERS = {name: runner for names, runner in _BY_NAMES.items() for name in names.split()}
