@@ -20,7 +20,8 @@ def host(quay, server):
 
 class TestOrdinaryUser(TransportContract, TransferContract):
     @pytest.fixture(scope="class")
-    def server(self):
+    @classmethod
+    def server(cls):
         with sshd(ordinary_user=True) as server:
             yield server
 
@@ -30,7 +31,8 @@ class TestRoot(TransportContract):
     """sshd passes no signals to root. Cases that send none would only repeat the same shell's answers."""
 
     @pytest.fixture(scope="class")
-    def server(self):
+    @classmethod
+    def server(cls):
         with sshd(shell="sh") as server:
             yield server
 

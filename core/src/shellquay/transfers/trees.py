@@ -20,6 +20,8 @@ MAX_ENTRIES = 500_000
 PERMISSIONS = 0o777
 # Up to here, a thread costs more than the call that it would take off the event loop.
 _SMALL_BYTES = 64 * 1024
+# Linux caches a larger write in large blocks of memory, which a virtual machine must first get back from its host.
+_WRITE_BYTES = 32 * 1024
 
 T = TypeVar("T")
 
@@ -108,7 +110,7 @@ class SinkTree(Tree):
     @contextmanager
     def create(self, entry: Entry) -> Iterator[Write]:
         async def write(offset: int, data: bytes) -> None:
-            await file.at(offset, len(data), lambda stream: stream.write(data))
+            await file.at(offset, len(data), lambda stream: stream.writelines(_pieces(data)))
             self._progress.bytes += len(data)
 
         place = self._place(entry)
@@ -136,6 +138,10 @@ class SinkTree(Tree):
 
 def below(root: str, path: str) -> str:
     return f"{root.removesuffix('/')}/{path}" if path else root
+
+
+def _pieces(data: bytes) -> list[memoryview]:
+    return [memoryview(data)[start : start + _WRITE_BYTES] for start in range(0, len(data), _WRITE_BYTES)]
 
 
 def _is_plain(name: str) -> bool:
