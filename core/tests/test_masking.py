@@ -1,7 +1,9 @@
+import asyncio
 import base64
 import json
 import random
 import re
+import threading
 from urllib.parse import quote
 
 import pytest
@@ -96,6 +98,37 @@ def test_a_known_value_is_masked_in_its_usual_encodings():
     forms = [json.dumps(value)[1:-1], repr(value)[1:-1], quote(value, safe=""), value.replace("'", "'\\''")]
     forms += [base64.b64encode((value + end).encode()).decode() for end in ("", "\n")]
     assert [knowing(value).text(form) for form in forms] == [KNOWN] * len(forms)
+
+
+@pytest.mark.parametrize("value", ["f3a9c27be01d44a8b6c5e7f2", "Xk9;2m,Pq(7zR&4wT]1u"])
+def test_a_known_value_cut_at_either_end(value):
+    masker = knowing(value, value[:8] + "-another-one", "a-third-" + value[-8:])
+    for length in range(8, len(value)):
+        for edge in ("", "\n", "   S+", ">\n", "…", "..."):
+            assert masker.text(f"a {value[:length]}{edge}") == f"a {KNOWN}{edge}"
+            assert masker.text(f"{edge[::-1]}{value[-length:]} a").endswith(f"{KNOWN} a")
+
+
+def test_words_that_a_known_value_starts_with_stay_visible():
+    masker = knowing("shop-production-database-key", "postgres2024!", "-----BEGIN RSA PRIVATE KEY-----\nMIIE")
+    text = "shop-production postgres shop-products -----BEGIN CERTIFICATE-----"
+    assert masker.text(text) == text
+    assert masker.text("shop-production-dat\n") == f"{KNOWN}\n"
+
+
+def test_a_long_window_is_masked_off_the_loop():
+    class Waits(Finds):
+        def find(self, data):
+            assert loop_ran.wait(10)
+            return super().find(data)
+
+    async def run():
+        asyncio.get_running_loop().call_soon(loop_ran.set)
+        return await masker.window_in_turns(b"pin word" + b" " * 100_000, 0, 8)
+
+    loop_ran, masker = threading.Event(), Masker([Waits(rb"pin")])
+    masker.remember("word")
+    assert asyncio.run(run()).decode() == f"[quay-redacted:k] {KNOWN}"
 
 
 def test_a_known_value_matches_cleaned_line_ends():

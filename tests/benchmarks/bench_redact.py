@@ -2,6 +2,7 @@
 
 import random
 import string
+import time
 
 from shellquay import Masker
 from shellquay_redact.redactor import SecretRedactor
@@ -36,6 +37,36 @@ def scan(name, masker, data):
     report(f"scan, {name}, {len(data) / 1e6:.1f} MB", samples, f"{len(data) / 1e6 / min(samples):.0f} MB/s")
 
 
+def beside(name, server, tool, **arguments):
+    """Time a trivial command in another session, until the call has returned."""
+    session = server.call("session_create")["session_id"]
+    busy = server.send("tools/call", {"name": tool, "arguments": arguments})
+    samples = []
+    while busy:
+        started = time.perf_counter()
+        mine = server.send(
+            "tools/call", {"name": "session_exec", "arguments": {"session_id": session, "command": "true"}}
+        )
+        while (answered := server.read().get("id")) != mine:
+            if answered == busy:
+                busy = None
+        samples.append(time.perf_counter() - started)
+    server.call("session_destroy", session_id=session)
+    report(f"beside {name}", samples, f"slowest {max(samples) * 1000:.0f} ms")
+
+
+def neighbours():
+    with scratch_home() as (home, env), StdioServer(env=env) as server:
+        for name, (line, megabytes) in INPUTS.items():
+            (home / "input").write_bytes(text(line, 3 * megabytes))
+            command = f"cat {home}/input"
+            beside(f"cat, {name}", server, "exec", command=command)
+            budget = {"grep": {"pattern": "ERROR"}}
+            beside(f"a grep budget, {name}", server, "exec", command=command, budget=budget)
+            job = server.call("exec", command=f"sleep 0.3; {command}", background=True)["job_id"]
+            beside(f"job_wait with a pattern, {name}", server, "job_wait", job_id=job, pattern="ERROR")
+
+
 def main():
     masker = Masker([SecretRedactor({})])
     report("first use", timed(lambda _: masker.text("ls")))
@@ -55,6 +86,7 @@ def main():
                     call = {"command": f"cat {home}/input", "budget": budget}
                     samples = timed(lambda _, call=call: server.call("exec", **call)["exit_code"], 3)
                     report(f"{how}, {name}, {megabytes} MB, {label}", samples)
+    neighbours()
 
 
 if __name__ == "__main__":

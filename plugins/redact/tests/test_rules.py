@@ -4,6 +4,7 @@ import base64
 import json
 import random
 import re
+import shlex
 import string
 import subprocess
 import textwrap
@@ -245,6 +246,16 @@ Authorization: Bearer <token>
 if line == "-----BEGIN RSA PRIVATE KEY-----":⏎    return parse(line)
 kind: ConfigMap⏎data:⏎  mode: ZmFzdA==
 npm_config_cache=/tmp/npm hf_hub_download
+gsk_render_node_draw hf_getModelInfo npm_package_version sk-i18n sk-ant-api03-... ASIAPACIFIC xai-grok2 SG.Window
+    private_key = ed25519.Ed25519PrivateKey.from_private_bytes(secret)
+hook_call_pass = ast.Expr(⏎    call,
+PASSWORD=${A}${b}
+TOKEN=${{secrets.Pw}}
+listening on http://localhost:PORT
+docker://alpine:edge2024
+git+ssh://git@example.com:project.git
+apiVersion: v1⏎data:⏎  mode: production⏎  level: info
+{"data": {"file": "aGVsbG8gd29ybGQ="}}
 """.strip("\n").split("\n")
 
 
@@ -312,6 +323,74 @@ def test_generated_passwords_full_of_punctuation(place):
 )
 def test_passwords_that_resemble_code_or_prose(place, secret):
     assert shown(place.replace("§", secret)) == place
+
+
+def in_json(password):
+    return json.dumps(password)[1:-1]
+
+
+def in_shell(password):
+    return password.replace("'", "'\\''")
+
+
+@pytest.mark.parametrize(
+    ("place", "escape"),
+    [
+        ("A=b\nDB_PASSWORD=§\nC=d\n", str),
+        ("export API_TOKEN='§'\n", in_shell),
+        ("+ export 'DB_PASSWORD=x§'\n", in_shell),
+        ('"Env": [\n  "DB_PASSWORD=§",\n', in_json),
+        ('  password: "§"\n', in_json),
+        ('{"token":"§","a":1}', in_json),
+        ("postgres://app:§@db:5432/shop\n", str),
+    ],
+)
+def test_the_shape_of_a_line_settles_where_a_password_ends(place, escape):
+    seeded = random.Random(6)
+    passwords = ["".join(seeded.choices(ALNUM + string.punctuation, k=20)) for _ in range(1000)]
+    expected = place.replace("x§", "§")
+    assert sum(shown(place.replace("§", escape(password))) != expected for password in passwords) <= 2
+
+
+@pytest.mark.parametrize(("kind", "token"), [each for each in TOKENS if not re.search(r"^eyJ|^\$|\.01\.", each[1])])
+def test_a_token_cut_short(kind, token):
+    for length in range(min(len(token), 28), len(token) + 1):
+        for edge in ["", ">", "…", "   S+"]:
+            assert shown(f"got {token[:length]}{edge}\n") == f"got §{edge}\n"
+
+
+@pytest.mark.parametrize(
+    "place",
+    ["postgres://app:§", "app --password '§", 'mysql -p"§', "<password>§", "CREATE USER a IDENTIFIED BY '§", "ghp_§"],
+)
+def test_a_line_cut_inside_its_secret(place):
+    assert shown(place.replace("§", "k3Jx9Qm2") + "\nnext\n") == place.replace("ghp_", "") + "\nnext\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("MY_TOKEN=¤;reboot", "MY_TOKEN=§;reboot"),
+        ("MY_TOKEN=¤|sh>x<y&z", "MY_TOKEN=§|sh>x<y&z"),
+        ("MY_TOKEN=¤`id`$(id)", "MY_TOKEN=§`id`$(id)"),
+        ('MY_TOKEN="¤`id`"', 'MY_TOKEN="§`id`"'),
+        ("A_TOKEN=¤;B_TOKEN=¤;id", "A_TOKEN=§;B_TOKEN=§;id"),
+        ("PASSWORD=letmein wipe every disk\n", "PASSWORD=§ wipe every disk\n"),
+        ("echo db://u:¤;reboot;x@h", "echo db://u:§;reboot;x@h"),
+        ("echo 'password=\"¤'; reboot; echo '\"'", "echo 'password=\"§; reboot; echo '\"'"),
+        ("sh -c 'MY_TOKEN=¤;reboot'", "sh -c 'MY_TOKEN=§;reboot'"),
+        ('ssh web "MY_TOKEN=¤;reboot"', 'ssh web "MY_TOKEN=§;reboot"'),
+        ("bash <<'E'\nMY_TOKEN=¤;reboot\nE", "bash <<'E'\nMY_TOKEN=§;reboot\nE"),
+        ("cat <<E\nMY_TOKEN=¤$(id)\nE", "cat <<E\nMY_TOKEN=§$(id)\nE"),
+        # These run nothing, so they are part of the password.
+        ("export MY_TOKEN='¤;$(a)|`b`'", "export MY_TOKEN='§'"),
+        ("sshpass -p '¤;a b' ssh web id", "sshpass -p '§' ssh web id"),
+        ("cat >.env <<'E'\nMY_TOKEN=¤;$(a)\nE\nls", "cat >.env <<'E'\nMY_TOKEN=§\nE\nls"),
+        ("sh -c \"mysql -p'¤;a'\"", "sh -c \"mysql -p'§'\""),
+    ],
+)
+def test_a_mask_in_a_command_hides_nothing_that_runs(command, expected):
+    assert MASK.sub("§", masker.command(command.replace("¤", "aB3xK9qLm2Zr"))) == expected
 
 
 def test_quotes_inside_a_value_do_not_end_it():
@@ -382,6 +461,61 @@ def test_a_private_key_cut_at_any_byte(key):
             assert_hidden(key, text[cut:])
 
 
+def test_lines_from_the_middle_of_a_key(key):
+    body = [line for line in key.splitlines() if re.fullmatch(r"[\w+/=]{64,}", line)]
+    for layout in [
+        "{}",
+        "    {}",
+        "+{}",
+        "-{}",
+        "{n:6}\t{}",
+        "id:{n}:{}",
+        "id-{n}-{}",
+        "id:{}",
+        "w | 12:00:01 {}",
+        "{}$",
+    ]:
+        for count in (1, 3):
+            for first in range(len(body)):
+                text = "".join(layout.format(line, n=n) + "\n" for n, line in enumerate(body[first : first + count]))
+                assert_hidden(key, f"before\n{text}after\n")
+                assert re.fullmatch("before\n.*\nafter\n", shown(f"before\n{text}after\n"), re.DOTALL)
+
+
+def test_lines_from_the_middle_of_a_key_that_are_cut_or_escaped(tmp_path):
+    key = output_of(KEY_MAKERS["pkcs1"], tmp_path)
+    lines = key.splitlines(keepends=True)[3:20]
+    assert_hidden(key, repr(lines))
+    assert lines[1] not in masker.text("part=" + "".join(lines))
+    assert_hidden(key, "".join(f"^06a2842 (bob 2024-01-02 {n}) {line}" for n, line in enumerate(lines)))
+    for text in ("".join(lines), json.dumps("".join(lines))):
+        assert_hidden(key, text[30:-30])
+    for width in (24, 40, 63):
+        for edge in ("", ">"):
+            assert_hidden(key, "".join(f"{line[:width]}{edge}\n" for line in lines))
+
+
+def test_a_key_that_a_command_writes_stays_masked(key):
+    for command in (f"cat >k <<E\n{key}E", f"echo '{key}' >k", f"ssh web 'cat >k' <<E\n{key}E"):
+        assert masker.command(command) == masker.text(command)
+    assert_hidden(key, masker.command("ssh web " + shlex.quote(f'echo "{key}" >k')))
+
+
+def test_other_lines_of_base64_stay_visible():
+    noise = rng.randbytes(480)
+    digest = base64.b64encode(noise[:48]).decode()
+    for text in [
+        base64.encodebytes(noise).decode(),
+        textwrap.fill(b64("Some ordinary words. " * 20), 64),
+        textwrap.fill(noise.hex(), 64),
+        f"integrity sha384-{digest}\ndigest: {digest}\nsum={digest}\n",
+        "".join(made(32) + "\n" for _ in range(20)),
+        "".join(f"/usr/share/zoneinfo/Etc/GMT+{n}\n" for n in range(9)),
+        "GoogleCloudOsconfigInternalV2alphaSetUpPolicyOrchestratorConfigRequest\n",
+    ]:
+        assert masker.text(text) == text
+
+
 def test_text_after_a_cut_key_stays_visible(key):
     head = "".join(key.splitlines(keepends=True)[:-1])
     assert shown(head + "total 8\nnotes.txt\n") == "§\ntotal 8\nnotes.txt\n"
@@ -394,6 +528,10 @@ def test_certificates_and_public_keys_stay_visible(tmp_path):
         tmp_path,
     )
     assert masker.text(public) == public
+    assert masker.text(json.dumps(public)) == json.dumps(public)
+    certificate = public.partition("-----BEGIN PUBLIC")[0].splitlines(keepends=True)
+    for part in ("".join(lines) for lines in (certificate[:5], certificate[-5:], certificate[1:-1])):
+        assert masker.text(part) == part
     assert shown((tmp_path / "k").read_text() + public) == "§\n" + public
 
 
@@ -413,6 +551,25 @@ def test_kubernetes_secrets():
     pretty = json.dumps(objects, ensure_ascii=False, indent=4)
     for text in [secret, "---\n".join(documents), items, compact, pretty, json.dumps(compact, ensure_ascii=False)]:
         assert shown(text.replace("§", b64(made(10)))) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "apiVersion: v1\ndata:\n  db: §\n  url: §\n",
+        "items:\n- apiVersion: v1\n  data:\n    db: §\n",
+        "  db: §\n  url: §\nkind: Secret\nmetadata:\n",
+        "stringData:\n  db: ¤\n",
+        "type: Opaque\ndata:\n  db: ¤\n",
+        "data:\n  db: ¤\nmetadata:\n  name: a\ntype: kubernetes.io/tls\n",
+        '{\n  "apiVersion": "v1",\n  "data": {\n    "db": "§",\n    "url": "§',
+        '    "db": "§",\n    "url": "§"\n  },\n  "kind": "Secret",\n',
+        '{"data": {"db": "¤"}, "type": "Opaque"}',
+    ],
+)
+def test_a_kubernetes_secret_partly_in_sight(text):
+    binary = base64.b64encode(b"\xff" + rng.randbytes(11)).decode()
+    assert shown(text.replace("§", b64(made(10))).replace("¤", binary)) == text.replace("¤", "§")
 
 
 def test_the_values_worth_remembering():
@@ -439,6 +596,8 @@ def test_fuzzed_text_gives_sound_spans_and_hides_no_token():
     redactor = SecretRedactor({})
     samples = [*PLACES, *VISIBLE, *(token for _, token in TOKENS)]
     samples += ["kind: Secret\n", "data:\n  a: b\n", '"data":{"a":"b"},"kind":"Secret"', made(64) + "\n"]
+    samples += ['"apiVersion":"v1","data":{"a":"YWJjZGVm","b":"a=b="}', "data:\n  a: YWJj=GVm\n", "sh <<E\n", "sh -c '"]
+    samples += [f"{made(30)}+\n" * 3, f"={made(30)}={made(32)}\n", made(70) + "\\n"]
     samples += [f"-----{edge} PRIVATE KEY-----\n" for edge in ("BEGIN", "END")]
     pieces = [sample.replace("§", made(12)).replace("⏎", "\n").encode() for sample in samples]
     pieces += [bytes([byte]) for byte in b"\n\n\n \"'\\=:\0\xff"] * 8
@@ -446,5 +605,6 @@ def test_fuzzed_text_gives_sound_spans_and_hides_no_token():
         chosen = fuzz.choices(pieces, k=fuzz.randint(1, 8))
         noise = b"".join(each[fuzz.choice([0, fuzz.randrange(len(each))]) :][: fuzz.randint(1, 90)] for each in chosen)
         assert all(0 <= start < end <= len(noise) for start, end, _ in redactor.find(noise)), noise
+        assert "withheld" not in masker.command(noise.decode(errors="replace")), noise
         token = fuzz.choice(TOKENS)[1].encode()
         assert token[-16:] not in masker.window(noise.replace(token[-16:], b"") + b" " + token + b" "), noise

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 import uuid
 
 import pytest
@@ -155,6 +156,28 @@ async def test_a_typed_secret_that_wraps_is_masked_everywhere(client, driver, au
     assert not any(token[at : at + 6] in seen for at in range(4, 35))
     assert token not in json.dumps(audit.events)
     assert not (await shell.call("wait", pattern=token[:12], offset=0, wait_sec=0))["matched"]
+
+
+@pytest.mark.parametrize(
+    ("program", "cols"), [("less +15", 80), ("less -N +15", 80), ("less -S +15", 50), ("less +15", 50)]
+)
+async def test_a_pager_in_the_middle_of_a_private_key(client, driver, tmp_path, program, cols):
+    key = subprocess.check_output(["openssl", "genrsa", "2048"], text=True)
+    (tmp_path / "key").write_text(key)
+    shell = await driver.open(client, f"cd {tmp_path}; LESS= {program} key", rows=10, cols=cols)
+    await shell.expect("quay-redacted")
+    seen = json.dumps([await shell.call("screen"), await shell.call("output")])
+    assert "quay-redacted:private-key" in seen
+    assert not [line for line in key.splitlines() if line[:12] in seen]
+
+
+async def test_a_token_that_a_pager_cuts_short(client, driver, tmp_path, token):
+    (tmp_path / "notes").write_text(f"got {token}\n")
+    shell = await driver.open(client, f"cd {tmp_path}; LESS= less -S notes", cols=30)
+    await shell.expect("END")
+    seen = json.dumps([await shell.call("screen"), await shell.call("output")])
+    assert "quay-redacted" in seen
+    assert token[4:12] not in seen
 
 
 async def test_secrets_of_the_environment_are_masked(client, driver, monkeypatch):

@@ -88,15 +88,17 @@ class Index:
                 before = b"" if end in ends else data[max(0, end - 2 * PIECE_BYTES) : end]
                 if before and (length := _cut_length(before[::-1], self._backwards, -1)):
                     yield end - length, end
-            elif number >= self._first_head and start not in starts:
-                if length := _cut_length(data[start : start + 2 * PIECE_BYTES], self._forwards, 1):
+            elif number >= self._first_head:
+                after = b"" if start in starts else data[start : start + 2 * PIECE_BYTES]
+                if after and (length := _cut_length(after, self._forwards, 1)):
                     yield start, start + length
 
 
 def _cut_length(text: bytes, values: list[bytes], direction: int) -> int:
     """How much of one of the sorted values `text` starts with, if a cut follows and it is no everyday phrase."""
     at = bisect(values, text)
-    length, value = max((len(commonprefix([text, value])), value) for value in values[max(0, at - 1) : at + 1])
+    nearest = values[max(0, at - 1) : at + 1]
+    length, value = max((len(commonprefix([text, value])), value) for value in nearest)  # noqa: RUF071
     # The mark of a cut can happen to be the value's next byte.
     if not (_CUT.match(text, length) or _CUT.match(text, length - 1)):
         return 0

@@ -28,6 +28,7 @@ _SHELL_PART = re.compile(
     rb"""|(?<!<)<<-?[ \t]*+(?P<quote>['"\\]?)(?P<delimiter>[\w.-]++)['"]?|(?P<syntax>\$\(|[\s;&|<>()`])""",
     re.DOTALL,
 )
+_LONE_WORD = re.compile(rb"(?m)^\t*+([\w.-]++)$")
 _SUBSTITUTION = re.compile(rb"\\.|(\$\(|`)", re.DOTALL)
 _TAKES_SCRIPT = re.compile(rb"(?:\b(?:[a-z]{0,4}sh|su)\b[^;&|\n]* -[a-z]*c|\b(?:eval|trap|watch)|\bssh [^;&|\n]*) \Z")
 _READS_SCRIPT = re.compile(rb"(?<![\w.])(?:(?:ba|da|z|k|a)?sh(?: -\w+)*|ssh(?: -\w+)* \S+) *\Z")
@@ -231,8 +232,8 @@ def _shell_syntax(source: bytes, depth: int = 0) -> Iterator[int]:
             yield start
             while documents and part[0] == b"\n":
                 opening = documents.pop(0)
-                closing = re.compile(rb"(?m)^\t*%b$" % re.escape(opening["delimiter"])).search(source, at)
-                end = closing.start() if closing else len(source)
+                closings = (line for line in _LONE_WORD.finditer(source, at) if line[1] == opening["delimiter"])
+                end = next((line.start() for line in closings), len(source))
                 yield from inside(at, end, follows(_READS_SCRIPT, opening), not opening["quote"])
                 at = end
 

@@ -5,7 +5,7 @@ multiply the states of the scanner's automaton, so this is a pass of its own.
 """
 
 import base64
-import string
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -14,24 +14,28 @@ from shellquay import Secret
 from shellquay_redact.keys import B64, KIND
 from shellquay_redact.scanner import automaton, compiled
 
-_WIDTH = 64
-_ALPHABET = (string.ascii_letters + string.digits + "+/=").encode()
-_SHAPES = bytes(ord("a" if byte in _ALPHABET else "\n" if byte in b"\r$\n" else " ") for byte in range(256))
-_NOT_HEX = b"|".join(rb"[0-9A-Fa-f]{%d}[G-Zg-z+/][A-Za-z0-9+/]{%d}" % (at, 61 - at) for at in range(10))
-_LINE = rb"(?m)(?:^\+?|[ \t:|<>-])(?:%b)%b{2}(?:%b{6})?[\r$]?$" % (_NOT_HEX, B64, B64)
+_NOT_HEX = b"|".join(rb"[0-9A-Fa-f]{%d}[G-Zg-z+/][A-Za-z0-9+/]{%d}" % (at, 9 - at) for at in range(10))
+_WHOLE_LINE = rb"""(?:^\+?|[ \t:|<>"'-]|\\n)(?:%b)%b{54}(?:%b{6})?(?:[\r$>]?$|\\+n)""" % (_NOT_HEX, B64, B64)
+_CUT_LINES = rb"^[ \t]*(?:\d+[ \t]+)?(?:%b)[A-Za-z0-9+/]{10,53}[$>]?\n[ \t\d]*%b{20}" % (_NOT_HEX, B64)
 
 # What grep, diff, an editor or a log puts before a line. A label such as `digest: ` is none of these.
-_GUTTER = rb"(?:[^A-Za-z\n]{0,120}|.{0,160}(?:[\dZ\]|][ \t]++|[:-]\d++[:-][ \t]*+|\]: )|[^\s=]{1,160}:(?: {2,}+)?)"
-_EDGE = rb"(?=[\r$]?(?:\n|\Z))"
-_NEXT = rb"[\r$]?\n(?:\+?|%b(?<!%b))" % (_GUTTER, B64)
+_GUTTER = rb"(?:[^A-Za-z\n]{0,120}|.{0,160}(?:[\dZ\]|)][ \t]++|[:-]\d++[:-][ \t]*+|\]: )|[^\s=]{1,160}:(?: {2,}+)?)"
+_EDGE = rb"(?=[\r$>]?(?:\n|\Z)|\\++n)"
+_NEXT = rb"""(?:[\r$>]?\n(?:\+?|%b(?<!%b))|\\++n(?:["'][\s,+]{1,40}+["'])?)""" % (_GUTTER, B64)
 _FULL = rb"%b{64}(?:%b{6})?%b" % (B64, B64, _EDGE)
-_LINES = rb"[^A-Za-z0-9/]??(%b)(?:%b%b)*+" % (_FULL, _NEXT, _FULL)
-_SHORT_LINE = rb"%b(?!(?:[A-Z]?[a-z/]++|[\da-f]++)%b)%b{8,69}+%b" % (_NEXT, _EDGE, B64, _EDGE)
-_NAME = rb"(?:.*?[a-z]{5,}+){5}|[^A-Z]*+(?:[A-Z][^A-Z]*+){0,9}\Z|[^a-z]*+\Z"
+_LINES = rb"(?:\\n|[^A-Za-z0-9/])??(%b)(?:%b%b)*+" % (_FULL, _NEXT, _FULL)
+# The lines on either side may be short or cut.
+_RANDOM = rb"(?=[^A-Z\W]*+[A-Z+/=])(?![A-Z]?[a-z/]++\b)"
+_LAST_LINE = rb"%b%b(?:%b{8,69}+%b|%b{20,69}+(?!%b))" % (_NEXT, _RANDOM, B64, _EDGE, B64, B64)
+_FIRST_LINE = rb"(?:\A|(?<=\n))%b(%b{4,69}+)(?:\n|\\++n)\Z" % (_RANDOM, B64)
 
-# A private key's own markers are the business of other rules.
-_AFTER_BEGIN = rb"BEGIN [A-Z\d ]++-{4,5}.*+\n(?:(?:.*: .*+|[^A-Za-z\n]*+|\S*[:-])\n){0,5}.*+\Z"
-_BEFORE_END = rb"(?:(?!.*BEGIN ).*+\n){1,3}?.*?(?:-{4,5} ?END |</[\w:]*(?:Certificate|Value|Modulus)>)"
+_PUBLIC_LABEL = rb"(?![A-Z\d ]*PRIVATE)[A-Z\d ]++-{4,5}"
+_AFTER_BEGIN = rb"BEGIN %b.*+\n(?:(?:.*: .*+|[^A-Za-z\n]*+|\S*[:-])\n){0,5}.*+\Z|BEGIN %b\\++n\Z" % (
+    (_PUBLIC_LABEL,) * 2
+)
+_BEFORE_END = (
+    rb"(?:(?!.*BEGIN ).*+\n){0,3}?(?:(?!BEGIN ).)*?(?:END %b|</[\w:]*(?:Certificate|Value|Modulus)>)" % _PUBLIC_LABEL
+)
 # Once decoded: a certificate or request, a public key, a signature, or text.
 _PUBLIC = (
     rb"(?s)\x30\x82..\x30[\x81\x82\x0d]|\x30[\x59\x76]\x30|\0\0\0.(?:ssh-(?:rsa|dss)|ecdsa-)|SSHSIG|[\t-\r -~]++\Z"
@@ -39,34 +43,51 @@ _PUBLIC = (
 
 
 @cache
-def _lines() -> Any:
-    return automaton(_LINE)
+def _candidates() -> Any:
+    return automaton(b"(?m)%b|%b" % (_WHOLE_LINE, _CUT_LINES))
 
 
 def key_bodies(data: bytes) -> Iterator[Secret]:
-    if len(data) < _WIDTH:
-        return
-    # Most text has no such line, and this tells faster than the automaton.
-    shapes = data.translate(_SHAPES)
-    at = shapes.find(b"a" * _WIDTH + b"\n")
-    at = max(0, (len(data) - _WIDTH if at < 0 else at) - 8)
-    while hit := _lines().search(data, at):
-        at = hit.end()
-        if not (lines := compiled(_LINES).match(data, hit.start())):
+    at = 0
+    while len(data) >= 64 and (hit := _candidates().search(data, at)):
+        start = hit.start()
+        lines = compiled(_LINES).match(data, start) or _cut_lines(data, start)
+        if not lines:
+            at = start + 20
             continue
-        start, end = lines.start(1), lines.end()
+        start, at = lines.start(1), lines.end()
         before = data[max(0, start - 600) : start]
-        if _is_public(lines[1], before, data[end : end + 600]):
-            at = end
-        elif _has_gutter(before) and not compiled(_NAME).match(lines[1]):
-            last = compiled(_SHORT_LINE).match(data, end)
-            yield Secret(start, last.end() if last else end, KIND)
-            at = end
+        if _is_public(lines[1], before, data[at : at + 600]):
+            continue
+        if not (_has_gutter(before) or data.startswith(b"\\", lines.end(1))):
+            at = lines.end(1)
+        elif _is_random(data[start : min(at, start + 200)]):
+            first = compiled(_FIRST_LINE).search(before, max(0, len(before) - 80))
+            last = compiled(_LAST_LINE).match(data, at)
+            yield Secret(start - len(first[0]) if first else start, last.end() if last else at, KIND)
+
+
+def _cut_lines(data: bytes, start: int) -> re.Match[bytes] | None:
+    """Three or more of one width, as `cut -c` or a narrow pager leaves them. Lists of ids have no `+` or `/`."""
+    line = compiled(rb"(?:[ \t]*+\d++[ \t])?[ \t]*+([A-Za-z0-9+/]{20,63}+)").match(data, start)
+    if not line:
+        return None
+    margin, word = rb"(?:[ \t]*+\d++[ \t])?[ \t]*+", rb"[A-Za-z0-9+/]{%d}%b" % (len(line[1]), _EDGE)
+    signs = rb"(?=(?:.*+\n){0,11}?.*[+/])"
+    return compiled(rb"%b%b(%b)(?:[$>]?\n%b%b){2,}+" % (signs, margin, word, margin, word)).match(data, start)
+
+
+def _is_random(lines: bytes) -> bool:
+    """Not so for long names and paths."""
+    sample = b"".join(compiled(rb"%b{20,}" % B64).findall(lines))[:128]
+    letters = sum(map(len, compiled(rb"[a-z]{4,}").findall(sample)))
+    capitals = len(compiled(rb"[A-Z]").findall(sample))
+    return letters < 0.5 * len(sample) and 0.15 * len(sample) < capitals and not sample.isupper()
 
 
 def _is_public(first_line: bytes, before: bytes, after: bytes) -> bool:
     return bool(
-        compiled(_PUBLIC).match(base64.b64decode(first_line[:60].replace(b"=", b"A")))
+        compiled(_PUBLIC).match(base64.b64decode(first_line[: len(first_line) // 4 * 4].replace(b"=", b"A")))
         or (b"BEGIN " in before and compiled(_AFTER_BEGIN).search(before))
         or ((b"END " in after or b"</" in after) and compiled(_BEFORE_END).match(after))
     )

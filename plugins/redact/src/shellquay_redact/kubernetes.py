@@ -9,7 +9,7 @@ from shellquay_redact.values import is_given
 
 KIND = "kubernetes-secret"
 _YAML_KIND = rb"""kind: ["']?Secret["']?$"""
-_YAML_MAP = rb"(?:data|stringData):$"
+_YAML_MAP = rb"\b(?:data|stringData):$"
 _SECRET_TYPE = rb"(?:Opaque|(?:bootstrap\.)?kubernetes\.io/[a-z-]+|helm\.sh/release\.v1)"
 _OTHER_SIGN = rb"""\btype"?: ?["']?%b|kubernetes\.io/service-account\.name|kind\\?":\\?"Secret\b""" % _SECRET_TYPE
 _REACH_BYTES = 4096
@@ -70,7 +70,7 @@ def _read_yaml_map(data: bytes, start: int, floor: int) -> Iterator[Secret]:
     )
     if not block:
         return
-    after = data[block.end() : min(block.end() + _REACH_BYTES, _next(_YAML_MAP, data, start + len("string")))]
+    after = data[block.end() : min(block.end() + _REACH_BYTES, _next(_YAML_MAP, data, start))]
     border = compiled(rb"(?m)^---|^ {0,%d}- " % max(0, len(margin) - 2))
     around = border.split(before)[-1] + b"\n" + border.split(after, 1)[0]
     if compiled(rb"(?m)^[ -]{%d}kind:" % len(margin)).search(around):

@@ -85,11 +85,13 @@ def _read_assignment(data: bytes, start: int, floor: int) -> Iterable[Secret]:
     value = data[field[0] : field[1]]
     if (value.isalnum() and looks_generated(value) and not is_stand_in(value)) or is_jumble(value):
         return (Secret(*field, KIND),)
+    if is_stand_in(value) and is_expression(value):
+        return ()
     found = _read_value(data, match, head, name, level)
     # A variable's value doesn't end at punctuation.
-    if separator == b"=" and name.isupper() and not head.isspace():
-        if found or not (len(value) < 8 or is_no_secret(value, level) or is_expression(value)):
-            return (Secret(*field, KIND),)
+    is_variable = separator == b"=" and name.isupper() and not head.isspace()
+    if is_variable and (found or not (len(value) < 8 or is_no_secret(value, level) or is_expression(value))):
+        return (Secret(*field, KIND),)
     return found
 
 
@@ -123,9 +125,9 @@ def _read_pairing(data: bytes, start: int, floor: int) -> Iterable[Secret]:
     level = strength(name)
     if not level:
         return ()
-    if b"alue" in match[0] and (field := whole_field(data, match.end(), b"", name, b": ")):
-        if level == Strength.STRONG and is_jumble(data[field[0] : field[1]]):
-            return (Secret(*field, KIND),)
+    field = level == Strength.STRONG and b"alue" in match[0] and whole_field(data, match.end(), b"", name, b": ")
+    if field and is_jumble(data[field[0] : field[1]]):
+        return (Secret(*field, KIND),)
     if quote := compiled(_OPENING_QUOTE).match(data, match.end()):
         defines = b"alue" in match[0] or (name.isupper() and head[-2:-1] == b"(")
         return _quoted(data, quote, name, level) if defines else ()

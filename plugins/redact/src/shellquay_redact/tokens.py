@@ -4,12 +4,13 @@ from collections.abc import Iterable
 
 from shellquay import Secret
 from shellquay_redact.scanner import Rule, compiled, pattern_rule
-from shellquay_redact.values import is_filler, is_words
+from shellquay_redact.values import is_filler
 
 # The start of a word, which may follow an escape such as `\n` or `%3D`.
 _WORD_START = rb"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 _ALNUM = rb"[A-Za-z0-9]"
 _URL_SAFE = rb"[\w-]"
+_NAME = rb"(?:(?:[a-z]{0,15}+|[A-Z]{1,15}+|(?:[a-z]{3,}+)?(?:[A-Z][a-z]{3,}+)++)\d{0,2}+(?:[_.-]|\Z))++"
 
 
 def _token(kind: str, prefix: bytes, alphabet: bytes, least: int, end: bytes = b"") -> Rule:
@@ -22,18 +23,13 @@ def _token(kind: str, prefix: bytes, alphabet: bytes, least: int, end: bytes = b
         if not match:
             return ()
         body = match[1].rstrip(b".")
-        if len(body) < least and (len(body) < 6 or _is_name(body) or data[match.end() : match.end() + 1] == b"_"):
+        if len(body) < least and (
+            len(body) < 6 or compiled(_NAME).fullmatch(body) or data[match.end() : match.end() + 1] == b"_"
+        ):
             return ()
         return (Secret(*match.span(), kind),) if _is_issued(body) else ()
 
     return Rule(b"%b%b{4}" % (prefix, alphabet), read)
-
-
-def _is_name(body: bytes) -> bool:
-    """A long run of random letters can pass for words in camel case, but not for such long ones."""
-    return is_words(body) and not compiled(rb"\d{5}|(?:[A-Z]+[a-z]{1,2}(?![a-z]).*){2}|[a-z]{16}|[A-Z]{16}").search(
-        body
-    )
 
 
 def _is_issued(token: bytes) -> bool:

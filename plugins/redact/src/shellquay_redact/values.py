@@ -25,7 +25,7 @@ _MIXED = re.compile(rb"\d[A-Za-z+/]+\d|[A-Za-z]\d{4}|\d{4}[A-Za-z]|(?:[a-z]{1,2}
 _RUN = re.compile(rb"[A-Z]+|[a-z]+|\d+|[^A-Za-z\d]")
 _ORDERLY = re.compile(
     rb"""[\w+/=.~%-]{6,}+(?:[;&,]++[\w.-]{2,}+[=:]|&&|["'\\<]|\$\(|[,;)\]}]*$)"""  # a word, then the next field
-    rb"""|\$\{\w++[}:]|\$\([a-z]{2}|\{\{|\$[A-Z_]{3}|[A-Z]?[a-z_.:]{3,}+[(\[]|.*["']"""  # templates and code
+    rb"""|\$\{\w++[}:]|\$\([a-z]{2}|\$?\{\{|\$[A-Z_]{3}|[A-Z]?[a-z_.:]{3,}+[(\[]|.*["']"""  # templates and code
 )
 _EXPRESSION = re.compile(
     rb"""(?: \$?\{\{?[\w.][\w.:?/|'"\[\]()$=!{}%\#*,+@-]*\} | \$\([\w./<$'"{}~-]+\) | `[\w./-]+` | <[\w:/.|-]+>
@@ -37,6 +37,7 @@ _WORD = rb"(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}(?![a-z])|Or|Of|On|To|By|As|I[dns]|Db)"
 _WORDS = re.compile(rb"(?:[\W_]++|(?:[A-Za-z]?\d*+|[a-z]?%b++\d*+(?:[a-z]|%b++)?)(?![A-Za-z\d]))*+" % (_WORD, _WORD))
 _PLAINLY_CODE = re.compile(
     rb"""(?=[\w.]*(?:[a-z]{5}|[a-z]{3}\.[A-Z][a-z]{2}))[\w.]{8,}+[(\[]|[a-z_.]{3,}+[(\[{]$|[brf]{1,2}(["']).*\1,?$"""
+    rb"|\$?\{\{\.?[A-Za-z][a-z]{2}[\w.]*+\}\}$"
 )
 _SYMBOL = re.compile(rb"[^\w./+-]")
 _METAVARIABLE = re.compile(
