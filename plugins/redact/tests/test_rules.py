@@ -246,7 +246,7 @@ Authorization: Bearer <token>
 if line == "-----BEGIN RSA PRIVATE KEY-----":⏎    return parse(line)
 kind: ConfigMap⏎data:⏎  mode: ZmFzdA==
 npm_config_cache=/tmp/npm hf_hub_download
-gsk_render_node_draw hf_getModelInfo npm_package_version sk-i18n sk-ant-api03-... ASIAPACIFIC xai-grok2 SG.Window
+gsk_render_node_draw hf_getModelInfo npm_package_version sk-i18n sk-ant-api03-... ASIAPACIFIC xai-grok2 SG.Window en_SG.ISO8859-1
     private_key = ed25519.Ed25519PrivateKey.from_private_bytes(secret)
 hook_call_pass = ast.Expr(⏎    call,
 PASSWORD=${A}${b}

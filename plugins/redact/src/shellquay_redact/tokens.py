@@ -23,9 +23,8 @@ def _token(kind: str, prefix: bytes, alphabet: bytes, least: int, end: bytes = b
         if not match:
             return ()
         body = match[1].rstrip(b".")
-        if len(body) < least and (
-            len(body) < 6 or compiled(_NAME).fullmatch(body) or data[match.end() : match.end() + 1] == b"_"
-        ):
+        in_name = b"_" in (data[start - 1 : start], data[match.end() : match.end() + 1])
+        if len(body) < least and (len(body) < 6 or in_name or compiled(_NAME).fullmatch(body)):
             return ()
         return (Secret(*match.span(), kind),) if _is_issued(body) else ()
 
