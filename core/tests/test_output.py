@@ -40,12 +40,13 @@ def chunks(dice, data, most):
         yield data[at : (at := at + dice.randrange(1, most))]
 
 
-def pages(source, masker, size):
-    cursor = 0
+async def paged(source, masker, size):
+    cursor, text = 0, ""
     while cursor is not None:
-        result = page(source, masker, cursor, size)
+        result = await page(source, masker, cursor, size)
         cursor = result["next_cursor"]
-        yield result["chunk"]
+        text += result["chunk"]
+    return text
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -65,7 +66,7 @@ def test_a_spool_keeps_both_ends_and_true_totals(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_grep_agrees_with_the_real_one(seed, monkeypatch):
+async def test_grep_agrees_with_the_real_one(seed, monkeypatch):
     monkeypatch.setattr(grep, "BLOCK_BYTES", 64)
     monkeypatch.setattr(grep, "CONTEXT_BYTES", 8)
     dice = random.Random(seed)
@@ -78,19 +79,20 @@ def test_grep_agrees_with_the_real_one(seed, monkeypatch):
     for chunk in chunks(dice, data, 50):
         capture.feed(chunk)
         capture._settle()
+        await asyncio.sleep(0)
     capture.finish()
-    list(capture.part.grep.finish())
+    await capture.part.grep.finish()
     options = [f"-C{context}"] if context else []
     expected = subprocess.run(["grep", "-E", *options, pattern], input=data, capture_output=True).stdout
     assert capture.part.grep.matches.raw(0, len(data) * 2) == expected
 
 
 @pytest.mark.parametrize("seed", range(100))
-def test_an_excerpt_fits_and_comes_from_the_ends(seed):
+async def test_an_excerpt_fits_and_comes_from_the_ends(seed):
     dice = random.Random(seed)
     text = "".join(dice.choices(["€", "word ", "\n", "𝄞"], k=dice.randrange(1, 3000)))
     limit = dice.choice([1, 10, 40, 500, 20_000])
-    excerpt = Excerpt(spooled(text.encode()), PLAIN, limit)
+    excerpt = await Excerpt.of(spooled(text.encode()), PLAIN, limit)
     shown = excerpt.text(limit)
     head, _, tail = shown.partition(CUT)
     assert len(shown) <= limit
@@ -111,15 +113,16 @@ def test_an_excerpt_fits_and_comes_from_the_ends(seed):
         ("head", 10**30, "1\n2\n3\n4\n5\n"),
     ],
 )
-def test_keeping_lines(mode, count, expected):
-    assert Excerpt(spooled(b"1\n2\n3\n4\n5\n"), PLAIN, 100, KeepLines(mode=mode, n=count)).text(100) == expected
+async def test_keeping_lines(mode, count, expected):
+    excerpt = await Excerpt.of(spooled(b"1\n2\n3\n4\n5\n"), PLAIN, 100, KeepLines(mode=mode, n=count))
+    assert excerpt.text(100) == expected
 
 
-def test_no_cut_page_or_delivery_shows_part_of_a_secret():
+async def test_no_cut_page_or_delivery_shows_part_of_a_secret():
     masker, data = Masker([Keys()]), b"some text KEY" + b"7" * 20 + b" and more text"
     for size in range(4, len(data)):
-        assert "7" not in "".join(pages(spooled(data), masker, size))
-        shown = Excerpt(spooled(data * 20), masker, size).text(size)
+        assert "7" not in await paged(spooled(data), masker, size)
+        shown = (await Excerpt.of(spooled(data * 20), masker, size)).text(size)
         assert not set(shown.replace("[quay-redacted:key]", "").replace(CUT, "")) & set("7[]")
     for cut in range(data.index(b"KEY") + 9, len(data)):
         capture = Capture(masker)
@@ -127,7 +130,7 @@ def test_no_cut_page_or_delivery_shows_part_of_a_secret():
         first = capture.take()
         capture.feed(data[cut:])
         capture.finish()
-        shown = "".join(Excerpt(part.spool, masker, 100).text(100) for part in (first, capture.take()))
+        shown = "".join([(await Excerpt.of(part.spool, masker, 100)).text(100) for part in (first, capture.take())])
         assert shown == "some text [quay-redacted:key] and more text"
 
 
@@ -148,18 +151,18 @@ async def test_any_bytes_in_any_parts_make_a_valid_result():
             assert b"777" not in json.dumps(result["stdout"] + result["stderr"], ensure_ascii=False).encode()
 
 
-def test_pages_join_into_the_text():
+async def test_pages_join_into_the_text():
     text = "€uro 𝄞\n" * 50 + "€" * 100
     for size in (4, 5, 7, 64, 10_000):
-        assert "".join(pages(spooled(text.encode()), PLAIN, size)) == text
+        assert await paged(spooled(text.encode()), PLAIN, size) == text
 
 
-def test_pages_mark_the_gap():
+async def test_pages_mark_the_gap():
     kept = Spool(keep=1000)
     for _ in range(1000):
         kept.append(b"123456789\n" * 100)
     notice = "\n[… 998000 bytes were not kept …]\n"
-    assert "".join(pages(kept, PLAIN, 300)) == "123456789\n" * 100 + notice + "123456789\n" * 100
+    assert await paged(kept, PLAIN, 300) == "123456789\n" * 100 + notice + "123456789\n" * 100
 
 
 async def test_the_two_streams_share_one_limit():

@@ -250,3 +250,19 @@ def test_doctor_notices_a_pattern_that_masks_everything(quay):
     assert "built-in rules" in quay.cli("doctor").stdout
     quay.configure("local", "redact", redact_patterns={"all": r"\d"})
     assert "Narrow redact_patterns" in quay.cli("doctor").stdout
+
+
+async def test_searches_miss_nothing_of_a_flood_that_outruns_them(quay, token):
+    flood = "yes 'an ordinary line' | head -n 1500000; yes DB_PASSWORD=letmein | head -n 50000"
+    command = f"sleep 0.2; {flood}; echo needle; {flood}"
+    async with quay.client() as client:
+        found = await client.call("exec", command=command, budget={"grep": {"pattern": "^needle"}})
+        job = await client.call("exec", command=command, background=True)
+        waited = await client.call("job_wait", job_id=job["job_id"], pattern="^needle")
+    assert (found["stdout"], found.get("hint"), waited["matched"]) == ("needle\n", None, True)
+
+
+async def test_a_command_hides_nothing_that_runs_from_the_audit_log(quay, token):
+    async with quay.client() as client:
+        await client.call("exec", command="MY_TOKEN=aB3xK9qLm2Zr;touch>made")
+    assert "];touch>made" in "".join(path.read_text() for path in quay.home.rglob("*.jsonl"))

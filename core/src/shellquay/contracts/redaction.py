@@ -22,7 +22,7 @@ class Redactor(ABC):
         """Yield the secrets in `data`, in any order; they may overlap.
 
         `data` is a whole text, or a window of a long stream with `CONTEXT_BYTES` more on each side
-        of the part that will be shown. It need not be valid UTF-8.
+        of the part that will be shown. It need not be valid UTF-8. Several threads may call this at once.
         """
 
     def secret_values(self, variables: Mapping[str, str]) -> Iterable[str]:

@@ -1,10 +1,11 @@
 """Collecting one stream of a command, for delivery in one or more parts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 
 from shellquay.output.budget import GrepLines
 from shellquay.output.cleaning import Cleaner
-from shellquay.output.grep import Blocks, Grep
+from shellquay.output.grep import MAX_LAG_BYTES, Blocks, Grep, Pause
 from shellquay.output.masking import Masker
 from shellquay.output.patterns import Pattern
 from shellquay.output.spool import Spool
@@ -26,6 +27,7 @@ class Capture:
     def __init__(self, masker: Masker, wanted: GrepLines | None = None) -> None:
         self.part = Part(Spool(), masker, wanted)
         self.on_data: Callable[[], None] | None = None
+        self.pause: Pause | None = None
         self.received = 0
         self._masker = masker
         self._cleaner = Cleaner()
@@ -64,8 +66,8 @@ class Capture:
             self.part = Part(spool.split(min(held, spool.total)), self._masker, part.wanted)
         return part
 
-    def searches(self, pattern: Pattern) -> Iterator[bool | None]:
-        """Look for a pattern in the output not yet taken, a block at a step.
+    async def searches(self, pattern: Pattern) -> AsyncGenerator[bool | None, None]:
+        """Look for a pattern in the output not yet taken, a few blocks at a step.
 
         Yields True at a match, None where there is more to search, and False when it has caught up.
         """
@@ -75,11 +77,27 @@ class Capture:
             spool = self.part.spool
             if blocks.spool is not spool:
                 blocks = Blocks(spool, self._masker)
-            for block in blocks.until(spool.total, partial_line=False):
-                yield any(pattern.lines(block)) or None
-            if spool is self.part.spool and spool.raw(blocks.offset, spool.total).find(b"\n") < 0:
-                last_line = read(spool, self._masker, blocks.offset, spool.total, more=self._cleaner.peek())
-                yield bool(last_line) and pattern.search(last_line)
+            # The source waits meanwhile, or a flood would push unsearched output out of the spool.
+            resume = self.pause() if self.pause else None
+            try:
+                found = await self._search_some(blocks, pattern)
+            finally:
+                if resume:
+                    resume()
+            yield found
+
+    async def _search_some(self, blocks: Blocks, pattern: Pattern) -> bool | None:
+        spool, start = blocks.spool, blocks.offset
+        async with aclosing(blocks.until(spool.total, partial_line=False)) as unsearched:
+            async for block in unsearched:
+                if any(pattern.lines(block)):
+                    return True
+                if blocks.offset - start >= MAX_LAG_BYTES:
+                    return None
+        if spool is not self.part.spool or b"\n" in spool.raw(blocks.offset, spool.total):
+            return None
+        last_line = await read(spool, self._masker, blocks.offset, spool.total, more=self._cleaner.peek())
+        return bool(last_line) and pattern.search(last_line)
 
     def _settle(self) -> None:
         if self._start:
@@ -95,4 +113,4 @@ class Capture:
             spool.verbatim = True
         spool.append(data if spool.verbatim else self._cleaner.feed(data))
         if self.part.grep:
-            self.part.grep.keep_up()
+            self.part.grep.keep_up(self.pause)

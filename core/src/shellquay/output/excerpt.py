@@ -14,22 +14,30 @@ CUT = "[… cut …]\n"
 class Excerpt:
     """The masked start and end of a stream, enough of each for `limit` characters."""
 
-    def __init__(self, spool: Spool, masker: Masker, limit: int, keep: KeepLines | None = None) -> None:
+    def __init__(self, keep: KeepLines | None) -> None:
         self.encoding: str | None = None
         self.cut = False
         self._mode = keep.mode if keep else "head_tail"
-        self._tail = ""
+        self._head = self._tail = ""
+
+    @classmethod
+    async def of(cls, spool: Spool, masker: Masker, limit: int, keep: KeepLines | None = None) -> "Excerpt":
+        excerpt = cls(keep)
+        await excerpt._read(spool, masker, limit, keep)
+        return excerpt
+
+    async def _read(self, spool: Spool, masker: Masker, limit: int, keep: KeepLines | None) -> None:
         gap = spool.gap
         reach = min(4 * limit, gap[0]) if gap else 4 * limit
         whole = spool.total <= 2 * reach
         head_end = spool.total if whole else character_start(spool, reach)
-        if spool.verbatim and is_binary(exact := read(spool, masker, 0, head_end, exact=True)):
+        if spool.verbatim and is_binary(exact := await read(spool, masker, 0, head_end, exact=True)):
             self._head, self.encoding, self._mode, self.cut = as_base64(exact), BASE64, "head", not whole
             return
-        self._head, self.encoding = as_text(read(spool, masker, 0, head_end))
+        self._head, self.encoding = as_text(await read(spool, masker, 0, head_end))
         if not whole:
             self._tail, encoding = as_text(
-                read(spool, masker, character_start(spool, spool.total - reach), spool.total)
+                await read(spool, masker, character_start(spool, spool.total - reach), spool.total)
             )
             self.encoding = self.encoding or encoding
             self.cut = True

@@ -1,6 +1,8 @@
 """Searching a stream's masked lines while it grows."""
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 
 from shellquay.contracts.redaction import CONTEXT_BYTES
 from shellquay.output.masking import Masker
@@ -10,6 +12,11 @@ from shellquay.output.windows import read
 
 BLOCK_BYTES = 512 * 1024
 _OVERLAP_BYTES = 4096
+# Well within what a spool keeps of its tail.
+MAX_LAG_BYTES = 4 * 512 * 1024
+
+Pause = Callable[[], Callable[[], None]]
+"""Stops a stream's source, and returns what starts it again."""
 
 
 class Blocks:
@@ -22,7 +29,7 @@ class Blocks:
         """Whether a part was dropped before it could be read."""
         self._masker = masker
 
-    def until(self, limit: int, *, partial_line: bool) -> Iterator[bytes]:
+    async def until(self, limit: int, *, partial_line: bool) -> AsyncGenerator[bytes, None]:
         while self.offset < limit:
             gap = self.spool.gap
             if gap and gap[0] <= self.offset < gap[1]:
@@ -36,7 +43,7 @@ class Blocks:
                 return
             else:
                 self.offset = end - _OVERLAP_BYTES if end - start == BLOCK_BYTES and end < limit else end
-            block = read(self.spool, self._masker, start, end)
+            block = await read(self.spool, self._masker, start, end)
             yield block if block.endswith(b"\n") or end == limit else block + b"\n"
 
 
@@ -51,18 +58,50 @@ class Grep:
         self._recent = b""
         self._owed = 0
         self._skipped = False
+        self._whole = False
+        self._task: asyncio.Task[None] | None = None
+        self._resume: Callable[[], None] | None = None
 
-    def keep_up(self) -> None:
-        """Search what has arrived, before the spool drops it. The newest part waits for its context."""
-        limit = self.blocks.spool.total - CONTEXT_BYTES
-        while limit - self.blocks.offset > BLOCK_BYTES:
-            self._search(next(self.blocks.until(limit, partial_line=False)))
+    def keep_up(self, pause: Pause | None) -> None:
+        """Search what has arrived before the spool drops it, and pause its source if that is faster."""
+        if self._lag > BLOCK_BYTES:
+            self._start()
+        if self._lag > MAX_LAG_BYTES and pause and not self._resume:
+            self._resume = pause()
 
-    def finish(self) -> Iterator[None]:
-        """Search the rest, pausing after each block."""
-        for block in self.blocks.until(self.blocks.spool.total, partial_line=True):
-            self._search(block)
-            yield
+    async def finish(self) -> None:
+        self._whole = True
+        await asyncio.shield(self._start())
+
+    @property
+    def _lag(self) -> int:
+        """The newest part waits for its context."""
+        return self.blocks.spool.total - CONTEXT_BYTES - self.blocks.offset
+
+    def _start(self) -> asyncio.Task[None]:
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._follow())
+        return self._task
+
+    async def _follow(self) -> None:
+        spool = self.blocks.spool
+        try:
+            while self._lag > BLOCK_BYTES:
+                async with aclosing(self.blocks.until(spool.total - CONTEXT_BYTES, partial_line=False)) as blocks:
+                    self._search(await anext(blocks, b""))
+                if self._lag <= MAX_LAG_BYTES - BLOCK_BYTES:
+                    self._let_flow()
+                await asyncio.sleep(0)
+            if self._whole:
+                async for block in self.blocks.until(spool.total, partial_line=True):
+                    self._search(block)
+        finally:
+            self._let_flow()
+
+    def _let_flow(self) -> None:
+        resume, self._resume = self._resume, None
+        if resume:
+            resume()
 
     def _search(self, block: bytes) -> None:
         data, shift = self._recent + block, len(self._recent)

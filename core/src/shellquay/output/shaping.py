@@ -1,6 +1,5 @@
 """The output fields of a run result."""
 
-import asyncio
 import json
 from collections.abc import Sequence
 
@@ -36,7 +35,7 @@ class Shaper:
                     result["hint"] = (
                         "The middle of the output was dropped before this grep was given, so it is unsearched."
                     )
-            excerpts.append(Excerpt(shown, self._masker, limit, budget.keep) if part.spool.total else None)
+            excerpts.append(await Excerpt.of(shown, self._masker, limit, budget.keep) if part.spool.total else None)
         limits = share(limit, *(0 if excerpt is None else len(excerpt) for excerpt in excerpts))
         for name, part, excerpt, own_limit in zip(("stdout", "stderr"), parts, excerpts, limits, strict=True):
             if excerpt is None:
@@ -60,8 +59,7 @@ class Shaper:
         """Finish the search that followed the stream, or search what is left of it."""
         same = part.wanted and (part.wanted.pattern, part.wanted.context) == (wanted.pattern, wanted.context)
         grep = part.grep if same and part.grep else Grep(part.spool, self._masker, wanted.compiled, wanted.context)
-        for _ in grep.finish():
-            await asyncio.sleep(0)
+        await grep.finish()
         return grep
 
     def parse(self, stdout: Spool, rewrite: Rewrite, exit_code: int, limit: int) -> tuple[Result, int]:

@@ -58,7 +58,7 @@ class OutputStore:
         self._memory -= entry.memory
 
 
-def page(spool: Spool, masker: Masker, cursor: int, size: int) -> Result:
+async def page(spool: Spool, masker: Masker, cursor: int, size: int) -> Result:
     """About `size` bytes from `cursor` on, ending with a whole line where one is near."""
     if cursor > spool.total:
         raise QuayError("invalid_arguments", f"cursor: it is past the end, which is at {spool.total}.")
@@ -71,11 +71,11 @@ def page(spool: Spool, masker: Masker, cursor: int, size: int) -> Result:
     encoding: str | None
     if spool.verbatim and is_binary(spool.raw(0, 64 * 1024) + spool.raw(cursor, end)):
         end = min(end, cursor + max(3, size // 4 * 3))
-        chunk, encoding = as_base64(read(spool, masker, cursor, end, exact=True)), BASE64
+        chunk, encoding = as_base64(await read(spool, masker, cursor, end, exact=True)), BASE64
     else:
         if end < last:
             line_end = spool.raw(cursor, end).rfind(b"\n", size // 2) + 1
             end = cursor + line_end if line_end else character_start(spool, end)
-        chunk, encoding = as_text(read(spool, masker, cursor, end))
+        chunk, encoding = as_text(await read(spool, masker, cursor, end))
     result = {"chunk": chunk, "next_cursor": end if end < spool.total else None, "total_bytes": spool.total}
     return result | {"encoding": encoding} if encoding else result

@@ -11,14 +11,14 @@ BASE64 = "base64"
 BACKSLASH = "backslash"
 
 
-def read(spool: Spool, masker: Masker, start: int, end: int, *, exact: bool = False, more: bytes = b"") -> bytes:
+async def read(spool: Spool, masker: Masker, start: int, end: int, *, exact: bool = False, more: bytes = b"") -> bytes:
     """Mask a range, and then `more`. Unless `exact`, what was kept verbatim is cleaned first."""
     if start == end and not more:
         return b""
     parts = [spool.context_before(start), spool.raw(start, end) + more, spool.context_after(end)]
     if spool.verbatim and not exact:
         parts = [clean(part) for part in parts]
-    return masker.window(b"".join(parts), len(parts[0]), len(parts[0]) + len(parts[1]))
+    return await masker.window_in_turns(b"".join(parts), len(parts[0]), len(parts[0]) + len(parts[1]))
 
 
 def character_start(spool: Spool, offset: int) -> int:

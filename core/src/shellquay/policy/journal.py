@@ -74,7 +74,7 @@ class Ticket:
         self._started = time.monotonic()
         self._finished = False
         self._fields = journal.describe(call, action.host, action.session_id, action.cwd) | {
-            "command": journal.masker.text(action.text),
+            "command": journal.masker.command(action.text),
             "grade": str(action.verdict.grade),
             "reasons": [journal.masker.text(reason) for reason in action.verdict.reasons[:10]],
         }

@@ -89,7 +89,7 @@ class Pipeline:
         try:
             answer = None
             if self._needs_approval(call, action) and covered_by is None:
-                answer = await approvals.ask(self._approvers, call, action, self._journal.masker.text)
+                answer = await approvals.ask(self._approvers, call, action, self._journal.masker.command)
                 # The grant or the host's mode may have changed while the person was thinking.
                 self._needs_approval(call, replace(action, host=self._hosts.current(action.host)))
             elif covered_by is not None:

@@ -97,6 +97,11 @@ class Job:
         self.on_stop = self.on_wait = None
         self._wake()
 
+    async def settle(self) -> None:
+        """Once its output is whole it is about to be done, and must not be reported as running."""
+        if self._ended is not None:
+            await self.ended()
+
     async def ended(self) -> None:
         """Wait for its end without counting as a caller who is waiting."""
         await self._finished.wait()
@@ -112,7 +117,7 @@ class Job:
         while True:
             done, received = self.done, self._received()
             for search in searches:
-                while (found := next(search)) is None:
+                while (found := await anext(search)) is None:
                     await asyncio.sleep(0)
                     if deadline is not None and asyncio.get_running_loop().time() > deadline + 1:
                         return False

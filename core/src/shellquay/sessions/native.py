@@ -13,7 +13,7 @@ async def execute_natively(job: Job, timeout_sec: float | None, masker: Masker) 
     outlet.direct(job.captures)
     ended = outlet.expect(new_nonce())
     try:
-        channel = await host.transport.open_native(host, job.action.text, outlet)
+        channel = outlet.channel = await host.transport.open_native(host, job.action.text, outlet)
     except QuayError as error:
         raise broken_off(error) if error.code == "connection_failed" else error from None
     try:

@@ -1,7 +1,7 @@
 """A pair of pipes that a shell's commands print into."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from shellquay.errors import QuayError
 from shellquay.output.capture import Capture
@@ -24,6 +24,7 @@ class Outlet:
         self.keep_directed = False
         """Set for an interrupted command, whose processes may print their last words after the shell's end."""
         self._masker = masker
+        self._pauses = 0
         self._readers = (ReportReader(), ReportReader())
         self._targets: list[Capture | None] = [None, None]
         self._bodies: dict[bytes, bytes] = {}
@@ -43,6 +44,8 @@ class Outlet:
     def direct(self, captures: Sequence[Capture]) -> None:
         """Send each stream to a capture, until the next report on it."""
         self._targets = [*captures]
+        for capture in captures:
+            capture.pause = self._pause
 
     def take_leftover(self) -> tuple[Capture, Capture]:
         taken, self.leftover = self.leftover, (Capture(self._masker), Capture(self._masker))
@@ -67,6 +70,15 @@ class Outlet:
             if not report.done():
                 report.set_result(None)
         self._awaited.clear()
+
+    def _pause(self) -> Callable[[], None]:
+        def change(step: int) -> None:
+            self._pauses += step
+            if not self.closed:
+                self.channel.pause_output(self._pauses > 0)
+
+        change(1)
+        return lambda: change(-1)
 
     def _arrived(self, report: Report) -> None:
         """Only stdout's copy has a body."""

@@ -123,7 +123,7 @@ class CommandTools:
                 fields["parse_error"] = "not_rewritable"
             elif rewrite.command != source.text:
                 source = Source(rewrite.command, cwd)
-                fields["command"] = self._runtime.masker.text(rewrite.command)
+                fields["command"] = self._runtime.masker.command(rewrite.command)
         classify = partial(self._pipeline.classify, source, host, session_id, fence)
         # Grading thousands of commands takes seconds, which other sessions must not wait for.
         action = await asyncio.to_thread(classify) if len(source.text) > _LONG_COMMAND_CHARS else classify()

@@ -69,8 +69,8 @@ class JobTools:
         spool = self._sessions.outputs.get(arguments.output_ref, call.principal.id)
         size = min(arguments.max_bytes or self._runtime.config.settings.max_output_chars, MAX_PAGE_BYTES)
         if arguments.grep is None:
-            return page(spool, masker, arguments.cursor, size)
+            return await page(spool, masker, arguments.cursor, size)
         grep = await self._results.shaper.grep(Part(spool, masker), arguments.grep)
-        result = page(grep.matches, masker, arguments.cursor, size)
+        result = await page(grep.matches, masker, arguments.cursor, size)
         hint = "The middle of the stream was not kept. To search all of it, run the command with a grep budget."
         return result | {"hint": hint} if grep.blocks.missed else result

@@ -29,6 +29,7 @@ class Results:
 
     async def deliver(self, job: Job, budget: Budget | None = None) -> Result:
         """The job's state, with the output that was not yet delivered. Raises where it ended in an error."""
+        await job.settle()
         budget, done = budget or job.budget, job.done
         most = job.action.host.settings.max_output_chars
         limit = min(budget.max_chars or most, most)
@@ -69,7 +70,8 @@ class Results:
         fields: Result = {}
         for name, capture in zip(("stdout", "stderr"), job.captures, strict=True):
             if (spool := capture.part.spool).total:
-                fields[name] = Excerpt(spool, self._masker, AUDIT_EXCERPT_CHARS).text(AUDIT_EXCERPT_CHARS)
+                excerpt = await Excerpt.of(spool, self._masker, AUDIT_EXCERPT_CHARS)
+                fields[name] = excerpt.text(AUDIT_EXCERPT_CHARS)
         if job.exit_code is not None:
             fields["exit_code"] = job.exit_code
         if job.error:

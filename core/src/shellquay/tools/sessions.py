@@ -86,7 +86,7 @@ class SessionTools:
         }
 
     def _job(self, job: Job) -> Result:
-        command = shorten(self._runtime.masker.text(job.action.text), 80)
+        command = shorten(self._runtime.masker.command(job.action.text), 80)
         return {"job_id": job.id, "command": command, "running": not job.done}
 
     async def _destroy(self, call: Call, arguments: _Session) -> Result:

@@ -40,15 +40,15 @@ class Channel(ABC):
     def close(self) -> None:
         """After what was written, give the program end-of-file, and free the channel without waiting."""
 
+    def pause_output(self, paused: bool) -> None:  # noqa: B027
+        """Stop or resume reading, where the transport can, so that the program waits for a slow reader."""
+
 
 class Pty(Channel):
     """A program on a terminal. `write` raises `QuayError` unless all was written; `close` hangs up."""
 
     @abstractmethod
     async def resize(self, rows: int, cols: int) -> None: ...
-
-    def pause_output(self, paused: bool) -> None:
-        """Stop or resume reading, where the transport can, so that the program waits for a slow reader."""
 
     async def echoes(self) -> bool | None:
         """Whether typed input is shown, as it is not at a password prompt. None if unknown."""

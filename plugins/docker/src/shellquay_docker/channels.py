@@ -19,6 +19,8 @@ class ExecChannel(Channel):
     def __init__(self, execution: Execution, receiver: Receiver) -> None:
         self._execution = execution
         self._linger: asyncio.TimerHandle | None = None
+        self._flowing = asyncio.Event()
+        self._flowing.set()
         self._relay = execution.container.engine.spawn(self._pass_on(receiver))
 
     async def write(self, data: bytes) -> None:
@@ -29,10 +31,17 @@ class ExecChannel(Channel):
             self._execution.end_input()
             self._linger = asyncio.get_running_loop().call_later(LINGER_SEC, self._execution.close)
 
+    def pause_output(self, paused: bool) -> None:
+        if paused:
+            self._flowing.clear()
+        else:
+            self._flowing.set()
+
     async def _pass_on(self, receiver: Receiver) -> None:
         try:
             while message := await self._execution.read():
                 receiver.received(STDERR if message.stream == STDERR_STREAM else STDOUT, message.data)
+                await self._flowing.wait()
             self._execution.close()
             outcome = await self._execution.exit_code(), None
         except QuayError as error:

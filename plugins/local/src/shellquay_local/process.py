@@ -31,8 +31,7 @@ class Process(Channel):
         self._sent = asyncio.Event()
         self._closing = self._reaping = False
         os.set_blocking(self._stdin.fileno(), False)
-        for stream, output in self._outputs.items():
-            self._loop.add_reader(output, self._read, stream, output)
+        self.pause_output(False)
 
     async def write(self, data: bytes) -> None:
         if self._stdin.closed:
@@ -48,6 +47,13 @@ class Process(Channel):
         if not self._unsent:
             self._stdin.close()
         self._start_reaping()
+
+    def pause_output(self, paused: bool) -> None:
+        for stream, output in self._outputs.items():
+            if paused:
+                self._loop.remove_reader(output)
+            else:
+                self._loop.add_reader(output, self._read, stream, output)
 
     def _send(self) -> bool:
         try:

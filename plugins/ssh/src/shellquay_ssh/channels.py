@@ -38,6 +38,12 @@ class Program(SSHClientSession[bytes], Channel):
             self._channel.write_eof()
             self._free_if_done()
 
+    def pause_output(self, paused: bool) -> None:
+        if paused:
+            self._channel.pause_reading()
+        else:
+            self._channel.resume_reading()
+
     def connection_made(self, chan: SSHClientChannel[bytes]) -> None:
         self._channel = chan
 

@@ -68,7 +68,7 @@ async def share(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int
         allows_control=arguments.allow_control,
         instructions=INSTRUCTIONS,
         pages=Viewer(terminal, frames, password, lambda: record("[a viewer signed in with the password]")),
-        facts={"command": runtime.masker.text(command), "read_only": arguments.read_only, "since": time.time()},
+        facts={"command": runtime.masker.command(command), "read_only": arguments.read_only, "since": time.time()},
     )
     async with AsyncExitStack() as stack:
         # Last of all, or viewers would be dropped before they had seen the end.

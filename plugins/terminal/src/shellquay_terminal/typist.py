@@ -112,7 +112,7 @@ class Typist:
     async def _record(self, ticket: Ticket, operation: _Operation, given: Input, echo: "_Echo | None") -> None:
         fields = {} if operation.delivered else {"message": "delivery_uncertain"}
         if echo and await echo.seen():
-            fields["command"] = self._runtime.masker.text(given.described(shown=True))
+            fields["command"] = self._runtime.masker.command(given.described(shown=True))
         await ticket.finish("ok" if operation.delivered else "interrupted", **fields)
 
 
