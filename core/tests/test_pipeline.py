@@ -14,6 +14,7 @@ from shellquay import (
     Grade,
     Parser,
     Principal,
+    QuayError,
     Redactor,
     Rewrite,
     Rewriter,
@@ -22,6 +23,7 @@ from shellquay import (
 )
 from shellquay.contracts.calls import Client
 from shellquay.protocol.dispatch import Dispatcher
+from shellquay.transports import Transport
 
 pytestmark = pytest.mark.anyio
 
@@ -172,6 +174,27 @@ async def test_a_mode_tightened_during_the_question_still_refuses(quay):
     quay.configure("local", plugin(approvers=Tightens()))
     async with quay.client() as client:
         assert (await client.call("exec", command="touch made"))["error"] == "command_denied"
+
+
+async def test_an_approved_connection_that_fails_is_recorded_as_failed(quay):
+    class Unreachable(Transport):
+        name, builtin_hosts, open = "far", ["far"], None
+
+        def address(self, host):
+            return "far away"
+
+        async def connect(self, host, gate):
+            await gate("connect to far", "")
+            raise QuayError("auth_failed", "No.")
+
+    log = Log()
+    quay.configure("approve", plugin(transports=Unreachable(), audit_sinks=log))
+    async with quay.client(answer=True) as client:
+        assert (await client.call("exec", host="far", command="true"))["error"] == "auth_failed"
+    assert [(event["event"], event.get("error")) for event in log.events] == [
+        ("intent", None),
+        ("result", "auth_failed"),
+    ]
 
 
 async def test_principals_see_only_their_own(quay):

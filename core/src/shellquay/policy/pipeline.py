@@ -51,10 +51,17 @@ class Pipeline:
 
         async def gate(text: str, detail: str) -> None:
             verdict = Verdict.of(Finding(Grade.PRIVILEGED, "connects to a host that is not yet trusted"))
-            ticket = await self.admit(call, Action(host, text, verdict, detail=detail))
-            await ticket.finish("ok")
+            tickets.append(await self.admit(call, Action(host, text, verdict, detail=detail)))
 
-        await host.transport.connect(host, gate)
+        tickets: list[Ticket] = []
+        try:
+            await host.transport.connect(host, gate)
+        except BaseException as error:
+            for ticket in tickets:
+                await ticket.fail(error)
+            raise
+        for ticket in tickets:
+            await ticket.finish("ok")
 
     async def rewrite(self, source: Source, host: Host, fence: Fence | None = None) -> Rewrite | None:
         """The command's machine-readable form, where there is one with the same grade and it is not refused."""
