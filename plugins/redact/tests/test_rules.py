@@ -246,7 +246,8 @@ Authorization: Bearer <token>
 if line == "-----BEGIN RSA PRIVATE KEY-----":⏎    return parse(line)
 kind: ConfigMap⏎data:⏎  mode: ZmFzdA==
 npm_config_cache=/tmp/npm hf_hub_download
-gsk_render_node_draw hf_getModelInfo npm_package_version sk-i18n sk-ant-api03-... ASIAPACIFIC xai-grok2 SG.Window en_SG.ISO8859-1
+gsk_render_node_draw hf_getModelInfo npm_package_version sk-i18n sk-ant-api03-... ASIAPACIFIC xai-grok2
+SG.Window en_SG.ISO8859-1
     private_key = ed25519.Ed25519PrivateKey.from_private_bytes(secret)
 hook_call_pass = ast.Expr(⏎    call,
 PASSWORD=${A}${b}
@@ -493,6 +494,13 @@ def test_lines_from_the_middle_of_a_key_that_are_cut_or_escaped(tmp_path):
     for width in (24, 40, 63):
         for edge in ("", ">"):
             assert_hidden(key, "".join(f"{line[:width]}{edge}\n" for line in lines))
+
+
+def test_the_cut_lines_around_a_keys_whole_ones_whatever_they_start_with():
+    seeded = random.Random(4)
+    for _ in range(1000):
+        first, whole, last = (base64.b64encode(seeded.randbytes(48)).decode() for _ in range(3))
+        assert shown(f"{first[30:]}\n{whole}\n{last[:50]}:\n") == "§:\n"
 
 
 def test_a_key_that_a_command_writes_stays_masked(key):

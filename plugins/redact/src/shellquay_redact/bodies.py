@@ -25,7 +25,7 @@ _NEXT = rb"""(?:[\r$>]?\n(?:\+?|%b(?<!%b))|\\++n(?:["'][\s,+]{1,40}+["'])?)""" %
 _FULL = rb"%b{64}(?:%b{6})?%b" % (B64, B64, _EDGE)
 _LINES = rb"(?:\\n|[^A-Za-z0-9/])??(%b)(?:%b%b)*+" % (_FULL, _NEXT, _FULL)
 # The lines on either side may be short or cut.
-_RANDOM = rb"(?=[^A-Z\W]*+[A-Z+/=])(?![A-Z]?[a-z/]++\b)"
+_RANDOM = rb"(?=[^A-Z\W]*+[A-Z+/=])(?![A-Z]?[a-z/]++(?!%b))" % B64
 _LAST_LINE = rb"%b%b(?:%b{8,69}+%b|%b{20,69}+(?!%b))" % (_NEXT, _RANDOM, B64, _EDGE, B64, B64)
 _FIRST_LINE = rb"(?:\A|(?<=\n))%b(%b{4,69}+)(?:\n|\\++n)\Z" % (_RANDOM, B64)
 
