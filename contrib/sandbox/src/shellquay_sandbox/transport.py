@@ -79,6 +79,8 @@ class _Program(Channel):
     def __init__(self, stdin: asyncio.StreamWriter, pipes: Sequence[int], receiver: Receiver) -> None:
         self._stdin = stdin
         self._closed = False
+        self._flowing = asyncio.Event()
+        self._flowing.set()
         self._relay = asyncio.create_task(self._pass_on(pipes, receiver))
 
     async def write(self, data: bytes) -> None:
@@ -91,11 +93,14 @@ class _Program(Channel):
         self._stdin.close()
         self._closed = True
 
+    def pause_output(self, paused: bool) -> None:
+        (self._flowing.clear if paused else self._flowing.set)()
+
     async def _pass_on(self, pipes: Sequence[int], receiver: Receiver) -> None:
         status = bytearray()
-        stdout = asyncio.create_task(_read(pipes[0], lambda data: receiver.received(STDOUT, data)))
-        stderr = asyncio.create_task(_read(pipes[1], lambda data: receiver.received(STDERR, data)))
-        await _read(pipes[2], lambda data: status.extend(data[: 4 - len(status)]))
+        stdout = asyncio.create_task(_read(pipes[0], lambda data: receiver.received(STDOUT, data), self._flowing))
+        stderr = asyncio.create_task(_read(pipes[1], lambda data: receiver.received(STDERR, data), self._flowing))
+        await _read(pipes[2], lambda data: status.extend(data[: 4 - len(status)]), self._flowing)
         # A detached child may hold the output for ever.
         while (await asyncio.wait([stdout, stderr], timeout=1))[1] and not self._closed:
             pass
@@ -108,7 +113,7 @@ class _Program(Channel):
             receiver.ended(None, QuayError("connection_failed", _ENDED))
 
 
-async def _read(descriptor: int, take: Callable[[bytes], None]) -> None:
+async def _read(descriptor: int, take: Callable[[bytes], None], flowing: asyncio.Event) -> None:
     reader = asyncio.StreamReader()
     with open(descriptor, "rb", buffering=0) as pipe:
         protocol = asyncio.StreamReaderProtocol(reader)
@@ -116,3 +121,4 @@ async def _read(descriptor: int, take: Callable[[bytes], None]) -> None:
         with closing(transport):
             while data := await reader.read(1 << 20):
                 take(data)
+                await flowing.wait()

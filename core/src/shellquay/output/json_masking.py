@@ -1,0 +1,104 @@
+"""Masking JSON data so that it stays valid."""
+
+import json
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from shellquay.contracts.redaction import Secret
+from shellquay.output.spans import encoded, mask_for, masked
+
+_JSON_SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^\s\[\]{},:"]+')
+_JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\["\\/bfnrt]|\\u[0-9a-f]{4})*+"')
+_NAME_AND_EQUALS = re.compile(rb"\w+=")
+_APART = "\n\0\n"
+
+Find = Callable[[bytes], list[Secret]]
+
+
+def mask_json(value: Any, find: Find) -> Any:
+    # One search of all the strings together spares most documents a search of each.
+    if find(encoded(_APART.join(_texts(value)))):
+        value = _by_text(find, value)
+    return _by_surroundings(find, value)
+
+
+def _by_text(find: Find, value: Any) -> Any:
+    if isinstance(value, str):
+        data = encoded(value)
+        secrets = find(data) if data else []
+        if secrets and _NAME_AND_EQUALS.fullmatch(data, 0, secrets[0].start):
+            # In a list of variables, the value is the whole rest of the string.
+            secrets = [secrets[0]._replace(end=len(data))]
+        return masked(data, secrets, 0, len(data)).decode(errors="replace") if secrets else value
+    if isinstance(value, dict):
+        return {key: _by_text(find, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = _as_arguments(find, value) if _is_command_line(value) else value
+        return [_by_text(find, item) for item in items]
+    return value
+
+
+def _as_arguments(find: Find, arguments: Sequence[str]) -> list[str]:
+    parts = [encoded(argument) for argument in arguments]
+    line = b" ".join(parts)
+    secrets = find(line)
+    ends = [secret.end for secret in secrets]
+    shown, start = [], 0
+    for part in parts:
+        end = start + len(part)
+        inside = secrets[bisect_right(ends, start) : bisect_right(ends, end) + 1]
+        shown.append(masked(line, inside, start, end).decode(errors="replace"))
+        start = end + 1
+    return shown
+
+
+def _by_surroundings(find: Find, value: Any) -> Any:
+    document = encoded(json.dumps(value, ensure_ascii=False, separators=(",\n", ": ")))
+    secrets = find(document)
+    if not secrets:
+        return value
+    ends = [secret.end for secret in secrets]
+
+    def scalar(match: re.Match[bytes]) -> bytes:
+        start, end = match.span()
+        first = bisect_right(ends, start)
+        if first == len(secrets) or secrets[first].start >= end:
+            return match[0]
+        if match[0].startswith(b'"'):
+            inside = secrets[first : bisect_right(ends, end) + 1]
+            text = b'"%b"' % masked(document, inside, start + 1, end - 1)
+            # A secret may have begun or ended inside an escape.
+            if _JSON_STRING.fullmatch(text):
+                return text
+        return b'"%b"' % mask_for(secrets[first].kind).encode()
+
+    document = _JSON_SCALAR.sub(scalar, document)
+    return json.loads(document.decode(errors="replace"), object_pairs_hook=_without_loss)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, dict):
+            pending += value.values()
+        elif isinstance(value, list | tuple):
+            pending += value
+            if _is_command_line(value):
+                yield " ".join(value)
+
+
+def _is_command_line(items: Sequence[Any]) -> bool:
+    return all(isinstance(item, str) for item in items) and any(item.startswith("-") for item in items)
+
+
+def _without_loss(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Keys that were masked alike are numbered."""
+    fields: dict[str, Any] = {}
+    for number, (key, item) in enumerate(pairs, 1):
+        fields[f"{key}#{number}" if key in fields else key] = item
+    return fields

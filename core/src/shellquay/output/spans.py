@@ -1,0 +1,69 @@
+"""Arithmetic on the spans of secrets."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+
+from shellquay.contracts.redaction import MASK_PREFIX, Secret
+from shellquay.output.known import KnownValues
+
+_MASK = re.compile(re.escape(MASK_PREFIX.encode()) + rb"[\w.-]+\]")
+
+
+def mask_for(kind: str) -> str:
+    return f"{MASK_PREFIX}{kind}]"
+
+
+def masked(data: bytes, secrets: Iterable[Secret], start: int, end: int) -> bytes:
+    """`data[start:end]`, with a mask for each secret that reaches into it."""
+    parts = []
+    for secret in secrets:
+        if secret.start >= end:
+            break
+        if secret.end > start:
+            parts += [data[start : max(start, secret.start)], mask_for(secret.kind).encode()]
+            start = secret.end
+    parts.append(data[start:end])
+    return b"".join(parts)
+
+
+def clipped(secrets: list[Secret], stops: list[int]) -> list[Secret]:
+    """Each secret, up to the first of the sorted stops in it."""
+    kept = []
+    for start, end, kind in secrets:
+        first = bisect_left(stops, start)
+        end = min([end, *stops[first : first + 1]])
+        if start < end:
+            kept.append(Secret(start, end, kind))
+    return kept
+
+
+def encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
+def merged(secrets: list[Secret]) -> list[Secret]:
+    """Overlapping secrets become one, of the same kind whatever the redactors' order."""
+    secrets.sort()
+    joined = [secrets[0]]
+    for secret in secrets[1:]:
+        last = joined[-1]
+        if secret.start >= last.end:
+            joined.append(secret)
+        elif secret.start == last.start and (secret.end > last.end or last.kind == KnownValues.KIND):
+            joined[-1] = secret
+        elif secret.end > last.end:
+            joined[-1] = Secret(last.start, secret.end, last.kind)
+    return joined
+
+
+def outside_masks(secrets: list[Secret], data: bytes) -> list[Secret]:
+    """Masking twice must change nothing."""
+    masks = [match.span() for match in _MASK.finditer(data)]
+    starts = [start for start, _ in masks]
+
+    def inside(secret: Secret) -> bool:
+        before = bisect_right(starts, secret.start)
+        return before > 0 and secret.end <= masks[before - 1][1]
+
+    return [secret for secret in secrets if not inside(secret)]
