@@ -138,6 +138,11 @@ def quote(text: bytes) -> bytes:
     return b"'" + text.replace(b"'", b"'\\''") + b"'"
 
 
+def read_in_bulk(text: bytes, then: bytes) -> bytes:
+    """bash reads its script from a pipe a byte at a time, but this puts `text` into `__sq_text` at once."""
+    return b"LC_ALL=C \\builtin read -rN %d __sq_text&&%b%b" % (len(text), then, text)
+
+
 @dataclass(frozen=True)
 class Dialect:
     name: str
@@ -176,7 +181,7 @@ class Dialect:
             *(self.out, self.err) * 2,
         )
         if in_bulk:
-            run = b"LC_ALL=C \\builtin read -rN %d __sq_text&&%b%b" % (len(text), run, text)
+            run = read_in_bulk(text, run)
         return run + b'__sq_end "$?" %b %b&&:\n' % (nonce, b'save "$-" "$@"' if save else b"-")
 
     def quietly(self, text: bytes) -> bytes:

@@ -19,7 +19,6 @@ from shellquay.sessions.state import State
 
 ANSWER_WITHIN_SEC = 30
 _DRAIN_WITHIN_SEC = 2
-# bash reads its script from a pipe a byte at a time, but `read -N` takes a known length at once.
 _BULK_FROM_CHARS = 2000
 
 
@@ -78,7 +77,10 @@ class Shell:
             for_supervisor = b"%b %b\n" % (self._end_nonce, self._last_state.encode())
             self._introduce(await self._ask(for_supervisor + scripts.introduction(nonce), nonce))
             self._main.take_leftover()  # Whatever the login printed.
-            return await self.evaluate((), self.dialect.setup(self._last_state))
+            setup = self.dialect.setup(self._last_state)
+            if self._has_bulk_read:
+                setup = scripts.read_in_bulk(setup, b'eval "__sq_text=;$__sq_text"\n')
+            return await self.evaluate((), setup)
         except BaseException as error:
             self._main.channel.close()
             if isinstance(error, QuayError) and not self.lost_link:
