@@ -28,10 +28,12 @@ _ISOLATED = ["--iptables=false", "--ip-forward=false", "--ip-masq=false", "--bri
 
 def docker_missing():
     """Why no engine can be started here, or None."""
+    if os.geteuid() != 0:
+        return "starting a Docker engine needs root"
     for program in ("dockerd", "containerd", "docker", "busybox"):
         if not shutil.which(program):
             return f"{program} is not installed (Debian: docker.io and busybox-static)"
-    return None if os.geteuid() == 0 else "starting a Docker engine needs root"
+    return None
 
 
 class DockerEngine:

@@ -20,6 +20,7 @@ from shellquay.output.patterns import Pattern
 from shellquay.policy.fence import Fence
 from shellquay.policy.journal import Ticket
 from shellquay.programs import ScriptResult, run_script
+from shellquay.regexes import regex
 from shellquay.runtime import Runtime
 from shellquay.sessions.family import Family
 from shellquay.sessions.marker import COMMAND_MARKER
@@ -82,6 +83,7 @@ __all__ = [
     "hookimpl",
     "printable",
     "refuse_agents",
+    "regex",
     "run_script",
     "shorten",
     "table",

@@ -8,10 +8,11 @@ from typing import Any
 
 from shellquay.contracts.redaction import Secret
 from shellquay.output.spans import encoded, mask_for, masked
+from shellquay.regexes import regex
 
-_JSON_SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^\s\[\]{},:"]+')
-_JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\["\\/bfnrt]|\\u[0-9a-f]{4})*+"')
-_NAME_AND_EQUALS = re.compile(rb"\w+=")
+_JSON_SCALAR = regex(rb'"(?:[^"\\]++|\\.)*+"|[^\s\[\]{},:"]+')
+_JSON_STRING = regex(rb'"(?:[^"\\]++|\\["\\/bfnrt]|\\u[0-9a-f]{4})*+"')
+_NAME_AND_EQUALS = regex(rb"\w+=")
 _APART = "\n\0\n"
 
 Find = Callable[[bytes], list[Secret]]

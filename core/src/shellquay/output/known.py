@@ -2,13 +2,13 @@
 
 import base64
 import json
-import re
 from bisect import bisect
 from collections.abc import Iterator
 from os.path import commonprefix
 from urllib.parse import quote_from_bytes
 
 from shellquay.contracts.redaction import Secret
+from shellquay.regexes import regex
 
 MIN_BYTES = 4
 MAX_VALUES = 4096
@@ -19,8 +19,8 @@ MAX_PIECES = 256
 END_BYTES = 8
 
 # What stands at a cut: nothing, a column's padding, a quote, an ellipsis, or a pager's mark at the edge.
-_CUT = re.compile(rb"""\Z|[\s\0"'\xe2\xa6]|\.\.|[<>+$~*](?!\S)""")
-_WORDS = re.compile(rb"[\W_]*+(?:(?:[A-Z]?[a-z]++|[A-Z]++|\d++)(?:[\W_]++|\Z))*+")
+_CUT = regex(rb"""\Z|[\s\0"'\xe2\xa6]|\.\.|[<>+$~*](?!\S)""")
+_WORDS = regex(rb"[\W_]*+(?:(?:[A-Z]?[a-z]++|[A-Z]++|\d++)(?:[\W_]++|\Z))*+")
 
 
 class KnownValues:

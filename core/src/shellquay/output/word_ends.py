@@ -3,15 +3,17 @@
 import re
 from collections.abc import Iterator
 
-_SHELL_PART = re.compile(
+from shellquay.regexes import regex
+
+_SHELL_PART = regex(
     rb"""\\.|\$'(?:[^'\\]++|\\.)*+'|(?P<single>'[^']*+')|(?P<double>"(?:[^"\\]++|\\.)*+")|(?<![^\s;&|(])#[^\n]*+"""
     rb"""|(?<!<)<<-?[ \t]*+(?P<quote>['"\\]?)(?P<delimiter>[\w.-]++)['"]?|(?P<syntax>\$\(|[\s;&|<>()`])""",
     re.DOTALL,
 )
-_LONE_WORD = re.compile(rb"(?m)^\t*+([\w.-]++)$")
-_SUBSTITUTION = re.compile(rb"\\.|(\$\(|`)", re.DOTALL)
-_TAKES_SCRIPT = re.compile(rb"(?:\b(?:[a-z]{0,4}sh|su)\b[^;&|\n]* -[a-z]*c|\b(?:eval|trap|watch)|\bssh [^;&|\n]*) \Z")
-_READS_SCRIPT = re.compile(rb"(?<![\w.])(?:(?:ba|da|z|k|a)?sh(?: -\w+)*|ssh(?: -\w+)* \S+) *\Z")
+_LONE_WORD = regex(rb"(?m)^\t*+([\w.-]++)$")
+_SUBSTITUTION = regex(rb"\\.|(\$\(|`)", re.DOTALL)
+_TAKES_SCRIPT = regex(rb"(?:\b(?:[a-z]{0,4}sh|su)\b[^;&|\n]* -[a-z]*c|\b(?:eval|trap|watch)|\bssh [^;&|\n]*) \Z")
+_READS_SCRIPT = regex(rb"(?<![\w.])(?:(?:ba|da|z|k|a)?sh(?: -\w+)*|ssh(?: -\w+)* \S+) *\Z")
 
 
 def word_ends(source: bytes, depth: int = 0) -> Iterator[int]:

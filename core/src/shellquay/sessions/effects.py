@@ -3,30 +3,31 @@
 import re
 from collections.abc import Collection, Iterator
 
+from shellquay.regexes import regex
 from shellquay.sessions.scripts import BASH, POSIX, Dialect, quote
 
 _LONG_COMMAND = 4096
 _MAX_BRACES = 64
-_STATEFUL = re.compile(
+_STATEFUL = regex(
     r"\.|(?:un)?alias|autoload|cd|chdir|coproc|declare|emulate|enable|eval|exec|export|float|for|(?:un)?function|getopts"
     r"|integer|let|local|mapfile|popd|print|pushd|read(?:array|only)?|select|(?:un)?set(?:opt)?|shift|shopt|source|trap"
     r"|typeset|ulimit|umask"
 )
-_ASSIGNS = re.compile(r"(?<![\w./-])\w++(?:\[[^]\n]{0,99}\])?[+:]?=|\(\s*\)|\(\(|\$\[|\}[<>]|printf\s+-v|wait\s+-")
-_PROGRAM = re.compile(
+_ASSIGNS = regex(r"(?<![\w./-])\w++(?:\[[^]\n]{0,99}\])?[+:]?=|\(\s*\)|\(\(|\$\[|\}[<>]|printf\s+-v|wait\s+-")
+_PROGRAM = regex(
     r"(?:^|[;&|(){\n])(?:[ \t]*+(?:if|then|elif|else|while|until|do|time|command|builtin|!|-\w+)(?=\s))*+"
     r"[ \t]*+([^\s;&|(){]++)"
 )
-_PLAIN_NAME = re.compile(r"[\w./+:,@%~#}\[-]+")
+_PLAIN_NAME = regex(r"[\w./+:,@%~#}\[-]+")
 _QUOTING = str.maketrans("", "", "'\"\\")
-_DEFINITION = re.compile(r"(?<![\w.$-])(\w++)[ \t]*+\([ \t]*+\)\s*+[{(]")
+_DEFINITION = regex(r"(?<![\w.$-])(\w++)[ \t]*+\([ \t]*+\)\s*+[{(]")
 _UNSAVED = {
-    "resource limits": re.compile(r"\bulimit\s+-\w+\s+\w"),
-    "the folder stack": re.compile(r"\bpushd\s"),
-    "descriptors opened with exec": re.compile(r"\bexec\s+(?:[3-9]|\d\d|\{\w+\})[<>]"),
+    "resource limits": regex(r"\bulimit\s+-\w+\s+\w"),
+    "the folder stack": regex(r"\bpushd\s"),
+    "descriptors opened with exec": regex(r"\bexec\s+(?:[3-9]|\d\d|\{\w+\})[<>]"),
 }
 _SOURCED = "any functions from sourced files or eval"
-_SOURCES = re.compile(r"(?:^|[;&|{\n]|\bthen|\bdo)[ \t]*+(?:\.|source|eval)\s")
+_SOURCES = regex(r"(?:^|[;&|{\n]|\bthen|\bdo)[ \t]*+(?:\.|source|eval)\s")
 
 
 class Effects:

@@ -8,16 +8,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from shellquay.regexes import regex
 from shellquay.sessions.marker import COMMAND_MARKER
 from shellquay.sessions.scripts import BASH, SECTION, WORD, ZSH, Dialect, quote
 
 _QUOTED = rb"""\\.|\$'(?:[^'\\]++|\\.)*+'|'[^']*+'|"(?:[^"\\]++|\\.)*+\""""
-_ENTRY = re.compile(rb"""(?:[^\n'"\\$]++|%b|\$)++""" % _QUOTED, re.DOTALL)
-_QUOTED_PART = re.compile(_QUOTED, re.DOTALL)
-_VARIABLE = re.compile(rb"(?:(?:declare|typeset|export|readonly)(?: [-+]\S+| \d+)* )?([A-Za-z_]\w*)(?:=|$| \w+=)")
-_FUNCTION = re.compile(rb"^(\S+) \(\) \{?$", re.MULTILINE)
+_ENTRY = regex(rb"""(?:[^\n'"\\$]++|%b|\$)++""" % _QUOTED, re.DOTALL)
+_QUOTED_PART = regex(_QUOTED, re.DOTALL)
+_VARIABLE = regex(rb"(?:(?:declare|typeset|export|readonly)(?: [-+]\S+| \d+)* )?([A-Za-z_]\w*)(?:=|$| \w+=)")
+_FUNCTION = regex(rb"^(\S+) \(\) \{?$", re.MULTILINE)
 # What a shell sets by itself.
-_VOLATILE = re.compile(
+_VOLATILE = regex(
     rf"_|__sq_\w+|{COMMAND_MARKER}|BASH(?:OPTS|PID|_(?!ENV$|XTRACEFD$)\w+)?|COMP_WORDBREAKS|DIRSTACK|EPOCH\w+|E?UID"
     r"|FUNCNAME|GROUPS|HISTCMD|LINENO|PIPESTATUS|PPID|PWD|S?RANDOM|SECONDS|SHELLOPTS|SHLVL|TTY|ZSH_\w+|signals".encode()
 )

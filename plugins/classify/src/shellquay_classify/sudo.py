@@ -2,7 +2,7 @@
 
 import re
 
-from shellquay import Action, Observer, QuayError, Result
+from shellquay import Action, Observer, QuayError, Result, regex
 
 _ASKED = (
     r"(?m)^(?:sudo(?:-rs)?: (?:a password is required|a terminal is required to read|no tty present"
@@ -20,7 +20,7 @@ class SudoObserver(Observer):
     def after_command(self, action: Action, result: Result) -> None:
         if not ("sudo" in action.text or "doas" in action.text):
             return
-        if not (result.get("exit_code") or re.search(_PIPED, action.text)):
+        if not (result.get("exit_code") or regex(_PIPED).search(action.text)):
             return
         if any(re.search(_ASKED, result.get(stream, "")[-_TAIL_CHARS:]) for stream in ("stderr", "stdout")):
             advice = "Ask the user to run it, or to allow it with NOPASSWD in sudoers."

@@ -8,6 +8,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from shellquay import regex
+
 # An unclosed string or comment still matches, or each of its characters would start a new search.
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 _COMMENT = rf"({_STRING})|//[^\r\n]*|/\*.*?\*/|(/\*.*)"
@@ -64,7 +66,7 @@ def drop(text: str, path: Sequence[str]) -> str:
 
 
 def _blank(pattern: str, text: str) -> str:
-    return re.sub(pattern, lambda found: found[0] if found.lastindex else re.sub(".", " ", found[0]), text, flags=re.S)
+    return regex(pattern, re.S).sub(lambda found: found[0] if found.lastindex else re.sub(".", " ", found[0]), text)
 
 
 class _Source:
@@ -123,6 +125,6 @@ class _Source:
         return line[: len(line) - len(line.lstrip(" \t"))]
 
     def _next(self, position: int) -> int:
-        found = re.compile(r"\S").search(self._uncommented, position)
+        found = regex(r"\S").search(self._uncommented, position)
         assert found
         return found.start()

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from shellquay import Secret
+from shellquay import Secret, regex
 from shellquay_redact.keys import B64, KIND
-from shellquay_redact.scanner import automaton, compiled
+from shellquay_redact.scanner import automaton
 
 _NOT_HEX = b"|".join(rb"[0-9A-Fa-f]{%d}[G-Zg-z+/][A-Za-z0-9+/]{%d}" % (at, 9 - at) for at in range(10))
 _WHOLE_LINE = rb"""(?:^\+?|[ \t:|<>"'-]|\\n)(?:%b)%b{54}(?:%b{6})?(?:[\r$>]?$|\\+n)""" % (_NOT_HEX, B64, B64)
@@ -51,7 +51,7 @@ def key_bodies(data: bytes) -> Iterator[Secret]:
     at = 0
     while len(data) >= 64 and (hit := _candidates().search(data, at)):
         start = hit.start()
-        lines = compiled(_LINES).match(data, start) or _cut_lines(data, start)
+        lines = regex(_LINES).match(data, start) or _cut_lines(data, start)
         if not lines:
             at = start + 20
             continue
@@ -62,37 +62,37 @@ def key_bodies(data: bytes) -> Iterator[Secret]:
         if not (_has_gutter(before) or data.startswith(b"\\", lines.end(1))):
             at = lines.end(1)
         elif _is_random(data[start : min(at, start + 200)]):
-            first = compiled(_FIRST_LINE).search(before, max(0, len(before) - 80))
-            last = compiled(_LAST_LINE).match(data, at)
+            first = regex(_FIRST_LINE).search(before, max(0, len(before) - 80))
+            last = regex(_LAST_LINE).match(data, at)
             yield Secret(start - len(first[0]) if first else start, last.end() if last else at, KIND)
 
 
 def _cut_lines(data: bytes, start: int) -> re.Match[bytes] | None:
     """Three or more of one width, as `cut -c` or a narrow pager leaves them. Lists of ids have no `+` or `/`."""
-    line = compiled(rb"(?:[ \t]*+\d++[ \t])?[ \t]*+([A-Za-z0-9+/]{20,63}+)").match(data, start)
+    line = regex(rb"(?:[ \t]*+\d++[ \t])?[ \t]*+([A-Za-z0-9+/]{20,63}+)").match(data, start)
     if not line:
         return None
     margin, word = rb"(?:[ \t]*+\d++[ \t])?[ \t]*+", rb"[A-Za-z0-9+/]{%d}%b" % (len(line[1]), _EDGE)
     signs = rb"(?=(?:.*+\n){0,11}?.*[+/])"
-    return compiled(rb"%b%b(%b)(?:[$>]?\n%b%b){2,}+" % (signs, margin, word, margin, word)).match(data, start)
+    return regex(rb"%b%b(%b)(?:[$>]?\n%b%b){2,}+" % (signs, margin, word, margin, word)).match(data, start)
 
 
 def _is_random(lines: bytes) -> bool:
     """Not so for long names and paths."""
-    sample = b"".join(compiled(rb"%b{20,}" % B64).findall(lines))[:128]
-    letters = sum(map(len, compiled(rb"[a-z]{4,}").findall(sample)))
-    capitals = len(compiled(rb"[A-Z]").findall(sample))
+    sample = b"".join(regex(rb"%b{20,}" % B64).findall(lines))[:128]
+    letters = sum(map(len, regex(rb"[a-z]{4,}").findall(sample)))
+    capitals = len(regex(rb"[A-Z]").findall(sample))
     return letters < 0.5 * len(sample) and 0.15 * len(sample) < capitals and not sample.isupper()
 
 
 def _is_public(first_line: bytes, before: bytes, after: bytes) -> bool:
     return bool(
-        compiled(_PUBLIC).match(base64.b64decode(first_line[: len(first_line) // 4 * 4].replace(b"=", b"A")))
-        or (b"BEGIN " in before and compiled(_AFTER_BEGIN).search(before))
-        or ((b"END " in after or b"</" in after) and compiled(_BEFORE_END).match(after))
+        regex(_PUBLIC).match(base64.b64decode(first_line[: len(first_line) // 4 * 4].replace(b"=", b"A")))
+        or (b"BEGIN " in before and regex(_AFTER_BEGIN).search(before))
+        or ((b"END " in after or b"</" in after) and regex(_BEFORE_END).match(after))
     )
 
 
 def _has_gutter(before: bytes) -> bool:
     gutter = before.rpartition(b"\n")[2]
-    return bool(compiled(_GUTTER).fullmatch(gutter)) and not compiled(rb"(?i)sha-?\d++[:-]\Z").search(gutter)
+    return bool(regex(_GUTTER).fullmatch(gutter)) and not regex(rb"(?i)sha-?\d++[:-]\Z").search(gutter)

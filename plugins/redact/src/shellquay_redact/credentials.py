@@ -3,10 +3,10 @@
 import base64
 from collections.abc import Callable, Iterable, Iterator
 
-from shellquay import Secret
+from shellquay import Secret, regex
 from shellquay_redact.named import BARE
 from shellquay_redact.names import KEYWORD, Strength, strength
-from shellquay_redact.scanner import Rule, compiled, pattern_rule
+from shellquay_redact.scanner import Rule, pattern_rule
 from shellquay_redact.values import (
     PLAIN_WORDS,
     is_given,
@@ -28,20 +28,20 @@ _URL_PASSWORDS: list[tuple[bytes, Callable[[bytes], object]]] = [
         rb"""(?!\d{2,5}+[/"'?,#][a-z"/ ,]{3})(?:(?!://|["'],["'])\S){8,128}(?=@(?!sha256:)[\w.-]++(?![^\s:/?"',;)\\]))""",
         lambda password: (
             (is_jumble(password) or (b"/" not in password and is_given(password)))
-            and not compiled(rb"@[a-z\d.-]{2,}+(?::\d++)?[/?]").search(password)
+            and not regex(rb"@[a-z\d.-]{2,}+(?::\d++)?[/?]").search(password)
         ),
     ),
     # A password may hold a slash, unless what comes first could be a port.
     (
         rb"""(?!\d++[?,#'])(?=[^\s/@"]++@|\d*+[^\s\d/@":][^\s@:"]*+@)[^@]++(?:@[^\s/@"',;?]*+(?=@))*+(?=@(?!sha256:))""",
-        lambda password: is_given(password) and not compiled(rb"\$\w++/|port/").match(password),
+        lambda password: is_given(password) and not regex(rb"\$\w++/|port/").match(password),
     ),
     # Cut short before its `@`.
     (
         rb"""(?!v?\d++\W)[^\s/@"'`]{4,256}+(?=\n|\Z)""",
         lambda password: (
             is_given(password)
-            and not compiled(rb"(?i)port|latest|\.git\b|^[a-z_]++\)|^\W*+[a-z]{0,5}\W*+$").search(password)
+            and not regex(rb"(?i)port|latest|\.git\b|^[a-z_]++\)|^\W*+[a-z]{0,5}\W*+$").search(password)
         ),
     ),
 ]
@@ -63,7 +63,7 @@ def _option(programs: bytes, option: bytes, value: bytes = _ARGUMENT) -> Rule:
 
 
 def _read_flag(data: bytes, start: int, floor: int) -> Iterable[Secret]:
-    match = compiled(rb"""(?:ENV |set | )?([\w.-]++)(?: |["'],\s*+(?=["']))""" + _ARGUMENT).match(
+    match = regex(rb"""(?:ENV |set | )?([\w.-]++)(?: |["'],\s*+(?=["']))""" + _ARGUMENT).match(
         data, start, start + 8192
     )
     if not match or not match.lastindex:
@@ -77,9 +77,9 @@ def _read_flag(data: bytes, start: int, floor: int) -> Iterable[Secret]:
 
 
 def _read_cookies(data: bytes, start: int, floor: int) -> Iterator[Secret]:
-    header = compiled(rb"(?i)cookie(?:%b| [\"']?)" % _HEADER_VALUE).match(data, start)
+    header = regex(rb"(?i)cookie(?:%b| [\"']?)" % _HEADER_VALUE).match(data, start)
     at = header.end() if header else len(data)
-    pair = compiled(rb"""[\w.%-]{1,128}+=(?:"([^\s";]++)"|([^\s;"'\\]*+))(; ?)?""")
+    pair = regex(rb"""[\w.%-]{1,128}+=(?:"([^\s";]++)"|([^\s;"'\\]*+))(; ?)?""")
     while cookie := pair.match(data, at):
         group = 1 if cookie[1] else 2
         if is_given(cookie[group]):
@@ -93,7 +93,7 @@ def _read_cookies(data: bytes, start: int, floor: int) -> Iterator[Secret]:
 def _read_url(data: bytes, start: int, floor: int) -> Iterable[Secret]:
     at = data.index(b":", start + 1) + 1
     for pattern, accept in _URL_PASSWORDS:
-        if (match := compiled(pattern).match(data, at)) and accept(match[0]):
+        if (match := regex(pattern).match(data, at)) and accept(match[0]):
             is_image = data[max(0, start - 6) : start] == b"docker" and data[match.end() : match.end() + 1] != b"@"
             return () if is_image else (Secret(*match.span(), "url-password"),)
     return ()
@@ -101,14 +101,14 @@ def _read_url(data: bytes, start: int, floor: int) -> Iterable[Secret]:
 
 def _read_dsn(data: bytes, start: int, floor: int) -> Iterable[Secret]:
     before = data[max(floor, start - 128) : start]
-    match = compiled(rb"""(?<![^\s"'=])\w++:([^\s"']++)\Z""").search(before)
+    match = regex(rb"""(?<![^\s"'=])\w++:([^\s"']++)\Z""").search(before)
     return (Secret(start - len(match[1]), start, "url-password"),) if match and is_given(match[1]) else ()
 
 
 def _is_credential(value: bytes) -> bool:
     word = value[:256].rstrip(b".:")
     return not (is_stand_in(word) or word.lower() in PLAIN_WORDS) and (
-        len(word) > 15 or not compiled(rb"[A-Z_]++|[a-z_]*(?i:token|credentials?|auth)").fullmatch(word)
+        len(word) > 15 or not regex(rb"[A-Z_]++|[a-z_]*(?i:token|credentials?|auth)").fullmatch(word)
     )
 
 
@@ -116,7 +116,7 @@ def _is_login(encoded: bytes) -> bool:
     """Whether it is `user:password` in base64, as Docker stores it."""
     whole_groups = encoded.rstrip(b"=")[:256]
     login = base64.b64decode(whole_groups[: len(whole_groups) // 4 * 4])
-    return compiled(rb"[!-~]+:").match(login) is not None
+    return regex(rb"[!-~]+:").match(login) is not None
 
 
 RULES = [
@@ -176,7 +176,7 @@ RULES = [
         "password",
         rb"^[ \t]*(?:password|requirepass|masterauth)[ \t]+[^\s=:]\S*$",
         rb"\s*+\w++\s++" + _QUOTED_OR_BARE % rb"\S++",
-        lambda value: _is_argument(value) and not compiled(rb"[a-z]++[.,:;]").fullmatch(value),
+        lambda value: _is_argument(value) and not regex(rb"[a-z]++[.,:;]").fullmatch(value),
     ),
     pattern_rule("password", rb":5432:[\w*-]+:[\w*.@-]+:\S", rb":5432:[^:]++:[^:]++:(?![$<{*\[])(\S++)"),
 ]

@@ -1,6 +1,6 @@
 """Values whose line says where they end, so that no punctuation in them has to be interpreted."""
 
-from shellquay_redact.scanner import compiled
+from shellquay import regex
 
 Span = tuple[int, int]
 
@@ -17,13 +17,13 @@ _TO_QUOTE = {
 def whole_field(data: bytes, at: int, head: bytes, name: bytes, separator: bytes) -> Span | None:
     """A value without spaces that fills its quotes, its line, or the rest of a string such as `"NAME=value"`."""
     quote = data[at : at + 1]
-    if quote in _TO_QUOTE and (match := compiled(_TO_QUOTE[quote]).match(data, at + 1)):
+    if quote in _TO_QUOTE and (match := regex(_TO_QUOTE[quote]).match(data, at + 1)):
         return match.span()
     if head[-1:] in _TO_QUOTE and separator == b"=" and name.isupper() and head[-2:-1] != b"\\":
-        match = compiled(_TO_QUOTE[head[-1:]]).match(data, at)
+        match = regex(_TO_QUOTE[head[-1:]]).match(data, at)
     elif quote not in _TO_QUOTE or (separator == b"=" and not head):
-        match = compiled(_TO_LINE_END).match(data, at) if not head or compiled(_MARGIN).fullmatch(head) else None
-        if match and quote in _TO_QUOTE and compiled(rb"""(["']).*\1[,;]?|.[\w./-]*""").fullmatch(match[0]):
+        match = regex(_TO_LINE_END).match(data, at) if not head or regex(_MARGIN).fullmatch(head) else None
+        if match and quote in _TO_QUOTE and regex(rb"""(["']).*\1[,;]?|.[\w./-]*""").fullmatch(match[0]):
             return None
     else:
         return None

@@ -3,8 +3,8 @@
 import base64
 from collections.abc import Iterable
 
-from shellquay import CONTEXT_BYTES, Secret
-from shellquay_redact.scanner import Rule, compiled, pattern_rule
+from shellquay import CONTEXT_BYTES, Secret, regex
+from shellquay_redact.scanner import Rule, pattern_rule
 
 KIND = "private-key"
 _LABEL = rb"[A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)? ?-{4,5}"
@@ -34,14 +34,14 @@ _FIRST_LINE = rb"b3BlbnNzaC1rZXktdjE|MII[A-Za-z0-9+/]{3}IBA(?:AK|DAN)|MHcCAQEE|M
 
 def _read_from_end(data: bytes, start: int, floor: int) -> Iterable[Secret]:
     before = data[max(floor, start - CONTEXT_BYTES) : start]
-    body, marker = compiled(_BEFORE_END).match(before[::-1]), compiled(_END).match(data, start)
+    body, marker = regex(_BEFORE_END).match(before[::-1]), regex(_END).match(data, start)
     return (Secret(start - body.end(), marker.end(), KIND),) if body and marker else ()
 
 
 def _read_encoded(data: bytes, start: int, floor: int) -> Iterable[Secret]:
-    head = compiled(rb"[A-Za-z0-9+/]{48}").match(data, start)
+    head = regex(rb"[A-Za-z0-9+/]{48}").match(data, start)
     if head and b"PRIVATE" in base64.b64decode(head[0]):
-        body = compiled(rb"%b++(?:\n%b{40,}+)*+%b" % (B64, B64, _LAST_LINE)).match(data, start)
+        body = regex(rb"%b++(?:\n%b{40,}+)*+%b" % (B64, B64, _LAST_LINE)).match(data, start)
         assert body
         return (Secret(*body.span(), KIND),)
     return ()

@@ -3,8 +3,8 @@
 import base64
 from collections.abc import Iterator
 
-from shellquay import CONTEXT_BYTES, Secret
-from shellquay_redact.scanner import Rule, compiled
+from shellquay import CONTEXT_BYTES, Secret, regex
+from shellquay_redact.scanner import Rule
 from shellquay_redact.values import is_given
 
 KIND = "kubernetes-secret"
@@ -38,12 +38,12 @@ def _read_yaml(data: bytes, start: int, floor: int) -> Iterator[Secret]:
     # An object ends at a document marker, at a shallower line, or where the next one's keys begin.
     border = rb"^---" + (rb"|^ {0,%d}[^ \n#]" % (depth - 1) if depth else b"")
     first = floor
-    for line in compiled(rb"(?m)%b|^ {%d}apiVersion:" % (border, depth)).finditer(data, floor, start):
+    for line in regex(rb"(?m)%b|^ {%d}apiVersion:" % (border, depth)).finditer(data, floor, start):
         first = line.start()
-    after = compiled(rb"(?m)%b|^ {%d}kind:" % (border, depth)).search(data, start + 1, ceiling)
-    maps = compiled(rb"(?m)^[ -]{%d}(?:data|stringData):\n((?: {%d}[^\n]*+\n?|\n)++)" % (depth, depth + 1))
+    after = regex(rb"(?m)%b|^ {%d}kind:" % (border, depth)).search(data, start + 1, ceiling)
+    maps = regex(rb"(?m)^[ -]{%d}(?:data|stringData):\n((?: {%d}[^\n]*+\n?|\n)++)" % (depth, depth + 1))
     for block in maps.finditer(data, first, after.start() if after else ceiling):
-        for entry in compiled(_YAML_ENTRY).finditer(data, *block.span(1)):
+        for entry in regex(_YAML_ENTRY).finditer(data, *block.span(1)):
             if is_given(entry[2].strip(b"\"'")):
                 yield Secret(*entry.span(2), KIND)
     yield from _entries_above(data, start - depth, floor, rb" {%d}[\w.-]++: (%b)" % (depth + 2, _ENCODED))
@@ -53,7 +53,7 @@ def _entries_above(data: bytes, end: int, floor: int, entry: bytes) -> Iterator[
     """The last entries of a map whose start is cut off, as by `tail`."""
     while end > floor:
         start = max(floor, data.rfind(b"\n", floor, end - 1) + 1)
-        if not (match := compiled(entry).fullmatch(data, start, end - 1)):
+        if not (match := regex(entry).fullmatch(data, start, end - 1)):
             return
         if match[1] and len(match[1]) % 4 == 0:
             yield Secret(*match.span(1), KIND)
@@ -65,30 +65,30 @@ def _read_yaml_map(data: bytes, start: int, floor: int) -> Iterator[Secret]:
     margin = before.rpartition(b"\n")[2]
     if len(margin) > 40 or margin.strip(b" -"):
         return
-    block = compiled(rb"\w++:\n((?: {%d}(?! *+(?:data|stringData):\n)[^\n]*+\n?)++)" % (len(margin) + 1)).match(
+    block = regex(rb"\w++:\n((?: {%d}(?! *+(?:data|stringData):\n)[^\n]*+\n?)++)" % (len(margin) + 1)).match(
         data, start
     )
     if not block:
         return
     after = data[block.end() : min(block.end() + _REACH_BYTES, _next(_YAML_MAP, data, start))]
-    border = compiled(rb"(?m)^---|^ {0,%d}- " % max(0, len(margin) - 2))
+    border = regex(rb"(?m)^---|^ {0,%d}- " % max(0, len(margin) - 2))
     around = border.split(before)[-1] + b"\n" + border.split(after, 1)[0]
-    if compiled(rb"(?m)^[ -]{%d}kind:" % len(margin)).search(around):
+    if regex(rb"(?m)^[ -]{%d}kind:" % len(margin)).search(around):
         return
-    spans = [entry.span(2) for entry in compiled(_YAML_ENTRY).finditer(data, *block.span(1))]
+    spans = [entry.span(2) for entry in regex(_YAML_ENTRY).finditer(data, *block.span(1))]
     yield from _if_secret(data, start, spans, around)
 
 
 def _read_json_map(data: bytes, start: int, floor: int) -> Iterator[Secret]:
     spans, at = [], data.index(b"{", start) + 1
-    while entry := compiled(b"(?m)" + _JSON_ENTRY).match(data, at):
+    while entry := regex(b"(?m)" + _JSON_ENTRY).match(data, at):
         spans.append(entry.span(1))
         at = entry.end()
     if spans:
         end = min(at + _REACH_BYTES, _next(_JSON_DATA, data, start))
         around = data[max(floor, start - _REACH_BYTES) : start] + data[at:end]
         # Any API may have `data` in base64.
-        is_object = b'"apiVersion"' in around or compiled(_OTHER_SIGN).search(around) or data[start + 1] == ord("s")
+        is_object = b'"apiVersion"' in around or regex(_OTHER_SIGN).search(around) or data[start + 1] == ord("s")
         if is_object and b'"kind"' not in around:
             yield from _if_secret(data, start + 1, spans, around)
 
@@ -96,8 +96,8 @@ def _read_json_map(data: bytes, start: int, floor: int) -> Iterator[Secret]:
 def _if_secret(data: bytes, name_at: int, spans: list[tuple[int, int]], around: bytes) -> Iterator[Secret]:
     """For a map of an object whose kind is out of sight. A ConfigMap's values are plain text."""
     values = [data[start:end].strip(b"\"'") for start, end in spans]
-    encoded = all(compiled(_ENCODED).fullmatch(value) for value in values) and any(map(_holds_text, values))
-    if encoded or data.startswith(b"stringData", name_at) or compiled(_OTHER_SIGN).search(around):
+    encoded = all(regex(_ENCODED).fullmatch(value) for value in values) and any(map(_holds_text, values))
+    if encoded or data.startswith(b"stringData", name_at) or regex(_OTHER_SIGN).search(around):
         yield from (Secret(*span, KIND) for span, value in zip(spans, values, strict=True) if is_given(value))
 
 
@@ -105,23 +105,23 @@ def _holds_text(encoded: bytes) -> bool:
     groups = encoded[: min(len(encoded), 256) // 4 * 4]
     if len(groups) < 8 or b"=" in groups[:-2]:
         return False
-    return compiled(rb"[\t-\r -~]++").fullmatch(base64.b64decode(groups + b"==")) is not None
+    return regex(rb"[\t-\r -~]++").fullmatch(base64.b64decode(groups + b"==")) is not None
 
 
 def _read_json(data: bytes, start: int, floor: int) -> Iterator[Secret]:
     end = _next(rb'kind\\?": ?\\?"(?:Secret|ConfigMap)', data, start)
-    for block in compiled(_JSON_MAP).finditer(data, max(floor, start - CONTEXT_BYTES), end + 32):
+    for block in regex(_JSON_MAP).finditer(data, max(floor, start - CONTEXT_BYTES), end + 32):
         if block[2] == b"Secret" if block.start() < start else block[2] is None and block.end() <= end:
-            for entry in compiled(rb"%b: ?(%b)" % (_JSON_STRING, _JSON_STRING)).finditer(data, *block.span(1)):
+            for entry in regex(rb"%b: ?(%b)" % (_JSON_STRING, _JSON_STRING)).finditer(data, *block.span(1)):
                 quote = 2 if entry[1].startswith(b"\\") else 1
                 if is_given(entry[1][quote:-quote]):
                     yield Secret(entry.start(1) + quote, entry.end(1) - quote, KIND)
-    if closing := compiled(rb'(?m)^ *+\},\n *+"\Z').search(data, max(floor, start - 100), start):
+    if closing := regex(rb'(?m)^ *+\},\n *+"\Z').search(data, max(floor, start - 100), start):
         yield from _entries_above(data, closing.start(), floor, rb' ++"[\w.-]++": "(%b)",?' % _ENCODED)
 
 
 def _next(pattern: bytes, data: bytes, start: int) -> int:
-    match = compiled(b"(?m)" + pattern).search(data, start + 1)
+    match = regex(b"(?m)" + pattern).search(data, start + 1)
     return match.start() if match else len(data)
 
 

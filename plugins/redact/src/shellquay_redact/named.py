@@ -4,10 +4,10 @@ import re
 import string
 from collections.abc import Iterable, Sequence
 
-from shellquay import Secret
+from shellquay import Secret, regex
 from shellquay_redact.fields import whole_field
 from shellquay_redact.names import KEYWORD, LAST_WORD, Strength, strength, words
-from shellquay_redact.scanner import Rule, compiled
+from shellquay_redact.scanner import Rule
 from shellquay_redact.values import (
     PLAIN_WORDS,
     is_expression,
@@ -70,7 +70,7 @@ _PROGRAMS = words("""
 
 
 def _read_assignment(data: bytes, start: int, floor: int) -> Iterable[Secret]:
-    match = compiled(_ASSIGNMENT).match(data, start)
+    match = regex(_ASSIGNMENT).match(data, start)
     if not match:
         return ()
     head, name = _line_and_name(data, start, match.end(1))
@@ -97,17 +97,17 @@ def _read_assignment(data: bytes, start: int, floor: int) -> Iterable[Secret]:
 
 def _read_value(data: bytes, match: re.Match[bytes], head: bytes, name: bytes, level: Strength) -> Sequence[Secret]:
     at, separator = match.end(), match[2]
-    if quote := compiled(_OPENING_QUOTE).match(data, at):
+    if quote := regex(_OPENING_QUOTE).match(data, at):
         ends_string = _ends_string(head + match[0], data[quote.start(1) : quote.end() + 2], quote[1])
         return () if ends_string else _quoted(data, quote, name, level)
-    if level == Strength.STRONG and (items := compiled(_LIST).match(data, at)):
+    if level == Strength.STRONG and (items := regex(_LIST).match(data, at)):
         return [
             Secret(*item.span(1), KIND)
-            for item in compiled(rb'"([^"]*+)"').finditer(data, *items.span())
+            for item in regex(rb'"([^"]*+)"').finditer(data, *items.span())
             if is_given(item[1])
         ]
     if b":" in separator:
-        if block := compiled(_BLOCK).match(data, at):
+        if block := regex(_BLOCK).match(data, at):
             inside = len(block[1]) > len(head) and level > Strength.FAINT and not is_prose(block[2][:200])
             return (Secret(*block.span(2), KIND),) if inside else ()
         if match.end(1) == match.start(2) and _is_label(head, name, separator):
@@ -118,7 +118,7 @@ def _read_value(data: bytes, match: re.Match[bytes], head: bytes, name: bytes, l
 
 
 def _read_pairing(data: bytes, start: int, floor: int) -> Iterable[Secret]:
-    match = compiled(_PAIRING).match(data, start)
+    match = regex(_PAIRING).match(data, start)
     if not match:
         return ()
     head, name = _line_and_name(data, start, match.end(1))
@@ -128,7 +128,7 @@ def _read_pairing(data: bytes, start: int, floor: int) -> Iterable[Secret]:
     field = level == Strength.STRONG and b"alue" in match[0] and whole_field(data, match.end(), b"", name, b": ")
     if field and is_jumble(data[field[0] : field[1]]):
         return (Secret(*field, KIND),)
-    if quote := compiled(_OPENING_QUOTE).match(data, match.end()):
+    if quote := regex(_OPENING_QUOTE).match(data, match.end()):
         defines = b"alue" in match[0] or (name.isupper() and head[-2:-1] == b"(")
         return _quoted(data, quote, name, level) if defines else ()
     return _bare(data, match.end(), head, name, b": ", level)
@@ -162,7 +162,7 @@ def _ends_string(before: bytes, ahead: bytes, quote: bytes) -> bool:
 def _quoted(data: bytes, quote: re.Match[bytes], name: bytes, level: Strength) -> Sequence[Secret]:
     mark = quote[1]
     pattern = _IN_QUOTES.get(mark) or rb'(?:[^"\\\n]++|(?!%b)\\++"?)*+' % re.escape(mark)
-    match = compiled(pattern).match(data, quote.end())
+    match = regex(pattern).match(data, quote.end())
     assert match
     value = match[0][:_JUDGED_BYTES]
     if is_no_secret(value, level):
@@ -177,20 +177,20 @@ def _is_caption(value: bytes, name: bytes) -> bool:
     """Whether a string talks about a secret, as in `TOKEN_HEADER = "X-Auth-Token"`."""
     if is_prose(value) and (value[:1].isupper() or strength(name) < Strength.STRONG):
         return True
-    if not compiled(rb"[A-Za-z_. :-]++").fullmatch(value):
+    if not regex(rb"[A-Za-z_. :-]++").fullmatch(value):
         return False
     letters, named = (text.translate(None, b"_.- :").lower() for text in (value, name))
     if value.isupper() or value.istitle():
-        return bool(compiled(KEYWORD).search(value)) or letters == named
+        return bool(regex(KEYWORD).search(value)) or letters == named
     return letters == named and value != b"password"
 
 
 def _bare(data: bytes, at: int, head: bytes, name: bytes, separator: bytes, level: Strength) -> Sequence[Secret]:
-    word = compiled(rb"\S{1,129}+").match(data, at)
+    word = regex(rb"\S{1,129}+").match(data, at)
     exported = separator == b"=" and name.isupper()
     if word and level == Strength.STRONG and is_scrambled(word[0], 4 if exported and is_given(word[0]) else 2):
         return (Secret(at, word.end(), KIND),)
-    match = compiled(BARE).match(data, at, at + _JUDGED_BYTES)
+    match = regex(BARE).match(data, at, at + _JUDGED_BYTES)
     if not match or match[0].startswith((b"=", b"~", b"(", b"[")):
         return ()
     value, end = match[0], match.end()
@@ -198,21 +198,21 @@ def _bare(data: bytes, at: int, head: bytes, name: bytes, separator: bytes, leve
         return (Secret(at, phrase_end, KIND),)
     if is_no_secret(value, level):
         return ()
-    if compiled(_CALL).match(data, at, at + _JUDGED_BYTES) and not (exported and value[:1].isalnum() and not head):
+    if regex(_CALL).match(data, at, at + _JUDGED_BYTES) and not (exported and value[:1].isalnum() and not head):
         return ()
-    if end >= at + _JUDGED_BYTES - 32 and (whole := compiled(BARE).match(data, at)):
+    if end >= at + _JUDGED_BYTES - 32 and (whole := regex(BARE).match(data, at)):
         return (Secret(at, whole.end(), KIND),)
     if not looks_generated(value):
         if value.isdigit():
             if len(value) < 4:
                 return ()
         elif exported:
-            in_call = data[end : end + 1] in (b",", b")") and compiled(_IDENTIFIER).fullmatch(value)
+            in_call = data[end : end + 1] in (b",", b")") and regex(_IDENTIFIER).fullmatch(value)
             if in_call and not _is_literal(value, level):
                 return ()
         elif not _is_data(data, match, head, name, separator, level):
             return ()
-    elif b"." in value and separator != b"=" and compiled(rb"(?:[a-z_]++\.)++\w++").fullmatch(value):
+    elif b"." in value and separator != b"=" and regex(rb"(?:[a-z_]++\.)++\w++").fullmatch(value):
         return ()
     if not head and data[end : end + 2] in (b")\n", b"]\n", b"}\n"):
         end += 1
@@ -223,9 +223,9 @@ def _phrase_end(data: bytes, first: re.Match[bytes], head: bytes, name: bytes, s
     """The end of an unquoted value of several words that fills its line or string, or 0."""
     if head.endswith(b";") and separator == b"=" and not name.isupper():
         # A connection string.
-        rest = compiled(rb"(?: \w{1,40}+){1,8}+(?=;)").match(data, first.end())
+        rest = regex(rb"(?: \w{1,40}+){1,8}+(?=;)").match(data, first.end())
         return rest.end() if rest else 0
-    more = compiled(_MORE_WORDS).match(data, first.end())
+    more = regex(_MORE_WORDS).match(data, first.end())
     if not more or more[1].split()[0] in _PROGRAMS:
         return 0
     if separator == b"=":
@@ -244,9 +244,9 @@ def _is_data(data: bytes, match: re.Match[bytes], head: bytes, name: bytes, sepa
         return False
     if name.startswith(b"-") and is_metavariable(value):
         return False
-    field_ends = compiled(_FIELD_END).match(data, match.end())
-    if not compiled(_IDENTIFIER).fullmatch(value):
-        return bool(field_ends) or not compiled(rb"[A-Za-z/*`-]++[.:]?").fullmatch(value)
+    field_ends = regex(_FIELD_END).match(data, match.end())
+    if not regex(_IDENTIFIER).fullmatch(value):
+        return bool(field_ends) or not regex(rb"[A-Za-z/*`-]++[.:]?").fullmatch(value)
     if name.startswith((b"self.", b"this.", b"cls.")) or value.startswith((b"self.", b"this.")):
         return False
     following = data[match.end() : match.end() + 1]
@@ -257,7 +257,7 @@ def _is_data(data: bytes, match: re.Match[bytes], head: bytes, name: bytes, sepa
     if not field_ends:
         return _is_literal(value, Strength.WEAK if following == b" " else level)
     if separator.strip() == b":":
-        is_type = compiled(_TYPE if level == Strength.STRONG else _CLASS).fullmatch(value)
+        is_type = regex(_TYPE if level == Strength.STRONG else _CLASS).fullmatch(value)
         is_field = not head.strip(b" \t-+<>\"'#")
         return not is_type and (is_field or _is_literal(value, level))
     in_ini_file = not head and value != name and b"." not in value and not value.isupper()
@@ -266,10 +266,10 @@ def _is_data(data: bytes, match: re.Match[bytes], head: bytes, name: bytes, sepa
 
 def _is_literal(word: bytes, level: Strength) -> bool:
     """Whether a word that could be a variable is more likely a password."""
-    if compiled(rb"[A-Za-z]{3,}+\d++[A-Za-z\d]*+[!?.]?|.*\d\d").fullmatch(word):
+    if regex(rb"[A-Za-z]{3,}+\d++[A-Za-z\d]*+[!?.]?|.*\d\d").fullmatch(word):
         return len(word) > 5
-    if compiled(_REFERENCE).search(word):
-        return word[:-1].isalnum() and compiled(rb"\d.").search(word) is not None
+    if regex(_REFERENCE).search(word):
+        return word[:-1].isalnum() and regex(rb"\d.").search(word) is not None
     return level == Strength.STRONG and len(word) > 5 and not word.isupper()
 
 

@@ -7,14 +7,12 @@ distance, stops at its rule's next trigger, or reports what it has read as a sec
 Of two triggers that match different lengths at one place, only the earlier rule's counts.
 """
 
-import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import re2
 
-from shellquay import Secret
+from shellquay import Secret, regex
 
 Reader = Callable[[bytes, int, int], Iterable[Secret]]
 """Takes the data, the start of the trigger, and how far back it may look."""
@@ -26,17 +24,11 @@ class Rule(NamedTuple):
     read: Reader
 
 
-@cache
-def compiled(pattern: bytes) -> re.Pattern[bytes]:
-    """Most servers meet few kinds of secret, so each expression is compiled when first needed."""
-    return re.compile(pattern)
-
-
 def pattern_rule(kind: str, trigger: bytes, pattern: bytes, accept: Callable[[bytes], object] = bool) -> Rule:
     """`pattern` is tried where the trigger starts. The secret is its last matched group, or all of it."""
 
     def read(data: bytes, start: int, floor: int) -> Iterable[Secret]:
-        match = compiled(pattern).match(data, start)
+        match = regex(pattern).match(data, start)
         if match and accept(match[group := match.lastindex or 0]):
             return (Secret(*match.span(group), kind),)
         return ()

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from shellquay import Secret
-from shellquay_redact.scanner import Rule, compiled, pattern_rule
+from shellquay import Secret, regex
+from shellquay_redact.scanner import Rule, pattern_rule
 from shellquay_redact.values import is_filler
 
 # The start of a word, which may follow an escape such as `\n` or `%3D`.
@@ -19,12 +19,12 @@ def _token(kind: str, prefix: bytes, alphabet: bytes, least: int, end: bytes = b
     pattern = b"%b%b(%b++)%b" % (_WORD_START, prefix, alphabet, end)
 
     def read(data: bytes, start: int, floor: int) -> Iterable[Secret]:
-        match = compiled(pattern).match(data, start)
+        match = regex(pattern).match(data, start)
         if not match:
             return ()
         body = match[1].rstrip(b".")
         in_name = b"_" in (data[start - 1 : start], data[match.end() : match.end() + 1])
-        if len(body) < least and (len(body) < 6 or in_name or compiled(_NAME).fullmatch(body)):
+        if len(body) < least and (len(body) < 6 or in_name or regex(_NAME).fullmatch(body)):
             return ()
         return (Secret(*match.span(), kind),) if _is_issued(body) else ()
 

@@ -2,10 +2,10 @@
 
 import re
 
-from shellquay import MASK_PREFIX
+from shellquay import MASK_PREFIX, regex
 from shellquay_redact.names import Strength, words
 
-_STAND_IN = re.compile(
+_STAND_IN = regex(
     rb"""\\?\$(?:[({]|\d$|[A-Z_][A-Z0-9_]*+(?![a-z])|(?:[a-z_]++\d|[a-z_][A-Za-z_]*+)(?:$|[^\w!@\#%^&*]))
     | \{\{ | \{% | \{[\w.\[\]'"()!:]*\}$ | \{[a-z_.(\[]+$ | \#\{ | <% | %\( | (?:%[sdv]\W?)+$ | %\w+%$ | `
     | <[A-Za-z][\w .:/|-]*>? $ | \[[A-Za-z _-]+\]?$ | \([a-z ]+\)?$ | @[A-Z_]+@$ | __[A-Z_]+__$
@@ -15,35 +15,33 @@ _STAND_IN = re.compile(
     + re.escape(MASK_PREFIX.encode()),
     re.VERBOSE,
 )
-_PLACE = re.compile(
+_PLACE = regex(
     rb"(?:~|\.\.?)/[\w./-]*$|/[a-z_.][a-z0-9_.-]*(?:/[\w.@-]*)+$|/Users/|[A-Z]:\\|https?://[^?@]*$|arn:aws|fileb?://|[\w./-]+\.(?:json|pem|ya?ml|txt|p12)$"
 )
-_VERSION = re.compile(
+_VERSION = regex(
     rb"[~^<>=v ]*\d+\.\d+\.[\dx]+(?:-[\w.]+)?(?: .*)?$|[~^]\d|\d+\.\d+$|0x[\dA-Fa-f]{1,6}$|\d{4}-\d\d-\d\d(?:$|[T ])"
 )
-_MIXED = re.compile(rb"\d[A-Za-z+/]+\d|[A-Za-z]\d{4}|\d{4}[A-Za-z]|(?:[a-z]{1,2}[A-Z]{1,3}){4}")
-_RUN = re.compile(rb"[A-Z]+|[a-z]+|\d+|[^A-Za-z\d]")
-_ORDERLY = re.compile(
+_MIXED = regex(rb"\d[A-Za-z+/]+\d|[A-Za-z]\d{4}|\d{4}[A-Za-z]|(?:[a-z]{1,2}[A-Z]{1,3}){4}")
+_RUN = regex(rb"[A-Z]+|[a-z]+|\d+|[^A-Za-z\d]")
+_ORDERLY = regex(
     rb"""[\w+/=.~%-]{6,}+(?:[;&,]++[\w.-]{2,}+[=:]|&&|["'\\<]|\$\(|[,;)\]}]*$)"""  # a word, then the next field
     rb"""|\$\{\w++[}:]|\$\([a-z]{2}|\$?\{\{|\$[A-Z_]{3}|[A-Z]?[a-z_.:]{3,}+[(\[]|.*["']"""  # templates and code
 )
-_EXPRESSION = re.compile(
+_EXPRESSION = regex(
     rb"""(?: \$?\{\{?[\w.][\w.:?/|'"\[\]()$=!{}%\#*,+@-]*\} | \$\([\w./<$'"{}~-]+\) | `[\w./-]+` | <[\w:/.|-]+>
     | \$[A-Za-z_]\w*+ | \$[\d@*] | %\w+% | %\(\w+\)s | %[sdv] | \#\{[\w.:@\[\]'"]+\} | [\w./:-]++ | @
     | (?<=[\w)\]])(?:\?\.|->|[(\[<][\w.,:"'$()\[\]<>=|&*/-]*[)\]>]) )++ [,;]?""",
     re.VERBOSE,
 )
 _WORD = rb"(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}(?![a-z])|Or|Of|On|To|By|As|I[dns]|Db)"
-_WORDS = re.compile(rb"(?:[\W_]++|(?:[A-Za-z]?\d*+|[a-z]?%b++\d*+(?:[a-z]|%b++)?)(?![A-Za-z\d]))*+" % (_WORD, _WORD))
-_PLAINLY_CODE = re.compile(
+_WORDS = regex(rb"(?:[\W_]++|(?:[A-Za-z]?\d*+|[a-z]?%b++\d*+(?:[a-z]|%b++)?)(?![A-Za-z\d]))*+" % (_WORD, _WORD))
+_PLAINLY_CODE = regex(
     rb"""(?=[\w.]*(?:[a-z]{5}|[a-z]{3}\.[A-Z][a-z]{2}))[\w.]{8,}+[(\[]|[a-z_.]{3,}+[(\[{]$|[brf]{1,2}(["']).*\1,?$"""
     rb"|\$?\{\{\.?[A-Za-z][a-z]{2}[\w.]*+\}\}$"
 )
-_SYMBOL = re.compile(rb"[^\w./+-]")
-_METAVARIABLE = re.compile(
-    rb"\[?(?:[A-Z]+[_-])*(?:[A-Z]{1,5}|PASS(?:WORD|WD|PHRASE)|SECRET|STRING|CREDENTIALS?|APIKEY)\]?"
-)
-_FILLER = re.compile(rb"(?i)x{12}|\.\.\.|your[_-]")
+_SYMBOL = regex(rb"[^\w./+-]")
+_METAVARIABLE = regex(rb"\[?(?:[A-Z]+[_-])*(?:[A-Z]{1,5}|PASS(?:WORD|WD|PHRASE)|SECRET|STRING|CREDENTIALS?|APIKEY)\]?")
+_FILLER = regex(rb"(?i)x{12}|\.\.\.|your[_-]")
 
 LITERALS = words("none null nullptr nil true false yes no on off undefined empty unset required optional n/a")
 SMALL_WORDS = words("""

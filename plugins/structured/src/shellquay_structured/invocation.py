@@ -8,13 +8,15 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from shellquay import regex
+
 MAX_CHARS = 16_384
 _VARIABLE = r"\$(?:\w++|\{\w++\})"
-_WORD = re.compile(rf"""(?!\#)(?:[^\s'"\\$`;&|<>()]++|'[^']*+'|"(?:[^"\\$`]++|\\.|{_VARIABLE})*+"|\\.|{_VARIABLE})++""")
-_SIMPLE = re.compile(rf"\s*+{_WORD.pattern}(?:(?:[ \t]|\\\n)++{_WORD.pattern})*+[ \t\n]*+")
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_SUDO_FLAG = re.compile(r"-[nEH]+|--|--non-interactive|--preserve-env|--(?:user|group)=.*|-[nEH]*[ug].+")
-_SUDO_VALUED = re.compile(r"-[nEH]*[ug]|--user|--group")
+_WORD = regex(rf"""(?!\#)(?:[^\s'"\\$`;&|<>()]++|'[^']*+'|"(?:[^"\\$`]++|\\.|{_VARIABLE})*+"|\\.|{_VARIABLE})++""")
+_SIMPLE = regex(rf"\s*+{_WORD.pattern}(?:(?:[ \t]|\\\n)++{_WORD.pattern})*+[ \t\n]*+")
+_ASSIGNMENT = regex(r"[A-Za-z_]\w*=")
+_SUDO_FLAG = regex(r"-[nEH]+|--|--non-interactive|--preserve-env|--(?:user|group)=.*|-[nEH]*[ug].+")
+_SUDO_VALUED = regex(r"-[nEH]*[ug]|--user|--group")
 
 
 class Argument(NamedTuple):

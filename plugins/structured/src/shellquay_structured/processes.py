@@ -5,13 +5,13 @@ import shlex
 from collections.abc import Sequence
 from functools import partial
 
-from shellquay import Rewrite
+from shellquay import Rewrite, regex
 from shellquay_structured.invocation import Invocation, unquoted
 from shellquay_structured.reading import Row, lines, require, with_jc
 
-_FORMAT = re.compile(r"(-?[AadeHLNTwxcfm]*)o(.*)|()--format(?:=(.*))?")
-_TAKES_VALUE = re.compile(r"-[A-Za-z]*[CGUgpqstuk]|--(?:sort|pid|ppid|user|User|group|Group|sid|tty)")
-_UNSUPPORTED = re.compile(r"--(?:help|version|info|headers|cols|columns|width).*|-?[A-Za-z]*[VO]|L")
+_FORMAT = regex(r"(-?[AadeHLNTwxcfm]*)o(.*)|()--format(?:=(.*))?")
+_TAKES_VALUE = regex(r"-[A-Za-z]*[CGUgpqstuk]|--(?:sort|pid|ppid|user|User|group|Group|sid|tty)")
+_UNSUPPORTED = regex(r"--(?:help|version|info|headers|cols|columns|width).*|-?[A-Za-z]*[VO]|L")
 # Holds the place of the first `-o`, because ps reads no options after a bare process id.
 _COLUMNS_HERE = ""
 _COMMANDS = ("args", "cmd", "command")
@@ -57,7 +57,7 @@ def _split(words: Sequence[str]) -> tuple[list[str], list[str]] | None:
             kept.append(word)
         elif match := _FORMAT.fullmatch(plain):
             wanted = match[2] or match[4] or unquoted(next(remaining, ""))
-            if not re.fullmatch(r"(?:[\w%]++(?::\d++)?(?:=[\w%]*+)?[, ]*+)++", wanted):
+            if not regex(r"(?:[\w%]++(?::\d++)?(?:=[\w%]*+)?[, ]*+)++").fullmatch(wanted):
                 return None
             if match[1] not in ("-", "", None):
                 kept.append(match[1])

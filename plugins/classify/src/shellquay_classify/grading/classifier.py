@@ -1,11 +1,10 @@
 """Grading a script by the rule packs."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from shellquay import Command, Config, Finding, Grade, Host, Pattern, Script
+from shellquay import Command, Config, Finding, Grade, Host, Pattern, Script, regex
 from shellquay_classify.grading import packs
 from shellquay_classify.grading.call import Call
 from shellquay_classify.grading.own import OwnFolder, own_command
@@ -16,8 +15,8 @@ from shellquay_classify.settings import ClassifySettings, PatternOverrides
 from shellquay_classify.syntax.unwrap import family
 from shellquay_classify.syntax.words import Computed
 
-_HARMLESS_DEVICE = re.compile(r"/dev/(?:null|stdout|stderr|tty|zero|fd/\d+)|/proc/self/fd/[12]")
-_LEAVES_FIRST = re.compile(r"\s*cd +[/~][\w./-]* *(?:&&(?:[^;\n&|>]|&&|>&?|\|(?!\|))*+)?\s*")
+_HARMLESS_DEVICE = regex(r"/dev/(?:null|stdout|stderr|tty|zero|fd/\d+)|/proc/self/fd/[12]")
+_LEAVES_FIRST = regex(r"\s*cd +[/~][\w./-]* *(?:&&(?:[^;\n&|>]|&&|>&?|\|(?!\|))*+)?\s*")
 _ONLY_ASKS = (("--help",), ("--version",))
 _ENV_FOLDER = ("-C", "--chdir")
 _NOTHING = Finding(Grade.SAFE, "it runs no program")

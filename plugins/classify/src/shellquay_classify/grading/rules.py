@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
-from shellquay import Grade
+from shellquay import Grade, regex
 from shellquay_classify.grading.call import DOUBTFUL, SURE, Call
 
 _ANY = f"[{SURE}{DOUBTFUL}]"
@@ -91,7 +91,7 @@ def _subcommands(patterns: list[list[str]], *, certain: bool) -> re.Pattern[str]
         choices = re.escape(word).replace(r"\|", "|").replace(r"\*", _REST).replace("%", r"[\w:-]*")
         return f"{skipped}{start}(?:{choices})(?={_ANY}|\\Z)"
 
-    return re.compile("|".join("".join(map(expression, each)) for each in patterns), 0 if certain else re.I)
+    return regex("|".join("".join(map(expression, each)) for each in patterns), 0 if certain else re.I)
 
 
 class PathRule(_Graded):
@@ -102,24 +102,24 @@ class PathRule(_Graded):
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        return re.compile(self._pattern, re.X | re.I)
+        return regex(self._pattern, re.X | re.I)
 
 
 def _names_path(pattern: str, call: Call) -> bool:
-    search = re.compile(pattern, re.X).search
+    search = regex(pattern, re.X).search
     return any(search(path) for file in set(call.files) if file for path in call.folders.resolve(file))
 
 
 _TESTS: dict[str, Any] = {
     "spares": lambda programs, call: call.command.program not in programs.split(),
-    "name": lambda pattern, call: re.search(pattern, call.command.program, re.X),
+    "name": lambda pattern, call: regex(pattern, re.X).search(call.command.program),
     "wraps": lambda wanted, call: call.command.wraps == wanted,
     "input": lambda wanted, call: (call.command.stdin is not None) == wanted,
     "most_operands": lambda most, call: len(call.options.operands) <= most,
-    "text": lambda pattern, call: re.search(pattern, call.text, re.X),
-    "unless_text": lambda pattern, call: not re.search(pattern, call.text, re.X),
-    "source": lambda pattern, call: re.search(pattern, call.command.text, re.X),
-    "code": lambda pattern, call: re.search(pattern, call.code, re.X),
-    "only_code": lambda pattern, call: all(re.fullmatch(pattern, code, re.X) for code in call.scripts),
+    "text": lambda pattern, call: regex(pattern, re.X).search(call.text),
+    "unless_text": lambda pattern, call: not regex(pattern, re.X).search(call.text),
+    "source": lambda pattern, call: regex(pattern, re.X).search(call.command.text),
+    "code": lambda pattern, call: regex(pattern, re.X).search(call.code),
+    "only_code": lambda pattern, call: all(regex(pattern, re.X).fullmatch(code) for code in call.scripts),
     "path": _names_path,
 }

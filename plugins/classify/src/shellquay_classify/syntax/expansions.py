@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from tree_sitter import Node
 
+from shellquay import regex
 from shellquay_classify.syntax import words
 from shellquay_classify.syntax.reading import EXCERPT_CHARS, Context, Reading
 from shellquay_classify.syntax.variables import SUBSCRIPT_CODE, assign
@@ -19,16 +20,16 @@ SUBSTITUTIONS = frozenset(["command_substitution", "process_substitution"])
 _EXPANSIONS = SUBSTITUTIONS | {"simple_expansion", "expansion", "arithmetic_expansion"}
 _GLOBBED_OPTION = r"(?:-[\w-]*+)?[*?]"
 """A glob that could match a file with a name such as `-delete`."""
-_PLAIN = re.compile(rf"(?!{_GLOBBED_OPTION})[\w@%+=:,./~^*?!-]+")
-_MAY_BE_OPTION = re.compile(rf"(?:^|,){_GLOBBED_OPTION}")
-_ZSH_SUBSCRIPT = re.compile(r"\$[A-Za-z_]\w*+\[(?![\d@*,-]+\])")
-_BARE = re.compile(r"(?:[^\\ \t\n;&|<>()'\"`$]|\\[^\n]|\$(?![({\[@*#?$!'\"-]))*+")
-_IN_QUOTES = re.compile(r'(?:[^\\"`$]|\\.|\$(?![({\[@*#?$!\\-])|\$(?=\\[^\n]))*+', re.S)
-_C_STRING = re.compile(r"\$'(?:[^'\\]|\\[^'])*+'")  # dash has no $'…', and ends the quote at \'
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\}|[@*#?$!-])")
-_NAME = re.compile(r"\\.|\$(\w+)", re.S)
-_MAY_SUBSTITUTE = re.compile(r"[$<>]\(|`")
-_LIVE = re.compile(
+_PLAIN = regex(rf"(?!{_GLOBBED_OPTION})[\w@%+=:,./~^*?!-]+")
+_MAY_BE_OPTION = regex(rf"(?:^|,){_GLOBBED_OPTION}")
+_ZSH_SUBSCRIPT = regex(r"\$[A-Za-z_]\w*+\[(?![\d@*,-]+\])")
+_BARE = regex(r"(?:[^\\ \t\n;&|<>()'\"`$]|\\[^\n]|\$(?![({\[@*#?$!'\"-]))*+")
+_IN_QUOTES = regex(r'(?:[^\\"`$]|\\.|\$(?![({\[@*#?$!\\-])|\$(?=\\[^\n]))*+', re.S)
+_C_STRING = regex(r"\$'(?:[^'\\]|\\[^'])*+'")  # dash has no $'…', and ends the quote at \'
+_VARIABLE = regex(r"\$(?:(\w+)|\{(\w+)\}|[@*#?$!-])")
+_NAME = regex(r"\\.|\$(\w+)", re.S)
+_MAY_SUBSTITUTE = regex(r"[$<>]\(|`")
+_LIVE = regex(
     r"""\\.
     | (?P<hidden> ` | \$\\\n | \$\((?!\() | \$\(\((?![^()]*+(?:\([^()]*+\)[^()]*+)*+\)\)) )
     | (?P<process> [<>](?:\\\n)*+\( )
@@ -39,7 +40,7 @@ _LIVE = re.compile(
     """,
     re.S | re.X,
 )
-_BRACKET = re.compile(r"\\.|[()]", re.S)
+_BRACKET = regex(r"\\.|[()]", re.S)
 
 
 class WordReader(ABC):

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from shellquay import regex
 from shellquay_classify.options import Options
 from shellquay_classify.syntax.reading import Context, Inner, Reading, Stream
 from shellquay_classify.syntax.shells import code_from
@@ -58,8 +59,8 @@ INTERPRETERS = {
 def without_strings(code: str, *, sql: bool = False) -> str:
     """Code with its string literals emptied, so that words used as data don't count."""
     if sql:
-        return re.sub(_SQL_STRING, " ", code, flags=re.S)
-    return re.sub(_STRING, lambda match: "" if match[0][0] == "\\" else '""', code, flags=re.S)
+        return regex(_SQL_STRING, re.S).sub(" ", code)
+    return regex(_STRING, re.S).sub(lambda match: "" if match[0][0] == "\\" else '""', code)
 
 
 def interpreter(reading: Reading, name: str, args: list[str], text: str, context: Context) -> list[Inner]:
@@ -92,7 +93,7 @@ def interpreter(reading: Reading, name: str, args: list[str], text: str, context
 def _started(code: str, language: Language) -> list[Inner]:
     """The commands that are given as literals. The code is opaque already; this looks for something worse."""
     found = []
-    argument = re.compile(_FIRST_ARGUMENT)
+    argument = regex(_FIRST_ARGUMENT)
     at = 0
     for call in re.finditer(language.shell_out, code):
         if call.start() >= at and (match := argument.match(code, call.end(), call.end() + 1000)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tree_sitter import Node
 
-from shellquay import Redirect
+from shellquay import Redirect, regex
 from shellquay_classify.options import names
 from shellquay_classify.syntax.expansions import WordReader
 from shellquay_classify.syntax.reading import MAX_DEPTH, Context, Stream
@@ -22,13 +22,13 @@ _BLOCKS = names(
     "c_style_for_statement case_statement case_item function_definition"
 )
 _ONE_LINE = _SIMPLE | {"file_redirect", "herestring_redirect"}
-_BLANK_LINES = re.compile(rb"(?:[ \t\n]|\\\n)*+")
-_BLANKS = re.compile(rb"(?:\\\n)*+[ \t](?:[ \t]|\\\n)*+")
+_BLANK_LINES = regex(rb"(?:[ \t\n]|\\\n)*+")
+_BLANKS = regex(rb"(?:\\\n)*+[ \t](?:[ \t]|\\\n)*+")
 _COMPARES_NUMBERS = names("-eq -ne -lt -le -gt -ge -t -v")
-_NAMED_DESCRIPTOR = re.compile(r"\{(\w+)\}")
-_NUMBER = re.compile(r"-?\d+|\$[?#]|\$\{#\w+(?:\[@\])?\}")
-_PROGRAM_IN_DASH = re.compile(r"""\|\|[\s("!]*+(?!-|\$[^'])""")
-_COMMAND_IN_DASH = re.compile(r"""\(\((?![\s(!]*\$)([\w\s\\$#./~*&|;()<>!'"-]+)\)\)""")
+_NAMED_DESCRIPTOR = regex(r"\{(\w+)\}")
+_NUMBER = regex(r"-?\d+|\$[?#]|\$\{#\w+(?:\[@\])?\}")
+_PROGRAM_IN_DASH = regex(r"""\|\|[\s("!]*+(?!-|\$[^'])""")
+_COMMAND_IN_DASH = regex(r"""\(\((?![\s(!]*\$)([\w\s\\$#./~*&|;()<>!'"-]+)\)\)""")
 
 
 @dataclass(slots=True)
