@@ -72,6 +72,19 @@ async def test_a_missing_shell_is_named(quay):
     assert (result["error"], "/no/such/shell" in result["message"]) == ("unsupported_shell", True)
 
 
+async def test_pagers_editors_and_credential_prompts_cannot_hang(client, quay):
+    (quay.user_home / ".gitconfig").write_text("[user]\nname=a\nemail=a@example.invalid\n[core]\npager=less\neditor=vi")
+    session = await client.session()
+    await client.run(session, "git init -q . && git commit -q --allow-empty -m first")
+    for command, succeeds in [
+        ("git -p log", True),
+        ("git commit --allow-empty", False),
+        ("printf 'protocol=https\\nhost=example.invalid\\n' | git credential fill", False),
+        ("read -r answer </dev/tty", False),
+    ]:
+        assert ((await client.run(session, command, wait_sec=20))["exit_code"] == 0) == succeeds, command
+
+
 async def test_job_wait_returns_new_output_on_a_pattern_a_timeout_or_the_end(client, quay):
     command = "echo first; printf 'Ready> '; until [ -e go ]; do sleep 0.02; done; echo last; exit 2"
     job_id = (await client.call("exec", command=command, background=True))["job_id"]

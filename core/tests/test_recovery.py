@@ -105,6 +105,18 @@ async def test_so_does_a_loss_in_a_job_that_nobody_collected(start, quay):
     assert not (quay.work / "made").exists()
 
 
+@pytest.mark.parametrize("shell", SHELLS)
+async def test_a_timeout_that_races_the_commands_end_keeps_the_state_or_says_so(start, shell):
+    dice, run = random.Random(2), await start(shell)
+    await run("KEPT=yes")
+    for number in range(15):
+        raced = await run(f"N={number}; sleep 0.01; echo {number}", timeout_sec=dice.uniform(0.008, 0.016))
+        assert (raced["stdout"], raced["exit_code"]) in [(f"{number}\n", 0), (f"{number}\n", 124), ("", 124)]
+        kept, set_by_it = (await run('echo "$KEPT ${N-none}"'))["stdout"].split()
+        assert kept == "yes"
+        assert set_by_it == str(number) or "command itself set" in raced["hint"] or not raced["stdout"]
+
+
 async def test_a_timeout_does_not_fire_the_exit_trap(start, quay):
     run = await start("bash")
     await run("trap 'touch cleaned' EXIT")

@@ -36,7 +36,7 @@ def _command_and_shell(shell: Shell, number: int, gently: bool) -> Choice:
         # Asked to save its state, a shell first finishes the command that it is expanding. With the
         # substitution killed, `rm -r "$(slow)"/` would run with an empty word.
         expanding = not table.shell_waits and any(process.parent == shell.pid for process in victims)
-        name = "USR2" if gently and not expanding else "KILL"
+        name = "USR2" if gently and not (expanding or shell.late_reply) else "KILL"
         if name in told or "KILL" in told:
             return victims, []
         told.add(name)

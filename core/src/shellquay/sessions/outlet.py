@@ -23,6 +23,8 @@ class Outlet:
         self.closed = False
         self.keep_directed = False
         """Set for an interrupted command, whose processes may print their last words after the shell's end."""
+        self.unclaimed: dict[bytes, bytes] = {}
+        """The bodies of reports that came after the wait for them was given up."""
         self._masker = masker
         self._pauses = 0
         self._readers = (ReportReader(), ReportReader())
@@ -52,6 +54,8 @@ class Outlet:
         return taken
 
     def received(self, stream: int, data: bytes) -> None:
+        if self.closed:
+            return
         for item in self._readers[stream].feed(data):
             if isinstance(item, Report):
                 if not self.keep_directed:
@@ -85,5 +89,7 @@ class Outlet:
         other = self._bodies.pop(report.nonce, None)
         if other is None:
             self._bodies[report.nonce] = report.body
-        elif (awaited := self._awaited.pop(report.nonce, None)) and not awaited.done():
+        elif (awaited := self._awaited.pop(report.nonce)).done():
+            self.unclaimed[report.nonce] = report.body or other
+        else:
             awaited.set_result(report.body or other)

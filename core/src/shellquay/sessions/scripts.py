@@ -35,11 +35,11 @@ printf '\\036%s%s\\0' "$nonce" $?
 printf '\\036%s\\0' "$nonce" >&8
 while read -r line echo; do
   [ "$line" = "$nonce" ] || continue
-  [ -n "$echo" ] || exit
+  [ -n "$echo" ] || {{ dismissed=1; break; }}
   printf '\\036%s\\0' "$echo"; printf '\\036%s\\0' "$echo" >&8
 done
-for folder in {SCRATCH_FOLDERS}; do rm -f "$folder/$last"; done
-kill -HUP 0
+for folder in {SCRATCH_FOLDERS}; do [ ! -e "$folder/$last" ] || rm -f "$folder/$last"; done
+[ -n "${{dismissed-}}" ] || kill -HUP 0
 """
 
 # Makes a new outlet out of two FIFOs. Each input line is a nonce to send through them, behind what they hold.

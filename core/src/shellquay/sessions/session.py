@@ -145,6 +145,8 @@ class Session:
         state = await shell.last_state()
         if self._keeper.effects.may_hide_globals(job.action.text, shell.dialect):
             state = None
+        if reply := shell.late_reply:
+            state = reply.state or state
         if state:
             self._keeper.save(state)
         if not job.stopping:

@@ -54,6 +54,7 @@ class Shell:
         self._end_nonce = new_nonce()
         self._last_state = f".shellquay-{secrets.token_hex(12)}"
         self._reply: asyncio.Future[bytes | None] | None = None
+        self._command_nonce = b""
         self._relays: list[Outlet] = []
         self.ended = self._main.expect(self._end_nonce)
         self.ended.add_done_callback(self._give_up_on_reply)
@@ -67,6 +68,12 @@ class Shell:
         """Of a shell that has ended."""
         reported = self.ended.result() if self.ended.done() else None
         return int(reported) if reported else self._main.exit_code or 137
+
+    @property
+    def late_reply(self) -> Reply | None:
+        """To a command that ended by itself just as it was being interrupted."""
+        body = self.outlet.unclaimed.get(self._command_nonce)
+        return Reply.parse(body) if body else None
 
     async def start(self, marker: str) -> State:
         """Return the state that it starts with."""
@@ -98,7 +105,7 @@ class Shell:
 
     async def run(self, command: str, marker: str, captures: Sequence[Capture], save: bool) -> Reply | None:
         """None if the shell ended first."""
-        nonce = new_nonce()
+        nonce = self._command_nonce = new_nonce()
         self.outlet.direct(captures)
         in_bulk = self._has_bulk_read and len(command) > _BULK_FROM_CHARS
         script = self.dialect.command(command.encode(), marker, nonce, save=save, in_bulk=in_bulk)
@@ -146,7 +153,8 @@ class Shell:
 
     async def last_state(self) -> State | None:
         """What the shell saved as it ended in the middle of a command."""
-        return State.parse((await run_script(self._host, scripts.READ_LAST_STATE, [self._last_state])).stdout)
+        saved = await run_script(self._host, scripts.READ_LAST_STATE, [self._last_state])
+        return State.parse(saved.stdout)
 
     def abandon(self, error: QuayError | None = None) -> None:
         """Count the shell as ended, although it has not said so."""
