@@ -42,7 +42,6 @@ class Job:
     """The job for the processes that it left behind."""
     stopping: bool = False
     timed_out: bool = False
-    done: bool = False
     collected: bool = False
     """Whether a caller has been given its final result."""
     on_stop: Callable[[], None] | None = None
@@ -51,6 +50,10 @@ class Job:
     _ended: float | None = None
     _finished: asyncio.Event = field(default_factory=asyncio.Event)
     _waiters: list[tuple[asyncio.Future[None], bool]] = field(default_factory=list)
+
+    @property
+    def done(self) -> bool:
+        return self._finished.is_set()
 
     @property
     def duration_ms(self) -> int:
@@ -92,7 +95,6 @@ class Job:
             capture.finish()
 
     def finish(self) -> None:
-        self.done = True
         self._finished.set()
         self.on_stop = self.on_wait = None
         self._wake()
