@@ -1,9 +1,12 @@
 """Session limits, jobs and budgets, through the tools."""
 
 import asyncio
+import gc
 
 import pytest
 
+from shellquay.output import store
+from shellquay.output.spool import Spool
 from shellquay.sessions import table
 from shellquay.testing import eventually, process_alive
 
@@ -114,6 +117,14 @@ async def test_old_finished_jobs_make_room(client, monkeypatch):
         await client.call("job_wait", job_id=ids[-1])
     assert (await client.call("job_wait", job_id=ids[0]))["error"] == "job_not_found"
     assert (await client.call("job_wait", job_id=ids[1]))["stdout"].endswith("\n200000\n")
+
+
+async def test_an_idle_session_holds_no_output_beyond_the_store(client, monkeypatch):
+    monkeypatch.setattr(store, "MAX_BYTES", 0)
+    session = await client.session()
+    total = (await client.run(session, "seq 123457"))["stdout_meta"]["total_bytes"]
+    gc.collect()
+    assert [each for each in gc.get_objects() if type(each) is Spool and each.total == total] == []
 
 
 async def test_the_default_timeout_applies(quay):

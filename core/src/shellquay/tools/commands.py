@@ -165,7 +165,11 @@ class CommandTools:
             raise
         if not job.done:
             self._sessions.jobs.add(job)
-        return await self._results.deliver(job)
+            return await self._results.deliver(job)
+        try:
+            return await self._results.deliver(job)
+        finally:
+            job.captures = ()  # A session remembers its last job, which must not keep output past the store's limits.
 
     async def _drive(self, job: Job, ticket: Ticket, execution: Awaitable[None], shell: Session | None) -> None:
         try:
