@@ -262,6 +262,13 @@ async def test_searches_miss_nothing_of_a_flood_that_outruns_them(quay, token):
     assert (found["stdout"], found.get("hint"), waited["matched"]) == ("needle\n", None, True)
 
 
+async def test_nor_does_a_wait_on_what_a_command_left_in_the_background(quay, token):
+    flood = "yes DB_PASSWORD=letmein | head -n 50000; yes 'an ordinary line' | head -n 1500000"
+    async with quay.client() as client:
+        job = await client.call("exec", command=f"(sleep 0.5; {flood}; echo needle; {flood}) &")
+        assert (await client.call("job_wait", job_id=job["job_id"], pattern="^needle"))["matched"]
+
+
 async def test_a_command_hides_nothing_that_runs_from_the_audit_log(quay, token):
     async with quay.client() as client:
         await client.call("exec", command="MY_TOKEN=aB3xK9qLm2Zr;touch>made")

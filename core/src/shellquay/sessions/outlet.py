@@ -16,7 +16,8 @@ class Outlet:
     channel: Channel
 
     def __init__(self, masker: Masker) -> None:
-        self.leftover = (Capture(masker), Capture(masker))
+        self._masker = masker
+        self.leftover = self._new_leftover()
         """What processes print after their command has ended."""
         self.exit_code: int | None = None
         self.error: QuayError | None = None
@@ -25,7 +26,6 @@ class Outlet:
         """Set for an interrupted command, whose processes may print their last words after the shell's end."""
         self.unclaimed: dict[bytes, bytes] = {}
         """The bodies of reports that came after the wait for them was given up."""
-        self._masker = masker
         self._pauses = 0
         self._readers = (ReportReader(), ReportReader())
         self._targets: list[Capture | None] = [None, None]
@@ -50,7 +50,7 @@ class Outlet:
             capture.pause = self._pause
 
     def take_leftover(self) -> tuple[Capture, Capture]:
-        taken, self.leftover = self.leftover, (Capture(self._masker), Capture(self._masker))
+        taken, self.leftover = self.leftover, self._new_leftover()
         return taken
 
     def received(self, stream: int, data: bytes) -> None:
@@ -74,6 +74,12 @@ class Outlet:
             if not report.done():
                 report.set_result(None)
         self._awaited.clear()
+
+    def _new_leftover(self) -> tuple[Capture, Capture]:
+        captures = Capture(self._masker), Capture(self._masker)
+        for capture in captures:
+            capture.pause = self._pause
+        return captures
 
     def _pause(self) -> Callable[[], None]:
         def change(step: int) -> None:
