@@ -9,7 +9,7 @@ from shellquay.contracts.grading import Classifier, Finding, Grade, Verdict
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret
 from shellquay.contracts.settings import Config, HostSettings, Settings, SettingsModels
-from shellquay.contracts.syntax import Command, Parser, Redirect, Script, Source
+from shellquay.contracts.syntax import Command, FunctionDefinition, Parser, Redirect, Script, Source, Structure
 from shellquay.errors import ErrorCode, QuayError
 from shellquay.files import write_atomically
 from shellquay.hookspecs import hookimpl
@@ -49,6 +49,7 @@ __all__ = [
     "Family",
     "Fence",
     "Finding",
+    "FunctionDefinition",
     "Grade",
     "Health",
     "HealthCheck",
@@ -76,6 +77,7 @@ __all__ = [
     "Settings",
     "SettingsModels",
     "Source",
+    "Structure",
     "Subcommand",
     "Ticket",
     "Tool",

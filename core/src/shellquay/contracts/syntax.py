@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from shellquay.contracts.grading import Finding
@@ -60,6 +60,39 @@ class Source:
 
 
 @dataclass(frozen=True, slots=True)
+class FunctionDefinition:
+    name: str
+    text: str | None
+    """Source that defines the function and does nothing else. None if the definition is conditional or nested."""
+
+
+@dataclass(frozen=True, slots=True)
+class Structure:
+    """What a command line asks of the shell that runs it. Sessions use this to decide which state to save.
+
+    It covers the line's own text, including function bodies and substitutions, but not scripts that the line
+    hands to another program.
+    """
+
+    calls: tuple[tuple[str, ...], ...] = ()
+    """The unquoted words of each simple command, without a leading `command`, `builtin` or `time`.
+
+    A word whose value is only known at run time is an empty string.
+    """
+    pipelines: tuple[tuple[str, ...], ...] = ()
+    """For each pipeline, the first word of each stage. It is empty for a stage that is not a simple command."""
+    functions: tuple[FunctionDefinition, ...] = ()
+    sets_variables: bool = False
+    """Whether syntax may set a variable: an assignment, a loop, arithmetic, `${name:=value}` or `{name}>file`."""
+    substitutes: bool = False
+    """Whether it has a command substitution."""
+    writes_to_process: bool = False
+    """Whether it has a process substitution of the form `>(command)`."""
+    opens_descriptors: bool = False
+    """Whether `exec` redirects a descriptor above 2."""
+
+
+@dataclass(frozen=True, slots=True)
 class Script:
     """Every command that a command line could run."""
 
@@ -68,6 +101,13 @@ class Script:
     unreadable: tuple[Finding, ...] = ()
     """An `opaque` finding for each part that could run something not in `commands`."""
     redirects: tuple[Redirect, ...] = ()
+    structure: Structure | None = None
+    """None if the text could not be parsed reliably."""
+    word_ends: Callable[[], Sequence[int]] | None = None
+    """Returns the sorted offsets, in the UTF-8 text, where a word ends or a substitution starts.
+
+    A mask in a command stops at the first of these, so that it can't hide anything else that would run.
+    """
 
 
 class Parser(ABC):
