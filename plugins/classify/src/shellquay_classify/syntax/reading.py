@@ -6,7 +6,10 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, cast
 
+from tree_sitter import Node
+
 from shellquay import Command, Finding, Grade, Redirect
+from shellquay_classify.syntax.structure import StructureBuilder
 from shellquay_classify.syntax.words import Computed
 
 MAX_DEPTH = 40
@@ -25,6 +28,8 @@ _REASONS = {
     "preload": "it sets a variable that loads code into other programs",
     "size": "it is too deeply nested or too intricate to read",
 }
+MISPARSED = frozenset(["syntax", "ambiguous", "hidden", "size"])
+"""The kinds of opaque finding which mean that the syntax tree may be wrong."""
 
 
 class Stream:
@@ -79,10 +84,19 @@ class Reading:
         self.depth = 0
         self.planted = ""
         """A word that holds a subscript with a substitution, which arithmetic would run."""
+        self.structure = StructureBuilder()
+        self.tree: tuple[bytes, Node] | None = None
+        """The command line's own bytes and syntax tree."""
+        self.level = -1
+        """How deeply the current text is nested in other shell text. The command line itself is level 0."""
+        self.nested_scripts: list[tuple[int, str]] = []
+        """The level and text of each script inside the command line."""
         self._walk = walk
         self._budget = 4 * size + 20_000
 
     def opaque(self, kind: str, excerpt: str) -> None:
+        if kind in MISPARSED or kind == "evaluated":
+            self.structure.reliable = False
         if kind not in self.unreadable:
             self.unreadable[kind] = Finding(Grade.OPAQUE, _REASONS[kind], excerpt[:EXCERPT_CHARS])
 
@@ -98,13 +112,24 @@ class Reading:
         """Read shell text."""
         if isinstance(text, Computed):
             self.opaque("code", text)
-        if self.affords(text):
-            self.depth += 1
-            self._walk(self, text, context)
-            self.depth -= 1
+        if not self.affords(text):
+            return
+        structure = self.structure
+        if context.wrappers:  # a script that is handed to a program is not part of the line's structure
+            self.structure = StructureBuilder()
+        self.depth += 1
+        self.level += 1
+        if self.level:
+            self.nested_scripts.append((self.level, text))
+        self._walk(self, text, context)
+        self.level -= 1
+        self.depth -= 1
+        self.structure = structure
 
     def builtin(self, program: str, args: tuple[str, ...], text: str, context: Context) -> None:
         """Record syntax as the builtin that has the same effect."""
+        if program == "let":
+            self.structure.sets_variables = True
         self.commands.append(Command(program, args, text, context.wrappers, terminal=context.terminal))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tree_sitter import Node
 
-from shellquay import Redirect, regex
+from shellquay import FunctionDefinition, Redirect, regex
 from shellquay_classify.options import names
 from shellquay_classify.syntax.expansions import WordReader
 from shellquay_classify.syntax.reading import MAX_DEPTH, Context, Stream
@@ -26,6 +26,9 @@ _BLANK_LINES = regex(rb"(?:[ \t\n]|\\\n)*+")
 _BLANKS = regex(rb"(?:\\\n)*+[ \t](?:[ \t]|\\\n)*+")
 _COMPARES_NUMBERS = names("-eq -ne -lt -le -gt -ge -t -v")
 _NAMED_DESCRIPTOR = regex(r"\{(\w+)\}")
+_HIGH_DESCRIPTOR = regex(rb"(?:[3-9}]|\d\d)[<>]")
+_EXPANDS_TO_PATH = regex(r"[*?]|\[[^\[]|^~")
+_AMPERSAND = regex(rb"(?:[ \t]|\\\n)*+&")
 _NUMBER = regex(r"-?\d+|\$[?#]|\$\{#\w+(?:\[@\])?\}")
 _PROGRAM_IN_DASH = regex(r"""\|\|[\s("!]*+(?!-|\$[^'])""")
 _COMMAND_IN_DASH = regex(r"""\(\((?![\s(!]*\$)([\w\s\\$#./~*&|;()<>!'"-]+)\)\)""")
@@ -62,10 +65,15 @@ class Walker(WordReader):
         self.reading.depth += 1
         steps = self._flatten(nodes)
         pipe = None
+        stages: list[str] = []
         for index, step in enumerate(steps, 1):
             inner = context._replace(stdin=pipe) if pipe else context
             pipe = Stream(piped=True) if index < len(steps) and steps[index].piped else None
-            self._step(step, inner._replace(stdout=pipe) if pipe else inner)
+            stages.append(self._step(step, inner._replace(stdout=pipe) if pipe else inner))
+            if not pipe:
+                if len(stages) > 1:
+                    self.reading.structure.pipelines.append(tuple(stages))
+                stages.clear()
         self.reading.depth -= 1
 
     def _flatten(self, nodes: list[Node]) -> list[_Step]:
@@ -103,7 +111,8 @@ class Walker(WordReader):
         if continued or before[-1:] not in b" \t\n;&|(" or before.endswith((b"\\ ", b"\\\t")):
             self.reading.opaque("ambiguous", self.excerpt(node))
 
-    def _step(self, step: _Step, context: Context) -> None:
+    def _step(self, step: _Step, context: Context) -> str:
+        """Read a command or block. Return the first word of a simple command, or else an empty string."""
         node = step.node
         kind = node.type if node else ""
         parts = step.extras
@@ -113,8 +122,10 @@ class Walker(WordReader):
             parts = [node, *parts]
         arguments, stdin = self._redirect(parts, context)
         if node is None or kind in _SIMPLE or kind == "variable_assignment":
-            self._simple(node or parts[0], arguments, context, stdin)
-            return
+            name = self._simple(node or parts[0], arguments, context, stdin)
+            if name == "exec" and _HIGH_DESCRIPTOR.search(self.source, parts[0].start_byte, parts[-1].end_byte):
+                self.reading.structure.opens_descriptors = True
+            return name
         if arguments:
             self.reading.opaque("ambiguous", self.excerpt(node))
         if stdin:
@@ -125,6 +136,7 @@ class Walker(WordReader):
             self._test(node, context)
         else:  # the subject or a pattern of `case`, or a scrap of something that did not parse
             self.words([node], context)
+        return ""
 
     def _redirect(self, parts: list[Node], context: Context) -> tuple[list[Node], Stream | None]:
         """Perform the redirections among a command's parts. Return the other parts, and its input."""
@@ -152,7 +164,7 @@ class Walker(WordReader):
                     self.reading.opaque("ambiguous", self.excerpt(part))
         return others, stdin
 
-    def _simple(self, node: Node, parts: list[Node], context: Context, stdin: Stream | None) -> None:
+    def _simple(self, node: Node, parts: list[Node], context: Context, stdin: Stream | None) -> str:
         text = self.excerpt(node)
         env: dict[str, str] = {}
         declared: list[str] = []  # the arguments of `export` and its like
@@ -170,8 +182,19 @@ class Walker(WordReader):
         words = self.words(others, context) + declared
         if env:
             context = context.with_env(env)
-        if words:
-            run(self.reading, words, text, context._replace(stdin=stdin) if stdin else context)
+        if not words:
+            return ""
+        name = self.reading.structure.add_call(self._literals(words, others))
+        run(self.reading, words, text, context._replace(stdin=stdin) if stdin else context)
+        return name
+
+    def _literals(self, words: list[str], nodes: list[Node]) -> list[str]:
+        """The words, with an empty string for each one whose value is only known at run time."""
+        known = ["" if isinstance(word, Computed) else word for word in words]
+        if not any(map(_EXPANDS_TO_PATH.search, known)):
+            return known
+        quoted = {self.text(node)[1:-1] for node in nodes if node.type in ("string", "raw_string")}
+        return ["" if word not in quoted and _EXPANDS_TO_PATH.search(word) else word for word in known]
 
     def _assignment(self, node: Node, context: Context) -> tuple[str, str]:
         target, *rest = node.children
@@ -206,6 +229,7 @@ class Walker(WordReader):
             children = children[-1:]
         elif kind == "function_definition" and (name := node.child_by_field_name("name")):
             self.reading.builtin("function", (self.text(name),), self.excerpt(node), context)
+            self.reading.structure.functions.append(FunctionDefinition(self.text(name), self._definition(node)))
             # Whoever calls it decides what its input is.
             context = context._replace(terminal=True, stdin=Stream(piped=True))
         elif children[0].type == "{" and self.source[children[0].end_byte] not in b" \t\n(":
@@ -213,6 +237,17 @@ class Walker(WordReader):
         elif kind == "case_item":
             children = [child for child in children if child.type != "|"]
         self.statements(children, context)
+
+    def _definition(self, node: Node) -> str | None:
+        """A function's source with its redirections, if the command line defines it unconditionally."""
+        redirects = node.children_by_field_name("redirect")
+        while node.parent and node.parent.type == "redirected_statement":
+            node = node.parent
+            redirects += node.children[1:]
+        top_level = self.reading.level == 0 and node.parent and node.parent.type == "program"
+        in_background = _AMPERSAND.match(self.source, node.end_byte)
+        continues = any(each.type == "heredoc_redirect" and after_heredoc(each.children) for each in redirects)
+        return self.text(node) if top_level and not in_background and not continues else None
 
     def _test(self, node: Node, context: Context) -> None:
         words: list[str] = []
@@ -249,12 +284,16 @@ class Walker(WordReader):
                 operands = [after] if operator == "-t" else [before, after]
                 if not all(map(_NUMBER.fullmatch, operands)):
                     self.reading.builtin("let", (), text, context)
+        self.reading.structure.add_call(["" if isinstance(word, Computed) else word for word in words])
         run(self.reading, words, text, context)
 
     def substitution(self, node: Node, context: Context) -> None:
         opener, *rest = self.children(node)
         context = context._replace(stdout=None)
+        if node.type == "command_substitution":
+            self.reading.structure.substitutes = True
         if opener.type == ">(":
+            self.reading.structure.writes_to_process = True
             context = context._replace(stdin=Stream(piped=True))
         if opener.type.endswith("`"):
             # A shell ends backticks at the next one, and removes a level of backslashes before it parses.

@@ -43,6 +43,8 @@ def split_assignment(word: str) -> tuple[str, str] | None:
 
 
 def assign(reading: Reading, name: str, value: str, text: str, context: Context) -> None:
+    if not context.wrappers:
+        reading.structure.sets_variables = True
     if len(value) <= _LONGEST_GUESS:
         reading.values[name] = value
     if "[" in value and SUBSCRIPT_CODE.search(value):

@@ -1,0 +1,65 @@
+"""Runs tree-sitter-bash, within limits on time and memory."""
+
+import re
+import time
+from functools import cache
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser, Point
+
+MAX_PIPES = 2000
+_CHUNK_BYTES = 1024
+_GRACE_SEC = 0.1
+_SEC_PER_BYTE = 4e-6
+
+# The tree gives only structure, and words are read from the real text. So characters that trip the grammar
+# can be shown to it as letters: the `$` of a plain variable, a lone `$`, the `-` of `python - <<EOF`, and
+# a backslash that opens a here-document.
+_MISREAD = re.compile(rb"\$(?<!\$\$)(?=[\w\s|;&)])|-(?<= -)(?= +(?:<<|\d[<>]))")
+_HEREDOC_BACKSLASH = re.compile(rb"(<<[^\n<]{1,200}+\n+)\\(?=[A-Za-z])")
+
+# The grammar's scanner indexes a table with the character after `{`, and a high one crashes the process.
+_ASCII = bytes(range(128)) + b"_" * 128
+
+
+def syntax_tree(data: bytes) -> tuple[Node, bool]:
+    """Return the tree of text that ends with a newline, and whether it covers all of that text."""
+    plain = _MISREAD.sub(b"_", _HEREDOC_BACKSLASH.sub(rb"\1_", data)).translate(_ASCII)
+    if root := _without_excess_pipes(plain):
+        return root, False
+    root = _root(plain)
+    return root, root.end_byte >= len(data.rstrip())
+
+
+def _without_excess_pipes(data: bytes) -> Node | None:
+    """If there are too many pipes to parse, a tree in which `&` stands for each.
+
+    A syntax error after a long pipeline takes the grammar quadratic memory, in a step that can't be stopped.
+    """
+    if data.count(b"|") <= MAX_PIPES:
+        return None
+    root = _root(data.replace(b"|", b"&"))
+    pipes, pending = 0, [root]
+    while pending:
+        node = pending.pop()
+        pending += node.children
+        pipes += node.type in ("&", "&&") and data[node.start_byte : node.end_byte] in (b"|", b"|&")
+    return root if pipes > MAX_PIPES else None
+
+
+def _root(data: bytes) -> Node:
+    """Parse in linear time. The grammar is quadratic on some input, which is then cut short."""
+    parser = Parser(_language())
+    if len(data) <= _CHUNK_BYTES:
+        return parser.parse(data).root_node
+    deadline = time.thread_time() + _GRACE_SEC + len(data) * _SEC_PER_BYTE
+
+    def read(offset: int, _: Point) -> bytes:
+        return data[offset : offset + _CHUNK_BYTES] if time.thread_time() < deadline else b""
+
+    return parser.parse(read).root_node
+
+
+@cache
+def _language() -> Language:
+    return Language(tree_sitter_bash.language())
