@@ -85,8 +85,28 @@ async def test_the_whole_output_is_parsed(quay, client):
     result = await client.call("exec", command="cat rows | cat", format="json", budget=keep)
     assert result["parsed"] == [{"n": n} for n in range(5000)]
     result = await client.call("exec", command="cat rows", format="json", budget={"max_chars": 500})
-    assert result["parse_error"] == "parsed_too_large"
-    assert result["stdout"].startswith('{"n": 0}')
+    meta = result["parsed_meta"]
+    assert (result["truncated"], meta["rows_total"], meta["rows_kept"]) == (True, 5000, 56)
+    assert result["parsed"] == [{"n": n} for n in range(56)]
+    assert (await client.call("fetch_output", output_ref=meta["output_ref"], grep="4999"))["chunk"] == '{"n": 4999}\n'
+    result = await client.call("exec", command="cat rows", format="json", budget={"max_chars": 8})
+    assert (result["parse_error"], result["stdout"]) == ("parsed_too_large", '{"n": 0}')
+
+
+@pytest.mark.parametrize("bulk", ["data", "items", "keys"])
+async def test_kept_rows_are_masked_by_what_was_cut(quay, client, bulk):
+    secret = {"data": {"colour": "plain words"}, "kind": "Secret"}
+    many = {f"k{n}": "plain words" for n in range(300)}
+    documents = {
+        "data": secret | {"data": many},
+        "items": {"items": [secret] * 300, "kind": "List"},
+        "keys": {"data": secret["data"], **dict.fromkeys(many, 1), "kind": "Secret"},
+    }
+    (quay.work / "secret").write_text(json.dumps(documents[bulk]))
+    result = await client.call("exec", command="cat secret", format="json", budget={"max_chars": 500})
+    assert result["truncated"]
+    assert result["redactions"]
+    assert "plain words" not in json.dumps(result)
 
 
 @pytest.mark.parametrize(

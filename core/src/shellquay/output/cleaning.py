@@ -1,19 +1,16 @@
-"""Stripping escape sequences and collapsing carriage-return redraws.
+"""Stripping escape sequences from a terminal's output, where a carriage return always redraws the line.
 
+A command's output may be a file instead, so it goes through `rendering`.
 No sequence spans a newline, so cleaning whole lines gives the same result however the input was split.
 """
 
 import re
 
+from shellquay.output.escapes import ESCAPE, unfinished_from
+
 MAX_LINE_BYTES = 1024 * 1024
 
 _TO_FIRST_COLUMN = re.compile(rb"\x1b\[[01]?G")
-_ESCAPE = re.compile(
-    rb"\x1b(?:\[[0-?]*+[ -/]*+[@-~]"  # CSI: colours and cursor movement
-    rb"|[\]PX^_][^\x07\x1b\n]*+(?:\x07|\x1b\\)"  # OSC, DCS and other strings: titles and links
-    rb"|[ -/]*+[0-~])?"
-)
-_UNFINISHED_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]*+[ -/]*+|[\]PX^_][^\x07\x1b\n]*+\x1b?|[ -/]*+)\Z")
 _REDRAWN = re.compile(rb"(?m)^[^\n]*\r(?=[^\r\n])")
 
 
@@ -24,7 +21,7 @@ def clean(data: bytes) -> bytes:
 
 
 class Cleaner:
-    """Cleans a stream. It holds back the last line, which a carriage return may yet replace."""
+    """Cleans a stream. It holds back the last line, which a carriage return could still replace."""
 
     def __init__(self) -> None:
         self._line = bytearray()
@@ -48,10 +45,10 @@ class Cleaner:
     def peek(self) -> bytes:
         """What `release` would return."""
         line = bytes(self._line)
-        return self._clean(line[: _unfinished_from(line)])
+        return self._clean(line[: unfinished_from(line)])
 
     def release(self) -> bytes:
-        """Give up the last line as it stands. If it is redrawn later, that starts a new line."""
+        """Return the unfinished last line now. If it is redrawn later, the new version starts a new line."""
         unfinished = self._take_unfinished()
         line = _without_escapes(bytes(self._line))
         self._line[:] = (b"\r" if line.endswith(b"\r") else b"") + unfinished
@@ -70,21 +67,16 @@ class Cleaner:
         return b"\n" + clean(data) if redrawn else clean(data)
 
     def _take_unfinished(self) -> bytes:
-        start = _unfinished_from(self._line)
+        start = unfinished_from(self._line)
         unfinished = bytes(self._line[start:])
         del self._line[start:]
         return unfinished
 
 
-def _unfinished_from(line: bytes | bytearray) -> int:
-    match = _UNFINISHED_ESCAPE.search(line, max(0, len(line) - 4096))
-    return match.start() if match else len(line)
-
-
 def _without_escapes(data: bytes) -> bytes:
     if b"\x1b" not in data:
         return data
-    return _ESCAPE.sub(b"", _TO_FIRST_COLUMN.sub(b"\r", data) if b"G" in data else data)
+    return ESCAPE.sub(b"", _TO_FIRST_COLUMN.sub(b"\r", data) if b"G" in data else data)
 
 
 def _last_drawing(data: bytes, keep_return: bool = False) -> bytes:

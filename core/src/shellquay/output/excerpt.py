@@ -87,7 +87,7 @@ class Excerpt:
 
 
 def share(limit: int, first: int, second: int) -> tuple[int, int]:
-    """Divide a limit between two lengths: evenly, but what one doesn't need goes to the other."""
+    """Divide a limit between two lengths: evenly, except that what one doesn't need goes to the other."""
     for_second = min(second, max(limit // 2, limit - first))
     return limit - for_second, for_second
 
@@ -103,7 +103,7 @@ def _last_lines(text: str, count: int) -> str:
 
 
 def _first_characters(text: str, limit: int) -> str:
-    """Ends with a whole line, unless that would waste half of the room."""
+    """At most `limit` characters, cut at the end of a line unless that would leave fewer than half of them."""
     if len(text) <= limit:
         return text
     return text[: text.rfind("\n", limit // 2, limit) + 1 or _mask_across(text, limit)[0]]
@@ -117,7 +117,7 @@ def _last_characters(text: str, limit: int) -> str:
 
 
 def _mask_across(text: str, at: int) -> tuple[int, int]:
-    """The span of the mask that a cut here would split. Half of one could be written back unnoticed."""
+    """The span of the mask that a cut at `at` would split. Half a mask would go unnoticed if written to a file."""
     start = text.rfind(MASK_PREFIX, max(0, at - 100), at + len(MASK_PREFIX) - 1)
     end = text.find("]", start, start + 100) + 1
     return (start, end) if 0 <= start < at < end else (at, at)

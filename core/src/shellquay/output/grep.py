@@ -12,15 +12,15 @@ from shellquay.output.windows import read
 
 BLOCK_BYTES = 512 * 1024
 _OVERLAP_BYTES = 4096
-# Well within what a spool keeps of its tail.
+# How far a search may fall behind the stream. It must be well below what a spool keeps of its tail.
 MAX_LAG_BYTES = 4 * 512 * 1024
 
 Pause = Callable[[], Callable[[], None]]
-"""Stops a stream's source, and returns what starts it again."""
+"""Pauses a stream's source, and returns a function that resumes it."""
 
 
 class Blocks:
-    """Hands out a spool's masked text once, in whole lines. A longer line than a block comes in overlapping parts."""
+    """Reads a spool's masked text in blocks of whole lines. A line longer than a block comes in overlapping parts."""
 
     def __init__(self, spool: Spool, masker: Masker) -> None:
         self.spool = spool
@@ -56,26 +56,26 @@ class Grep:
         self._pattern = pattern
         self._context = context
         self._recent = b""
-        self._owed = 0
+        self._context_lines_due = 0
         self._skipped = False
-        self._whole = False
+        self._stream_ended = False
         self._task: asyncio.Task[None] | None = None
         self._resume: Callable[[], None] | None = None
 
     def keep_up(self, pause: Pause | None) -> None:
-        """Search what has arrived before the spool drops it, and pause its source if that is faster."""
+        """Search what has arrived before the spool drops it, and pause the source if the search falls behind."""
         if self._lag > BLOCK_BYTES:
             self._start()
         if self._lag > MAX_LAG_BYTES and pause and not self._resume:
             self._resume = pause()
 
     async def finish(self) -> None:
-        self._whole = True
+        self._stream_ended = True
         await asyncio.shield(self._start())
 
     @property
     def _lag(self) -> int:
-        """The newest part waits for its context."""
+        """How many bytes are ready to search. The newest are not, as masking needs the text that follows them."""
         return self.blocks.spool.total - CONTEXT_BYTES - self.blocks.offset
 
     def _start(self) -> asyncio.Task[None]:
@@ -90,29 +90,29 @@ class Grep:
                 async with aclosing(self.blocks.until(spool.total - CONTEXT_BYTES, partial_line=False)) as blocks:
                     self._search(await anext(blocks, b""))
                 if self._lag <= MAX_LAG_BYTES - BLOCK_BYTES:
-                    self._let_flow()
+                    self._resume_source()
                 await asyncio.sleep(0)
-            if self._whole:
+            if self._stream_ended:
                 async for block in self.blocks.until(spool.total, partial_line=True):
                     self._search(block)
         finally:
-            self._let_flow()
+            self._resume_source()
 
-    def _let_flow(self) -> None:
+    def _resume_source(self) -> None:
         resume, self._resume = self._resume, None
         if resume:
             resume()
 
     def _search(self, block: bytes) -> None:
         data, shift = self._recent + block, len(self._recent)
-        done, self._owed = _after_lines(data, 0, self._owed)
+        done, self._context_lines_due = _after_lines(data, 0, self._context_lines_due)
         parts = [data[:done]]
         found = self.matches.total > 0
         for start, end in self._pattern.lines(block):
             first = max(done, _before_lines(data, start + shift, self._context))
             if self._context and found and (first > done or self._skipped):
                 parts.append(b"--\n")
-            done, self._owed = _after_lines(data, end + shift, self._context)
+            done, self._context_lines_due = _after_lines(data, end + shift, self._context)
             parts.append(data[first:done])
             found, self._skipped = True, False
         first = max(done, _before_lines(data, len(data), self._context), len(data) - BLOCK_BYTES)
@@ -122,7 +122,7 @@ class Grep:
 
 
 def _after_lines(data: bytes, at: int, count: int) -> tuple[int, int]:
-    """The offset `count` lines on, and how many of them the data lacks."""
+    """The offset after `count` more lines, and how many of those lines lie beyond the end of the data."""
     while count and at < len(data):
         at = data.find(b"\n", at) + 1 or len(data)
         count -= 1

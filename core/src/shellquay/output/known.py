@@ -15,10 +15,10 @@ MAX_VALUES = 4096
 # A longer value is kept in pieces, so that a window which holds only part of it is still masked.
 PIECE_BYTES = 512
 MAX_PIECES = 256
-# This much of either end gives away a value that was cut short.
+# A truncated value is recognised by this many bytes of its start or end.
 END_BYTES = 8
 
-# What stands at a cut: nothing, a column's padding, a quote, an ellipsis, or a pager's mark at the edge.
+# What can follow a truncated value: nothing, a column's padding, a quote, an ellipsis, or a pager's mark at the edge.
 _CUT = regex(rb"""\Z|[\s\0"'\xe2\xa6]|\.\.|[<>+$~*](?!\S)""")
 _WORDS = regex(rb"[\W_]*+(?:(?:[A-Z]?[a-z]++|[A-Z]++|\d++)(?:[\W_]++|\Z))*+")
 
@@ -45,7 +45,7 @@ class KnownValues:
                 del self._values[next(iter(self._values))]
 
     def index(self) -> "Index | None":
-        """The values as they are now. Another thread may search with it while more are added."""
+        """A snapshot of the values, which another thread may search with while more are added."""
         if self._index is None and self._values:
             self._index = Index(self._values)
         return self._index
@@ -95,16 +95,16 @@ class Index:
 
 
 def _cut_length(text: bytes, values: list[bytes], direction: int) -> int:
-    """How much of one of the sorted values `text` starts with, if a cut follows and it is no everyday phrase."""
+    """How much of one of the sorted values `text` starts with, if it is truncated there and is not ordinary words."""
     at = bisect(values, text)
     nearest = values[max(0, at - 1) : at + 1]
     length, value = max((len(commonprefix([text, value])), value) for value in nearest)  # noqa: RUF071
-    # The mark of a cut can happen to be the value's next byte.
+    # The character that marks the truncation can happen to equal the value's next byte.
     if not (_CUT.match(text, length) or _CUT.match(text, length - 1)):
         return 0
     if not _WORDS.fullmatch(text[:length][::direction]):
         return length
-    # `shop-production` is a host's name too, though a password starts with it.
+    # Ordinary words need a longer match: `shop-production` may be a host's name as well as a password's start.
     inside_word = value[length - 1 : length + 1].isalnum()
     return length if length >= 10 and (inside_word or 4 * length >= 3 * len(value)) else 0
 

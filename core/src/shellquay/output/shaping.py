@@ -1,6 +1,5 @@
 """The output fields of a run result."""
 
-import json
 from collections.abc import Sequence
 
 from shellquay.contracts.calls import Result
@@ -11,10 +10,17 @@ from shellquay.output.capture import Part
 from shellquay.output.excerpt import Excerpt, share
 from shellquay.output.grep import Grep
 from shellquay.output.masking import Masker
+from shellquay.output.rows import compact, fit
 from shellquay.output.spool import Spool
 from shellquay.output.store import OutputStore
 
 MAX_PARSED_BYTES = 4 * 1024 * 1024
+_STREAMS = ("stdout", "stderr")
+_UNSEARCHED = "The middle of the output was dropped before this grep was given, so it is unsearched."
+_OVERWRITTEN = (
+    "Some text in {streams} was overwritten, as a progress display does, and only its last version is shown. "
+    "If you need all of it, pipe the output through `cat -v`."
+)
 
 
 class Shaper:
@@ -26,18 +32,16 @@ class Shaper:
         """Fit stdout and stderr together into `limit` characters."""
         result: Result = {"stdout": "", "stderr": "", "truncated": False}
         excerpts: list[Excerpt | None] = []
+        unsearched = False
         for part in parts:
             shown = part.spool
             if budget.grep and shown.total:
                 grep = await self.grep(part, budget.grep)
                 shown = grep.matches
-                if grep.blocks.missed:
-                    result["hint"] = (
-                        "The middle of the output was dropped before this grep was given, so it is unsearched."
-                    )
+                unsearched |= grep.blocks.missed
             excerpts.append(await Excerpt.of(shown, self._masker, limit, budget.keep) if part.spool.total else None)
         limits = share(limit, *(0 if excerpt is None else len(excerpt) for excerpt in excerpts))
-        for name, part, excerpt, own_limit in zip(("stdout", "stderr"), parts, excerpts, limits, strict=True):
+        for name, part, excerpt, own_limit in zip(_STREAMS, parts, excerpts, limits, strict=True):
             if excerpt is None:
                 continue
             result[name] = excerpt.text(own_limit)
@@ -53,31 +57,36 @@ class Shaper:
                 result[f"{name}_meta"] = meta
             if masks := excerpt.masks:
                 result["redactions"] = result.get("redactions", 0) + masks
-        return result
+        hints = [_UNSEARCHED] if unsearched else []
+        if streams := [name for name, part in zip(_STREAMS, parts, strict=True) if part.overwritten]:
+            hints.append(_OVERWRITTEN.format(streams=" and ".join(streams)))
+        return result | {"hint": " ".join(hints)} if hints else result
 
     async def grep(self, part: Part, wanted: GrepLines) -> Grep:
-        """Finish the search that followed the stream, or search what is left of it."""
+        """Finish the part's own search if it is for the same lines, or else search what the spool has kept."""
         same = part.wanted and (part.wanted.pattern, part.wanted.context) == (wanted.pattern, wanted.context)
         grep = part.grep if same and part.grep else Grep(part.spool, self._masker, wanted.compiled, wanted.context)
         await grep.finish()
         return grep
 
-    def parse(self, stdout: Spool, rewrite: Rewrite, exit_code: int, limit: int) -> tuple[Result, int]:
+    def parse(self, stdout: Spool, rewrite: Rewrite, exit_code: int, limit: int, owner: str) -> tuple[Result, int]:
         """The fields for `format: "json"`, and how many characters they take."""
         if stdout.total > MAX_PARSED_BYTES or stdout.gap:
             return {"parse_error": "too_large"}, 0
         try:
             data = rewrite.parse(stdout.raw(0, stdout.total).decode(errors="backslashreplace"), exit_code)
-            # Masking can shrink data, but seldom this much.
-            if len(_compact(data)) > 8 * limit or len(text := _compact(data := self._masker.data(data))) > limit:
-                return {"parse_error": "parsed_too_large"}, 0
+            fitted = fit(data, limit, self._masker.data)
         except ParseError as error:
             return {"parse_error": str(error)}, 0
         except (ValueError, RecursionError):
             return {"parse_error": "invalid_json"}, 0
-        masks = text.count(MASK_PREFIX)
-        return ({"parsed": data, "redactions": masks} if masks else {"parsed": data}), len(text)
-
-
-def _compact(data: object) -> str:
-    return json.dumps(data, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+        if fitted is None:
+            return {"parse_error": "parsed_too_large"}, 0
+        data, meta = fitted
+        fields: Result = {"parsed": data}
+        if meta:
+            fields |= {"truncated": True, "parsed_meta": meta | {"output_ref": self._store.keep(stdout, owner)}}
+        text = compact(data)
+        if masks := text.count(MASK_PREFIX):
+            fields["redactions"] = masks
+        return fields, len(text)

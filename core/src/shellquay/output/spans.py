@@ -28,7 +28,7 @@ def masked(data: bytes, secrets: Iterable[Secret], start: int, end: int) -> byte
 
 
 def clipped(secrets: list[Secret], stops: list[int]) -> list[Secret]:
-    """Each secret, up to the first of the sorted stops in it."""
+    """Shorten each secret to end at the first of the sorted offsets `stops` that lies inside it."""
     kept = []
     for start, end, kind in secrets:
         first = bisect_left(stops, start)
@@ -43,7 +43,7 @@ def encoded(text: str) -> bytes:
 
 
 def merged(secrets: list[Secret]) -> list[Secret]:
-    """Overlapping secrets become one, of the same kind whatever the redactors' order."""
+    """Merge overlapping secrets. The resulting kind does not depend on the order of the redactors."""
     secrets.sort()
     joined = [secrets[0]]
     for secret in secrets[1:]:
@@ -58,7 +58,7 @@ def merged(secrets: list[Secret]) -> list[Secret]:
 
 
 def outside_masks(secrets: list[Secret], data: bytes) -> list[Secret]:
-    """Masking twice must change nothing."""
+    """The secrets that are not inside a mask, so that masking text twice changes nothing."""
     masks = [match.span() for match in _MASK.finditer(data)]
     starts = [start for start, _ in masks]
 

@@ -1,7 +1,7 @@
 """A stream's bytes in bounded memory: all of a short one, and the head and tail of a long one.
 
-A spool is not masked. Masking happens to each window on its way out, with context on both sides, so that a
-secret is found whole wherever the cut falls, and so that output which nobody reads costs no search.
+A spool holds unmasked bytes. Each window is masked when it is read, with context on both sides. That way a secret
+is recognised even if the window cuts through it, and output that nobody reads is never searched.
 """
 
 from collections import deque
@@ -20,7 +20,8 @@ class Spool:
         self._before = before
         self._keep = keep
         self._newlines = 0
-        self._held = 0
+        self._lookahead = 0
+        """Bytes stored past the end, as context for masking. They belong to the spool that continues this one."""
         self._head = bytearray()
         self._tail: deque[bytes] = deque()
         self._tail_bytes = 0
@@ -35,8 +36,8 @@ class Spool:
 
     @property
     def gap(self) -> tuple[int, int] | None:
-        """The part that was dropped."""
-        dropped = len(self._head) + self._tail_bytes < self.total + self._held
+        """The start and end offsets of the part that was dropped, if any."""
+        dropped = len(self._head) + self._tail_bytes < self.total + self._lookahead
         return (self._keep, self.total - self._keep) if dropped else None
 
     def append(self, data: bytes) -> None:
@@ -54,28 +55,39 @@ class Spool:
         while self._tail_bytes - len(self._tail[0]) >= self._keep + 2 * CONTEXT_BYTES:
             self._tail_bytes -= len(self._tail.popleft())
 
+    def extend(self, other: "Spool") -> None:
+        """Append another spool's stream. What that one dropped becomes part of this one's gap."""
+        newlines, total = self._newlines + other._newlines, self.total + other.total
+        self.append(bytes(other._head))
+        if other.gap:
+            self._tail.clear()
+            self._tail_bytes, self._keep = 0, min(self._keep, other._keep)
+        for chunk in other._tail:
+            self.append(chunk)
+        self._newlines, self.total = newlines, total
+
     def split(self, held: int) -> "Spool":
         """End this spool `held` bytes early, and return the one that continues it."""
         moved = self.raw(self.total - held, self.total)
         self.total -= held
-        self._held = held
+        self._lookahead = held
         self._newlines -= moved.count(b"\n")
         following = Spool(self.context_before(self.total), verbatim=self.verbatim, keep=self._keep)
         following.append(moved)
         return following
 
     def shrink(self, keep: int) -> None:
-        """Keep less at each end of a finished stream."""
-        stored = self.total + self._held
+        """Free memory by keeping only `keep` bytes at each end of a finished stream."""
+        stored = self.total + self._lookahead
         if keep < self._keep and stored > 2 * (keep + 2 * CONTEXT_BYTES):
             tail = self.raw(stored - keep - 2 * CONTEXT_BYTES, stored)
             self._head = self._head[: keep + CONTEXT_BYTES]
             self._tail, self._tail_bytes, self._keep = deque([tail]), len(tail), keep
 
     def raw(self, start: int, end: int) -> bytes:
-        """The stored bytes of a range that reaches no further than its context into the gap."""
+        """The unmasked bytes of a range, which may extend into the gap by at most `CONTEXT_BYTES`."""
         parts = []
-        at = self.total + self._held
+        at = self.total + self._lookahead
         for chunk in reversed(self._tail):
             if at <= start:
                 break

@@ -29,7 +29,7 @@ class OutputStore:
         self._memory = 0
 
     def keep(self, spool: Spool, owner: str) -> str:
-        """Return an unguessable reference. The oldest streams make room."""
+        """Store a stream and return an unguessable reference to it. The oldest streams are dropped to make room."""
         reference = f"out_{secrets.token_hex(16)}"
         expiry = asyncio.get_running_loop().call_later(KEPT_SEC, self._drop, reference)
         self._entries[reference] = _Entry(spool, owner, spool.memory, expiry)

@@ -3,7 +3,7 @@
 import base64
 import codecs
 
-from shellquay.output.cleaning import clean
+from shellquay.output.escapes import ESCAPE
 from shellquay.output.masking import Masker
 from shellquay.output.spool import Spool
 
@@ -12,13 +12,18 @@ BACKSLASH = "backslash"
 
 
 async def read(spool: Spool, masker: Masker, start: int, end: int, *, exact: bool = False, more: bytes = b"") -> bytes:
-    """Mask a range, and then `more`. Unless `exact`, what was kept verbatim is cleaned first."""
+    """Return a range followed by `more`, masked. A verbatim spool is made plain text first, unless `exact`."""
     if start == end and not more:
         return b""
     parts = [spool.context_before(start), spool.raw(start, end) + more, spool.context_after(end)]
     if spool.verbatim and not exact:
-        parts = [clean(part) for part in parts]
+        parts = [_plain(part) for part in parts]
     return await masker.window_in_turns(b"".join(parts), len(parts[0]), len(parts[0]) + len(parts[1]))
+
+
+def _plain(data: bytes) -> bytes:
+    """A window has too little context to tell what was redrawn, so every carriage return ends a line."""
+    return ESCAPE.sub(b"", data).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def character_start(spool: Spool, offset: int) -> int:
@@ -33,7 +38,7 @@ def unfinished_character(data: bytes) -> int:
 
 
 def is_binary(data: bytes) -> bool:
-    """Whether it has a NUL and is not UTF-8, leaving aside characters cut at either end."""
+    """Whether it has a NUL and is not UTF-8, ignoring an incomplete character at the end."""
     if b"\0" not in data:
         return False
     try:

@@ -38,7 +38,7 @@ class Results:
         parts = [Part(Spool(), self._masker) if hold else job.captures[0].take(), job.captures[1].take()]
         parsed: Result = {}
         if job.rewrite and done and job.exit_code is not None:
-            parsed, used = self.shaper.parse(parts[0].spool, job.rewrite, job.exit_code, limit)
+            parsed, used = self.shaper.parse(parts[0].spool, job.rewrite, job.exit_code, limit, job.owner)
             if "parsed" in parsed:
                 parts[0], limit = Part(Spool(), self._masker), max(limit - used, min(limit, 500))
         result = await self.shaper.shape(parts, budget, limit, job.owner)
