@@ -10,6 +10,7 @@ from shellquay.contracts.hosts import Host
 from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret
 from shellquay.contracts.settings import Config, HostSettings, Settings, SettingsModels
 from shellquay.contracts.syntax import Command, FunctionDefinition, Parser, Redirect, Script, Source, Structure
+from shellquay.descriptors import original_descriptor_limit
 from shellquay.errors import ErrorCode, QuayError
 from shellquay.files import write_atomically
 from shellquay.hookspecs import hookimpl
@@ -22,7 +23,7 @@ from shellquay.policy.journal import Ticket
 from shellquay.programs import ScriptResult, run_script
 from shellquay.regexes import regex
 from shellquay.runtime import Runtime
-from shellquay.sessions.family import Family
+from shellquay.sessions.process_tree import ProcessTree
 from shellquay.sessions.marker import COMMAND_MARKER
 from shellquay.text import printable, shorten, table
 
@@ -46,7 +47,6 @@ __all__ = [
     "Command",
     "Config",
     "ErrorCode",
-    "Family",
     "Fence",
     "Finding",
     "FunctionDefinition",
@@ -63,6 +63,7 @@ __all__ = [
     "Pattern",
     "PendingApproval",
     "Principal",
+    "ProcessTree",
     "QuayError",
     "Redactor",
     "Redirect",
@@ -83,6 +84,7 @@ __all__ = [
     "Tool",
     "Verdict",
     "hookimpl",
+    "original_descriptor_limit",
     "printable",
     "refuse_agents",
     "regex",

@@ -5,12 +5,13 @@ import json
 import os
 import unicodedata
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
 
 from shellquay.contracts.calls import Arguments, Principal
-from shellquay.contracts.hosts import Host
+from shellquay.contracts.hosts import Host, HostCache
 from shellquay.contracts.settings import Config, HostSettings, PolicySettings, Settings
 from shellquay.errors import QuayError
 from shellquay.settings import combine, read_file
@@ -34,6 +35,7 @@ class Hosts:
         self._stamp: object = object()
         self._tables: dict[str, dict[str, Any]] = {}
         self._hosts: dict[str, Host] = {}
+        self._caches: dict[str, HostCache] = {}
 
     def registered(self) -> Mapping[str, Host]:
         """The registered hosts whose transport is installed."""
@@ -60,8 +62,12 @@ class Hosts:
         if isinstance(keys.get("deny"), list):
             # A host's own list must not lift what is denied everywhere.
             merged["deny"] = [*self._inherited["deny"], *keys["deny"]]
+        if isinstance(keys.get("env"), dict):
+            merged["env"] = self._inherited["env"] | keys["env"]
+        place = repr([name, sorted((key, value) for key, value in keys.items() if key not in self._inherited)])
         try:
-            return Host(name, model.model_validate(merged), transport, registered)
+            settings = model.model_validate(merged)
+            return Host(name, settings, transport, registered, self._caches.setdefault(place, HostCache()))
         except ValidationError as error:
             problems = explain(error, "key", model.model_fields, f"hosts.{name}.")
             raise QuayError("config_invalid", f"{self._file}: {problems}") from error
@@ -112,8 +118,9 @@ class Hosts:
             raise QuayError("host_not_found", f"Host {host.name} is no longer registered.")
         if now is host:
             return host
-        policy = {key: getattr(now.settings, key) for key in self._inherited}
-        return Host(host.name, host.settings.model_copy(update=policy), host.transport)
+        # A running shell keeps the encoding that its state is in.
+        policy = {key: getattr(now.settings, key) for key in self._inherited if key != "encoding"}
+        return replace(host, settings=host.settings.model_copy(update=policy))
 
     def _chosen_transport(self, name: str | None, arguments: Arguments) -> Transport | None:
         chosen = {each for each in self.transports.values() if _given(each, arguments)}

@@ -1,6 +1,7 @@
 """Running a helper script on a host. It bypasses the pipeline, so it is never for a caller's command."""
 
 import asyncio
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -33,6 +34,12 @@ class _Collector:
             self.end.set_result((exit_code, error))
 
 
+def with_login_path(host: Host, argv: Sequence[str]) -> list[str]:
+    """Let an `sh -c` script find programs where the user's login shell would."""
+    path = host.login.variables.get("PATH") if host.login else None
+    return [*argv[:2], f"export PATH={shlex.quote(path)}; {argv[2]}", *argv[3:]] if path else [*argv]
+
+
 async def run_script(
     host: Host, script: str, args: Sequence[str] = (), *, stdin: bytes = b"", timeout_sec: float = 30
 ) -> ScriptResult:
@@ -42,9 +49,10 @@ async def run_script(
     Raises `QuayError` if the link is lost or the time runs out.
     """
     collector = _Collector()
+    argv = with_login_path(host, ["sh", "-c", _PRINT_START + script, "sh", *args])
     try:
         async with asyncio.timeout(timeout_sec):
-            channel = await host.transport.open(host, ["sh", "-c", _PRINT_START + script, "sh", *args], collector)
+            channel = await host.transport.open(host, argv, collector)
             try:
                 if stdin:
                     await channel.write(stdin)

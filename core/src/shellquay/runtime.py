@@ -122,7 +122,7 @@ class Runtime:
         """Have the secrets in a host's environment masked. Sessions do this for themselves."""
         from shellquay.sessions.state import entries_in, values_of
 
-        self.masker.learn(values_of(entries_in((await run_script(host, "export -p")).stdout)))
+        self.masker.learn(values_of(entries_in((await run_script(host, "export -p")).stdout), host.settings.encoding))
 
     async def release(self, principal_id: str | None) -> None:
         """Close what one principal opened; with None, what anyone did."""

@@ -1,14 +1,11 @@
-import shutil
-
 import pytest
 
 from shellquay.testing.contract import TransportContract
+from support.shells import SHELLS, shell_command
 
 
 class TestLocal(TransportContract):
-    @pytest.fixture(params=["bash", "dash", "busybox ash", "zsh"])
+    @pytest.fixture(params=SHELLS)
     def host(self, request, quay):
-        if not shutil.which(request.param.split()[0]):
-            pytest.skip(f"{request.param} is not installed")
-        quay.configure("local", approval_mode="auto", hosts={"local": {"shell": request.param}})
+        quay.configure("local", "classify", approval_mode="auto", hosts={"local": {"shell": shell_command(request.param)}})
         return "local"

@@ -11,6 +11,7 @@ import sys
 
 from shellquay.cli import check, doctor, hosts, listing, run, serve
 from shellquay.contracts.cli import Subcommand
+from shellquay.descriptors import raise_descriptor_limit
 from shellquay.errors import QuayError
 from shellquay.runtime import Runtime
 from shellquay.text import printable
@@ -56,6 +57,7 @@ def _main(argv: list[str]) -> int:
         parser.error("--version takes no command")
     if arguments.subcommand is None:
         serve.preload()
+    raise_descriptor_limit()
     gc.freeze()
     gc.enable()
     _log_to_stderr(runtime)

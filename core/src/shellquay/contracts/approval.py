@@ -12,6 +12,7 @@ from typing import ClassVar
 from shellquay.contracts.calls import Arguments, Call
 from shellquay.contracts.grading import Verdict
 from shellquay.contracts.hosts import Host
+from shellquay.contracts.syntax import Script, Source
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Action:
     cwd: str | None = None
     detail: str = ""
     """More for the person who is asked, shown below the first three lines."""
+    script: Script = Script(Source(""))
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,32 @@
 
 from __future__ import annotations
 
+import codecs
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
 ApprovalMode = Literal["auto", "ask-destructive", "ask-writes", "ask-all", "deny", "read-only"]
 FenceEntry = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+VariableValue = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 SettingsT = TypeVar("SettingsT", bound="Settings")
+
+
+def _shell_encoding(name: str) -> str:
+    """A shell can only work in an encoding that leaves ASCII as it is."""
+    ascii_only = bytes(range(128)) + rb"\u0041+-~{" + b"\x1b$B"
+    try:
+        usable = ascii_only.decode(name) == ascii_only.decode()
+    except LookupError:
+        raise ValueError("it is not a known text encoding, such as utf-8, latin-1 or shift_jis") from None
+    except UnicodeError:
+        usable = False
+    if not usable:
+        raise ValueError("a shell can't work in this encoding, because it changes ASCII text")
+    return codecs.lookup(name).name.removesuffix("-sig")
 
 
 class Settings(BaseModel):
@@ -43,6 +60,9 @@ class PolicySettings(Settings):
     max_output_chars: int = Field(default=16_000, ge=100, le=4_000_000)
     max_sessions: int = Field(default=64, ge=1)
     require_user_interaction: bool = False
+    login_environment: bool = True
+    env: dict[VariableName, VariableValue] = Field(default_factory=dict)
+    encoding: Annotated[str, AfterValidator(_shell_encoding)] = "utf-8"
 
 
 class ServerSettings(PolicySettings):

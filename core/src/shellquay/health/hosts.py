@@ -8,8 +8,9 @@ from shellquay.contracts.cli import Health, HealthCheck
 from shellquay.contracts.hosts import Host
 from shellquay.errors import QuayError
 from shellquay.runtime import Runtime
+from shellquay.sessions.links import Retries
 from shellquay.sessions.session import Session
-from shellquay.sessions.table import JobTable
+from shellquay.sessions.job_table import JobTable
 
 _MENDS = {
     "unsupported_shell": "Install bash or sh there, or set shell under {table}.",
@@ -53,7 +54,7 @@ async def _shell(runtime: Runtime, subject: str, host: Host) -> Health:
     if not host.transport.has_posix_shell(host):
         message = f"{host.address} has no POSIX shell, so it has no sessions and each command asks first"
         return Health(subject, "warning", message, "Give the login a POSIX shell, if the host can have one.")
-    session = Session(host, Principal().id, runtime.masker, JobTable())
+    session = Session(host, Principal().id, runtime.masker, JobTable(), Retries())
     await session.open()
     await session.close()
     return Health(subject, "ok", f"{session.shell.name} starts on {host.address}")

@@ -79,6 +79,10 @@ class Ticket:
             "reasons": [journal.masker.text(reason) for reason in action.verdict.reasons[:10]],
         }
 
+    @property
+    def fields(self) -> dict[str, Any]:
+        return self._fields
+
     async def begin(self, approved_by: str | None) -> None:
         if approved_by is not None:
             self._fields["approved_by"] = approved_by

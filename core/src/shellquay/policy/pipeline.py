@@ -5,6 +5,7 @@ authorise -> rewrite -> classify -> fence -> approve -> audit intent
 Running, cleaning, masking and shaping follow in the tool, which ends by finishing its `Ticket`.
 """
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,6 +21,8 @@ from shellquay.policy import approvals
 from shellquay.policy.fence import Fence
 from shellquay.policy.grader import Grader
 from shellquay.policy.journal import Journal, Ticket
+from shellquay.sessions import environment
+from shellquay.sessions.links import Unreachable, while_reachable
 
 
 class Pipeline:
@@ -38,30 +41,47 @@ class Pipeline:
         self._journal = journal
 
     async def reach(
-        self, call: Call, name: str | None, transport: str | None = None, arguments: Arguments | None = None
+        self,
+        call: Call,
+        name: str | None,
+        transport: str | None = None,
+        arguments: Arguments | None = None,
+        *,
+        within_sec: float | None = None,
     ) -> Host:
         """Authorise the caller for a host and connect to it."""
         call.principal.check()
         host = await self._hosts.resolve(call.principal, name, transport, arguments)
-        await self.connect(call, host)
+        await self.connect(call, host, within_sec)
         return host
 
-    async def connect(self, call: Call, host: Host) -> None:
-        """Make sure of a connection. One that the transport calls new is an action of its own."""
+    async def connect(self, call: Call, host: Host, within_sec: float | None = None) -> None:
+        """Make sure of a connection. One that the transport calls new is an action of its own.
+
+        The time that a person takes to answer doesn't count toward `within_sec`.
+        """
 
         async def gate(text: str, detail: str) -> None:
             verdict = Verdict.of(Finding(Grade.PRIVILEGED, "connects to a host that is not yet trusted"))
+            limit.reschedule(None)
             tickets.append(await self.admit(call, Action(host, text, verdict, detail=detail)))
+            limit.reschedule(asyncio.get_running_loop().time() + within_sec if within_sec else None)
 
         tickets: list[Ticket] = []
         try:
-            await host.transport.connect(host, gate)
+            try:
+                async with asyncio.timeout(within_sec) as limit:
+                    await host.transport.connect(host, gate)
+            except TimeoutError:
+                raise Unreachable(host) from None
         except BaseException as error:
             for ticket in tickets:
                 await ticket.fail(error)
             raise
         for ticket in tickets:
             await ticket.finish("ok")
+        async with while_reachable(host, within_sec):
+            await environment.load(host)
 
     async def rewrite(self, source: Source, host: Host, fence: Fence | None = None) -> Rewrite | None:
         """The command's machine-readable form, where there is one with the same grade and it is not refused."""
@@ -84,7 +104,7 @@ class Pipeline:
             if objection := each.objection(replace(script, unreadable=unreadable)):
                 refusal = Finding(verdict.grade, f"Refused, because {objection}.", refusal="command_denied")
                 verdict = Verdict.of(*verdict.findings, refusal)
-        return Action(host, source.text, verdict, session_id, source.cwd)
+        return Action(host, source.text, verdict, session_id, source.cwd, script=script)
 
     async def admit(self, call: Call, action: Action, *, covered_by: str | None = None) -> Ticket:
         """Approve an action and record the intent, or record the refusal and raise it.

@@ -1,107 +1,107 @@
-"""What a command may do to its shell, told from its text. This decides what is saved, never what is allowed."""
+"""What a command may do to its shell, from the parser's description. This never decides what is allowed.
 
-import re
+Where there is no description, because no parser is installed or the text didn't parse, the command may do anything.
+"""
+
+from __future__ import annotations
+
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
-from shellquay.regexes import regex
-from shellquay.sessions.scripts import BASH, POSIX, Dialect, quote
+from shellquay.contracts.syntax import Script, Structure
+from shellquay.sessions.dialects import Dialect, quote
 
-_LONG_COMMAND = 4096
-_MAX_BRACES = 64
-_STATEFUL = regex(
-    r"\.|(?:un)?alias|autoload|cd|chdir|coproc|declare|emulate|enable|eval|exec|export|float|for|(?:un)?function|getopts"
-    r"|integer|let|local|mapfile|popd|print|pushd|read(?:array|only)?|select|(?:un)?set(?:opt)?|shift|shopt|source|trap"
-    r"|typeset|ulimit|umask"
+# An empty name is one that is only known at run time.
+_RUNS_OTHER_CODE = frozenset(["", ".", "eval", "source"])
+_CHANGES_STATE = frozenset(
+    "alias autoload cd chdir coproc declare emulate enable exec export float getopts integer let local mapfile popd "
+    "print pushd read readarray readonly set setopt shift shopt trap typeset ulimit umask unalias unfunction unset "
+    "unsetopt".split()
 )
-_ASSIGNS = regex(r"(?<![\w./-])\w++(?:\[[^]\n]{0,99}\])?[+:]?=|\(\s*\)|\(\(|\$\[|\}[<>]|printf\s+-v|wait\s+-")
-_PROGRAM = regex(
-    r"(?:^|[;&|(){\n])(?:[ \t]*+(?:if|then|elif|else|while|until|do|time|command|builtin|!|-\w+)(?=\s))*+"
-    r"[ \t]*+([^\s;&|(){]++)"
-)
-_PLAIN_NAME = regex(r"[\w./+:,@%~#}\[-]+")
-_QUOTING = str.maketrans("", "", "'\"\\")
-_DEFINITION = regex(r"(?<![\w.$-])(\w++)[ \t]*+\([ \t]*+\)\s*+[{(]")
-_UNSAVED = {
-    "resource limits": regex(r"\bulimit\s+-\w+\s+\w"),
-    "the folder stack": regex(r"\bpushd\s"),
-    "descriptors opened with exec": regex(r"\bexec\s+(?:[3-9]|\d\d|\{\w+\})[<>]"),
-}
-_SOURCED = "any functions from sourced files or eval"
-_SOURCES = regex(r"(?:^|[;&|{\n]|\bthen|\bdo)[ \t]*+(?:\.|source|eval)\s")
+_DETACHES = frozenset(["disown", "nohup", "setsid"])
+_SOURCED_FUNCTIONS = "any functions from sourced files or eval"
+_UNPARSED_FUNCTIONS = "any functions from commands that could not be parsed"
 
 
+@dataclass(frozen=True)
 class Effects:
+    changes_state: bool = True
+    """Saving the state costs a fork, which most commands don't need."""
+    sets_traps: bool = True
+    substitutes: bool = True
+    exit_statuses: str = "?"
+    """Tells the user's own `exit` from an end that `set -e` or `set -u` forces.
+
+    Empty if the command can't call `exit`. Otherwise it lists the statuses of the visible calls: numbers, `any` for
+    one that is computed, and `?` where only a function or a sourced file could make the call.
+    """
+    detaches: bool = False
+    writes_to_process: bool = False
+
+    @classmethod
+    def of(cls, script: Script, functions: Collection[str] | None) -> Effects:
+        """`functions` are the shell's functions and aliases; None if they are not all known."""
+        if (structure := script.structure) is None:
+            text = script.source.text
+            return cls(detaches=any(name in text for name in _DETACHES), writes_to_process=">(" in text)
+        programs = {call[0] for call in structure.calls}
+        indirect = functions is None or not programs.isdisjoint([*_RUNS_OTHER_CODE, *functions])
+        statuses = [_exit_status(call) for call in structure.calls if call[0] == "exit"]
+        return cls(
+            changes_state=indirect or _changes_state(structure),
+            sets_traps=indirect or "trap" in programs,
+            substitutes=indirect or structure.substitutes,
+            exit_statuses=" ".join(statuses) or ("?" if indirect else ""),
+            detaches=any(word.rpartition("/")[2] in _DETACHES for call in structure.calls for word in call),
+            writes_to_process=structure.writes_to_process,
+        )
+
+
+class UnprintableState:
     """Follows a session's commands, for the parts of its state that the shell can't print."""
 
     def __init__(self) -> None:
         self.unsaved: set[str] = set()
         """What a new shell will lack."""
-        self._definitions: dict[str, tuple[str, int] | None] = {}
+        self._definitions: dict[str, str | None] = {}
+        """The source of each function in dash and ash; None where it can't be repeated."""
 
-    def may_change_state(self, command: str, callable_names: Collection[str]) -> bool:
-        """Errs toward yes. Saving the state costs a fork, which most commands are spared."""
-        if len(command) > _LONG_COMMAND or _SOURCED in self.unsaved:
-            return True
-        text = command.translate(_QUOTING)
-        return bool(_ASSIGNS.search(text)) or any(
-            name in callable_names
-            or name in self._definitions
-            or _STATEFUL.fullmatch(name)
-            or not _PLAIN_NAME.fullmatch(name)
-            for name in _PROGRAM.findall(text.replace(">&", ">"))
-        )
+    @property
+    def functions(self) -> Collection[str] | None:
+        """None if there may be more than are known."""
+        return self._definitions if self.unsaved.isdisjoint([_SOURCED_FUNCTIONS, _UNPARSED_FUNCTIONS]) else None
 
-    def note(self, command: str, dialect: Dialect, *, completed: bool) -> None:
-        self.unsaved.update(what for what, pattern in _UNSAVED.items() if pattern.search(command))
-        if dialect is not BASH and re.search(r"\btrap\s", command):
-            self.unsaved.add("traps")
-        if dialect is not POSIX:
+    def note(self, script: Script, dialect: Dialect, *, completed: bool) -> None:
+        structure, text = script.structure, script.source.text
+        if structure.opens_descriptors if structure else "exec" in text and (">" in text or "<" in text):
+            self.unsaved.add("descriptors opened with exec")
+        if dialect.name != "sh":
             return
-        if _SOURCES.search(command):
-            self.unsaved.add(_SOURCED)
-        # In a heredoc, it is most likely a script that is being written.
-        for match in _DEFINITION.finditer(command.partition("<<")[0]):
-            self._definitions[match[1]] = (command, match.start()) if completed else None
-        if "<<" in command and _DEFINITION.search(command.partition("<<")[2]):
-            self.unsaved.add("any functions defined after a heredoc")
-        for names in re.findall(r"\bunset\s+-f([ \t\w]+)", command):
-            for name in names.split():
+        if structure is None:
+            self.unsaved.add(_UNPARSED_FUNCTIONS)
+            return
+        self._definitions |= {each.name: each.text if completed else None for each in structure.functions}
+        for call in structure.calls:
+            if call[0] and call[0] in _RUNS_OTHER_CODE:
+                self.unsaved.add(_SOURCED_FUNCTIONS)
+            for name in call[2:] if call[:2] == ("unset", "-f") else ():
                 self._definitions.pop(name, None)
 
-    def may_hide_globals(self, command: str, dialect: Dialect) -> bool:
-        """Whether a state saved in mid-command may hold local variables. Other shells know by themselves."""
-        texts = [command, *(definition[0] if definition else "local" for definition in self._definitions.values())]
-        return dialect is POSIX and (_SOURCED in self.unsaved or any("local" in text for text in texts))
+    def may_hide_globals(self, script: Script, dialect: Dialect) -> bool:
+        """Whether a state saved in mid-command may hold local variables. bash and zsh can tell by themselves."""
+        texts = [script.source.text, *(text or "local" for text in self._definitions.values())]
+        return dialect.name == "sh" and (_SOURCED_FUNCTIONS in self.unsaved or any("local" in text for text in texts))
 
-    def copy(self) -> "Effects":
-        other = Effects()
+    def copy(self) -> UnprintableState:
+        other = UnprintableState()
         other.unsaved, other._definitions = set(self.unsaved), dict(self._definitions)
         return other
 
-    def redefining(self) -> Iterator[bytes]:
-        """Texts that define the functions again, since dash and ash can't print them.
-
-        A definition counts where the text before it is complete, so that it was not conditional. The shell finds
-        its end: the shortest text that closes with a brace and parses. Each failure is added to `__sq_lost`.
-        """
-        for name, definition in self._definitions.items():
-            lost = f'__sq_lost="${{__sq_lost-}} {name}"'.encode()
-            if definition is None:
-                yield lost
-                continue
-            command, start = definition
-            before, rest = command[:start], command[start:]
-            ends = [match.end() for match in re.finditer(r"\}", rest)][:_MAX_BRACES]
-            if rest.partition(")")[2].lstrip()[0] != "{" or not ends:
-                yield lost
-                continue
-            tries = [
-                b"if command eval %b; then %b; el"
-                % (quote(rest[:end].encode()), b":" if _ends_here(rest, end) else lost)
-                for end in ends
-            ]
-            complete = b"(command eval %b)" % quote(f"set -n\n{before}".encode())
-            yield b"if ! %b; then %b; el%bse %b; fi" % (complete, lost, b"".join(tries), lost)
+    def redefining(self, encoding: str) -> Iterator[bytes]:
+        """Texts that define the functions again. Each that fails is added to `__sq_lost`."""
+        for name, text in self._definitions.items():
+            define = b"command eval %b" % quote(text.encode(encoding)) if text else b"false"
+            yield b'%b || __sq_lost="${__sq_lost-} "%b' % (define, quote(name.encode(encoding)))
 
     def forget(self, lost_functions: Collection[str]) -> None:
         """A new shell has taken over."""
@@ -110,6 +110,14 @@ class Effects:
             self._definitions.pop(name, None)
 
 
-def _ends_here(text: str, end: int) -> bool:
-    """Whether no redirection follows the closing brace."""
-    return text[end:].lstrip(" \t")[:1] in ("", ";", "\n", "#")
+def _changes_state(structure: Structure) -> bool:
+    if structure.sets_variables or structure.functions:
+        return True
+    return any(
+        program in _CHANGES_STATE or (program in ("printf", "wait") and any(word[:1] in "-" for word in words[:1]))
+        for program, *words in structure.calls
+    )
+
+
+def _exit_status(call: tuple[str, ...]) -> str:
+    return call[1] if len(call) == 2 and call[1].isascii() and call[1].isdigit() else "any"

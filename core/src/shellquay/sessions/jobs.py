@@ -17,6 +17,8 @@ from shellquay.output.patterns import Pattern
 
 TIMED_OUT = 124
 INTERRUPTED = 130
+_LATE_SEC = 0.25
+_CATCH_UP_SEC = 1.0
 
 
 def broken_off(error: QuayError) -> QuayError:
@@ -39,14 +41,17 @@ class Job:
     """Further fields for the next result."""
     hints: list[str] = field(default_factory=list)
     successor: "Job | None" = None
-    """The job for the processes that it left behind."""
+    """The job for the processes that it left behind, or that run on after its link was lost."""
+    is_successor: bool = False
+    background: bool = False
+    detached: bool = False
     stopping: bool = False
     timed_out: bool = False
     collected: bool = False
     """Whether a caller has been given its final result."""
     on_stop: Callable[[], None] | None = None
     on_wait: Callable[[], None] | None = None
-    _started: float = field(default_factory=time.monotonic)
+    started: float = field(default_factory=time.monotonic)
     _ended: float | None = None
     _finished: asyncio.Event = field(default_factory=asyncio.Event)
     _waiters: list[tuple[asyncio.Future[None], bool]] = field(default_factory=list)
@@ -57,7 +62,7 @@ class Job:
 
     @property
     def duration_ms(self) -> int:
-        return round((self.idle_since - self._started) * 1000)
+        return round((self.idle_since - self.started) * 1000)
 
     @property
     def idle_since(self) -> float:
@@ -67,27 +72,52 @@ class Job:
     def awaited(self) -> bool:
         return bool(self._waiters)
 
+    @property
+    def current(self) -> "Job":
+        """The job that now follows this one's work: itself, unless its link was lost."""
+        return self.successor.current if self.error and self.successor else self
+
+    def for_processes(self, captures: Sequence[Capture]) -> "Job":
+        """A job for those of its processes that outlive it."""
+        return Job(self.action, self.owner, captures, cwd=self.cwd, is_successor=True)
+
     def stop(self) -> None:
         """Ask for its processes to be ended."""
         if not (self.done or self.stopping):
             self.stopping = True
             if self.on_stop:
                 self.on_stop()
+            self._wake()
 
     @asynccontextmanager
     async def limited_to(self, timeout_sec: float | None) -> AsyncIterator[None]:
         """Leave the block quietly when the time is up or `stop` is called, with `stopping` set."""
+        loop = asyncio.get_running_loop()
+
+        def time_out(due: float | None) -> None:
+            nonlocal timer
+            if due and loop.time() - due > _LATE_SEC:
+                # The server was suspended or busy. The command may have ended in time, with its report unread.
+                timer = loop.call_later(_CATCH_UP_SEC, time_out, None)
+            else:
+                self.timed_out = not self.stopping
+                self.stop()
+
+        timer = loop.call_later(timeout_sec, time_out, loop.time() + timeout_sec) if timeout_sec else None
         try:
-            async with asyncio.timeout(timeout_sec) as deadline:
-                self.on_stop = lambda: None if deadline.expired() else deadline.reschedule(0)
+            async with asyncio.timeout(None) as limit:
+                self.on_stop = lambda: limit.reschedule(0)
                 if self.stopping:
                     self.on_stop()
                 yield
         except TimeoutError:
-            self.timed_out, self.stopping = not self.stopping, True
             self.exit_code = TIMED_OUT if self.timed_out else INTERRUPTED
+        else:
+            self.stopping = self.timed_out = False  # It ended before the request took effect.
         finally:
             self.on_stop = None
+            if timer:
+                timer.cancel()
 
     def close_output(self) -> None:
         self._ended = time.monotonic()
@@ -109,7 +139,7 @@ class Job:
         await self._finished.wait()
 
     async def wait(self, seconds: float | None = None, pattern: Pattern | None = None) -> bool:
-        """Wait for its end or for a pattern in the output not yet delivered; True if the pattern was found."""
+        """Wait until it ends, is told to stop, or prints a pattern. True if the pattern was found."""
         if self.on_wait:
             self.on_wait()
         searches = [capture.searches(pattern) for capture in self.captures] if pattern else []
@@ -125,7 +155,7 @@ class Job:
                         return False
                 if found:
                     return True
-            if done or (deadline is not None and asyncio.get_running_loop().time() >= deadline):
+            if done or self.stopping or (deadline is not None and asyncio.get_running_loop().time() >= deadline):
                 return False
             if not self.done and received == self._received():
                 await self._change(deadline, on_output=bool(pattern))
@@ -145,5 +175,5 @@ class Job:
 
     def _wake(self) -> None:
         for future, on_output in self._waiters:
-            if (self.done or on_output) and not future.done():
+            if (self.done or self.stopping or on_output) and not future.done():
                 future.set_result(None)

@@ -1,48 +1,57 @@
-"""Which of a host's processes belong to which of a session's commands.
+"""Reading a host's process list, from /proc or else from `ps`."""
 
-A process belongs to the command whose marker it inherited, or that it was seen to belong to before, or that its
-parent belongs to. Any other in one of the session's process sessions is a forked copy of the shell or has
-cleared its environment, and belongs to the newest command.
-"""
+from __future__ import annotations
 
 import re
 import signal
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from shellquay.sessions.marker import COMMAND_MARKER
 
-# Without /proc, `ps` shows no environments, so a process that has left its group is out of sight.
+# The arguments are `SHELL:SUPERVISOR` pairs of process ids. A shell is idle when its stdin is the supervisor's.
 LIST_PROCESSES = f"""\
+export LC_ALL=C
 if [ -r /proc/self/stat ]; then
   cat /proc/[0-9]*/stat
-  grep -aos "{COMMAND_MARKER}=$1\\.[0-9]*" /proc/[0-9]*/environ /dev/null
-  printf 'waits:'; cat "/proc/$2/wchan"
+  grep -aos "{COMMAND_MARKER}=[0-9a-f]*\\.[0-9]*" /proc/[0-9]*/environ /dev/null
+  for pair do
+    shell=${{pair%:*}} waits=
+    read -r waits <"/proc/$shell/wchan"
+    [ "/proc/$shell/fd/0" -ef "/proc/${{pair#*:}}/fd/0" ] && waits=idle
+    echo "shell $shell $waits"
+  done
 else
-  ps -A -o pid= -o ppid= -o pgid= -o stat= -o comm=
+  echo without-proc
+  ps -A -o pid= -o ppid= -o pgid= -o stat= -o lstart= -o comm=
+  ps axeww -o pid= -o command= |
+    sed -n 's|^ *\\([0-9]*\\) .* \\({COMMAND_MARKER}=[0-9a-f]*\\.[0-9]*\\).*|/proc/\\1/environ:\\2|p'
 fi 2>/dev/null
 """
 _STAT = re.compile(rb"^(\d+) \((.*)\) (\S) (\d+) -?\d+ (-?\d+)(?: \S+){15} (\d+)(?: \S+){10} (\d+) ", re.MULTILINE)
-_MARKED = re.compile(rb"^/proc/(\d+)/environ:\w+=\w+\.(\d+)", re.MULTILINE)
-_PS = re.compile(rb"^ *(\d+) +(\d+) +(\d+) +(\S)\S* +(.*)$", re.MULTILINE)
+_PS = re.compile(rb"^ *(\d+) +(\d+) +(\d+) +(\S)\S* +((?:\S+ +){5})(.*)$", re.MULTILINE)
+_MARKED = re.compile(rb"^/proc/(\d+)/environ:\w+=(\w+)\.(\d+)", re.MULTILINE)
+_SHELL = re.compile(rb"^shell (\d+) (.*)$", re.MULTILINE)
 _SHELLS = frozenset([b"ash", b"bash", b"busybox", b"dash", b"ksh", b"sh", b"zsh"])
 _SIGHUP = 1
 
-Identity = tuple[int, int]
+Identity = tuple[int, bytes]
 """A process id and a start time, which together are never used again."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Process:
     pid: int
     parent: int
     session: int
+    """Its process session, or where `ps` doesn't show that, its process group."""
     name: bytes
-    started: int = 0
-    ignored: int | None = None
+    state: bytes
+    started: bytes
+    ignored: int | None
     """A bit for each signal that it ignores; None if unknown."""
-    command: int | None = None
-    """The number in its marker: 0 for the shell itself and its forks."""
+    marker: tuple[str, int] | None
+    """The token and the command number in its `COMMAND_MARKER`. The shell itself and its forks have number 0."""
 
     @property
     def identity(self) -> Identity:
@@ -51,6 +60,10 @@ class Process:
     @property
     def is_shell(self) -> bool:
         return self.name in _SHELLS or self.name.endswith(b".sh")
+
+    @property
+    def runnable(self) -> bool:
+        return self.state in b"RDU"
 
     @property
     def ignores_interrupt(self) -> bool:
@@ -67,57 +80,30 @@ class Process:
 @dataclass(frozen=True)
 class ProcessTable:
     processes: Mapping[int, Process]
-    shell_waits: bool
-    """Whether the shell waits for a child to end, and not for the output of a substitution."""
+    shells: Mapping[int, bytes]
+    """What each shell is waiting in. Without /proc that is unknown."""
 
     @classmethod
-    def parse(cls, listing: bytes) -> "ProcessTable":
-        listing, has_proc, waits = listing.rpartition(b"waits:")
-        if not has_proc:
-            rows = _PS.findall(waits)
+    def parse(cls, listing: bytes) -> ProcessTable:
+        marks = {pid: (token.decode(), int(number)) for pid, token, number in _MARKED.findall(listing)}
+        if listing.startswith(b"without-proc"):
             found = [
-                Process(int(pid), int(parent), int(group), name.rpartition(b"/")[2])
-                for pid, parent, group, state, name in rows
-                if state != b"Z"
+                Process(int(pid), int(up), int(group), name.rpartition(b"/")[2], state, started, None, marks.get(pid))
+                for pid, up, group, state, started, name in _PS.findall(listing)
             ]
-            return cls({process.pid: process for process in found}, False)
-        marks = {pid: int(number) for pid, number in _MARKED.findall(listing)}
-        found = [
-            Process(int(pid), int(parent), int(session), name, int(started), int(ignored), marks.get(pid))
-            for pid, name, state, parent, session, started, ignored in _STAT.findall(listing)
-            if state not in b"ZX"
-        ]
-        return cls({process.pid: process for process in found}, b"do_wait" in waits or b"sigsuspend" in waits)
+        else:
+            found = [
+                Process(int(pid), int(up), int(session), name, state, started, int(ignored), marks.get(pid))
+                for pid, name, state, up, session, started, ignored in _STAT.findall(listing)
+            ]
+        alive = {process.pid: process for process in found if process.state not in b"ZX"}
+        return cls(alive, {int(pid): waits for pid, waits in _SHELL.findall(listing)})
 
-    def by_command(
-        self, leaders: Collection[int], own: Collection[int], seen: Mapping[Identity, int], newest: int
-    ) -> dict[int, list[Process]]:
-        """Group a session's processes. `leaders` are its supervisors, and `own` those and its shells."""
-        # A leader's id may have been reused, so its process session counts only while it holds one of ours.
-        sessions = {
-            process.session
-            for process in self.processes.values()
-            if process.session in leaders
-            and (process.command is not None or process.identity in seen or process.ignored is None)
-        }
-        groups: dict[int, list[Process]] = {}
-        for process in self.processes.values():
-            if process.pid in own and not process.command:
-                continue
-            if (number := self._command_of(process, sessions, seen, newest)) is not None:
-                groups.setdefault(number, []).append(process)
-        return groups
+    def is_idle(self, shell_pid: int) -> bool:
+        """Whether the shell is known to be waiting for its next command."""
+        return self.shells.get(shell_pid) == b"idle"
 
-    def _command_of(
-        self, process: Process, sessions: Collection[int], seen: Mapping[Identity, int], newest: int
-    ) -> int | None:
-        ours = False
-        ancestor: Process | None = process
-        for _ in self.processes:
-            if ancestor is None:
-                break
-            if number := seen.get(ancestor.identity) or ancestor.command:
-                return number
-            ours = ours or ancestor.session in sessions or ancestor.command == 0
-            ancestor = self.processes.get(ancestor.parent)
-        return newest if ours else None
+    def waits_for_child(self, shell_pid: int) -> bool:
+        """Whether the shell is known to wait for a child to end, and not for the output of a substitution."""
+        waits = self.shells.get(shell_pid, b"")
+        return b"do_wait" in waits or b"sigsuspend" in waits

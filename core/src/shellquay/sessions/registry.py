@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Coroutine, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
@@ -19,8 +19,9 @@ from shellquay.output.masking import Masker
 from shellquay.output.store import OutputStore
 from shellquay.policy.journal import Journal
 from shellquay.sessions.jobs import Job
+from shellquay.sessions.links import Retries, Unreachable, while_reachable
 from shellquay.sessions.session import Session
-from shellquay.sessions.table import JobTable
+from shellquay.sessions.job_table import JobTable
 from shellquay.text import shorten
 
 MAX_SINGLE_USE = 256
@@ -35,6 +36,8 @@ class Sessions:
     ) -> None:
         self.jobs = JobTable()
         self.outputs = OutputStore()
+        self.retries = Retries()
+        self._stopping = False
         self._settings = settings
         self._hosts = hosts
         self._masker = masker
@@ -59,7 +62,7 @@ class Sessions:
             if len(sessions) >= limit:
                 message = f"The limit of {limit} sessions is reached. Close one with session_destroy, or use exec."
                 raise QuayError("session_limit_exceeded", message)
-        session = Session(host, call.principal.id, self._masker, self.jobs)
+        session = Session(host, call.principal.id, self._masker, self.jobs, self.retries)
         self._opening.add(session)
         try:
             await session.open(cwd)
@@ -81,7 +84,7 @@ class Sessions:
         if len(self._single_use) >= MAX_SINGLE_USE:
             message = f"{MAX_SINGLE_USE} commands are already running. Wait for some, or end them with job_kill."
             raise QuayError("session_limit_exceeded", message)
-        session = Session(host, call.principal.id, self._masker, self.jobs)
+        session = Session(host, call.principal.id, self._masker, self.jobs, self.retries)
         session.single_use = True
         losses = await session.open(cwd, like)
         self._single_use[session] = like
@@ -118,7 +121,8 @@ class Sessions:
         async with session.lock:
             try:
                 if (job := session.foreground) and job.stopping:
-                    await job.wait()
+                    async with while_reachable(session.host):
+                        await job.ended()
                 if session.closing:
                     raise QuayError("session_terminated", "The session was closed while this call waited for its turn.")
                 if job := session.foreground:
@@ -140,38 +144,59 @@ class Sessions:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def destroy(self, session: Session) -> None:
+    async def destroy(self, session: Session) -> bool:
+        """False if its host can't be reached. Its processes are then ended as soon as it can."""
+        closing = self._start_closing(session)
+        with suppress(Unreachable):
+            async with while_reachable(session.host):
+                await asyncio.shield(closing)
+        return closing.done()
+
+    def _start_closing(self, session: Session) -> asyncio.Task[None]:
         if session not in self._closing:
             self._named.pop(session.id, None)
             session.closing = True
             self._closing[session] = self.spawn(self._close(session))
-        await asyncio.shield(self._closing[session])
+        return self._closing[session]
 
     async def close_after(self, session: Session, job: Job) -> None:
         """Close a single-use session once what its command left behind has ended too."""
-        if job.successor:
-            await job.successor.ended()
+        while job.successor:
+            job = job.successor
+            await job.ended()
         if session in self._single_use:
             await self.destroy(session)
 
     async def release(self, owner: str | None) -> None:
+        """Close what one principal opened; with None, everything, because the server is stopping."""
+        if owner is None:
+            self._stopping = True
+            self.retries.stop()
+            if hasattr(self, "detached"):
+                self.detached.stop_following()
         for job in self.jobs.running(owner):
-            job.stop()
+            # What a command left behind ends with its session, which spares deliberately detached processes.
+            if not (job.is_successor or job.detached):
+                job.stop()
         sessions = [
             each for each in (*self._named.values(), *self._single_use, *self._closing) if owner in (None, each.owner)
         ]
         await asyncio.gather(*map(self.destroy, sessions))
+        for task in list(self._closing.values()) if owner is None else ():
+            task.cancel()
         self.jobs.release(owner)
         self.outputs.release(owner)
 
     async def _close(self, session: Session) -> None:
         try:
             children = [child for child, parent in self._single_use.items() if parent is session]
-            await asyncio.gather(session.close(), *map(self.destroy, children))
             if event := self._events.pop(session, None):
                 await self._journal.note({"event": "session_closed", **event}, session.host)
                 for observer in self._observers:
                     observer.session_closed(session)
+            # Its jobs end first, since its EXIT trap may delete what they use.
+            await asyncio.gather(*(asyncio.shield(self._start_closing(child)) for child in children))
+            await session.close(spare_unsupervised=self._stopping and session.single_use)
         except Exception:
             logger.exception("Closing a session failed")
         finally:
@@ -193,4 +218,4 @@ class Sessions:
         self._expired[session.id] = session.owner
         if len(self._expired) > _EXPIRED_REMEMBERED:
             del self._expired[next(iter(self._expired))]
-        self.spawn(self.destroy(session))
+        self._start_closing(session)

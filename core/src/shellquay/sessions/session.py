@@ -3,10 +3,11 @@
 `exit`, `exec`, `set -e`, interrupts and lost links all recover the same way: a new shell is given the saved state.
 """
 
+from __future__ import annotations
+
 import asyncio
 import secrets
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 
 from shellquay.contracts.hosts import Host
@@ -14,22 +15,34 @@ from shellquay.errors import QuayError
 from shellquay.output.budget import Budget
 from shellquay.output.masking import Masker
 from shellquay.policy.fence import Fence
-from shellquay.sessions.family import Family, Signals
-from shellquay.sessions.interrupt import interrupt
+from shellquay.sessions.background import BackgroundProcesses
+from shellquay.sessions.buffering import line_buffering_wrappers
+from shellquay.sessions.effects import Effects
+from shellquay.sessions.frames import Request
+from shellquay.sessions.interrupt import EXIT_TRAP_SEC, interrupt
+from shellquay.sessions.job_table import JobTable
 from shellquay.sessions.jobs import Job, broken_off
-from shellquay.sessions.keeper import StateKeeper
-from shellquay.sessions.leftovers import Leftovers
-from shellquay.sessions.processes import Process, ProcessTable
-from shellquay.sessions.shell import Reply, Shell
-from shellquay.sessions.table import JobTable
+from shellquay.sessions.links import PROBE_WITHIN_SEC, Retries
+from shellquay.sessions.process_tree import Listing, ProcessTree
+from shellquay.sessions.shell import Ending, Reply, Shell
+from shellquay.sessions.shutdown import end_attached_processes
+from shellquay.sessions.state import State
+from shellquay.sessions.state_tracker import StateTracker
+from shellquay.sessions.traps import Traps, other_output
+from shellquay.transports import STDERR
 
 _OWN_CHANGES = "any variables, functions or folder that this command itself set"
+# How long a result waits for processes that are only finishing its output, and for those of `>(command)`.
+_FINISHING_SEC = 0.1
+_SUBSTITUTION_SEC = 2.0
 
 
 class Session:
     shell: Shell
+    fresh_state: State
+    """The state of a new shell on this host."""
 
-    def __init__(self, host: Host, owner: str, masker: Masker, jobs: JobTable) -> None:
+    def __init__(self, host: Host, owner: str, masker: Masker, jobs: JobTable, retries: Retries) -> None:
         self.id = f"ses_{secrets.token_hex(6)}"
         self.host = host
         self.owner = owner
@@ -40,37 +53,37 @@ class Session:
         self.last_used = time.monotonic()
         self.foreground: Job | None = None
         self.closing = False
+        self.tracker = StateTracker(host, masker)
         self._masker = masker
-        self._family = Family(host)
-        self._keeper = StateKeeper(host, masker, self._family)
-        self.leftovers = Leftovers(self._family, jobs)
+        self._retries = retries
+        self._tree = ProcessTree(host)
+        self._background = BackgroundProcesses(self._tree, jobs, retries)
         self._last_job: Job | None = None
+        self._detaching_commands: set[int] = set()
         self._may_have_processes = False
         self._restarted_unseen = False
         self._losses: list[str] = []
 
     @property
     def cwd(self) -> str:
-        return self._keeper.cwd.decode(errors="backslashreplace")
+        return self.host.decode(self.tracker.cwd)
 
-    async def open(self, cwd: str | None = None, like: "Session | None" = None) -> list[str]:
+    async def open(self, cwd: str | None = None, like: Session | None = None) -> list[str]:
         """Start in a folder, or with another session's state. Return what could not be copied."""
         if like:
-            self._keeper.inherit(like._keeper)
-        self.shell, losses = await self._keeper.start_shell(cwd)
-        return losses
+            self.tracker.copy_from(like.tracker)
+        return await self._start_shell(cwd)
 
     async def make_ready(self) -> None:
-        """Mend what has happened since the last command."""
+        """Deal with what has happened since the last command."""
         if self.closing:
             raise QuayError("session_terminated", "The session was closed before the command could run.")
-        if self._last_job and not self.shell.ended.done() and any(each.received for each in self.shell.outlet.leftover):
-            await self._adopt_leftovers(self._last_job)
+        shell, last = self.shell, self._last_job
+        if last and not shell.ended.done() and any(each.received for each in shell.pipes.late_output):
+            await self._adopt_processes(last, await self._tree.list())
         # A call that was cancelled, or a job that nobody collected, has told the caller nothing.
-        losses = [] if self._last_job is None or self._last_job.collected else self._losses
+        losses = [] if last is None or last.collected else self._losses
         if self.shell.ended.done():
-            if self.shell.lost_link:
-                await self._account_for_lost_shell()
             losses = losses + await self._restart()
             self._restarted_unseen = True
         self._losses = []
@@ -83,111 +96,228 @@ class Session:
 
     async def execute(self, job: Job, timeout_sec: float | None) -> None:
         """Run a command to its end, and fill in the job."""
-        command, shell = job.action.text, self.shell
-        changes = self._keeper.may_change(command)
-        self._family.newest += 1
+        shell, tree, effects = self.shell, self._tree, self.tracker.effects_of(job.action.script)
+        tree.newest += 1
         self._last_job = job
+        if effects.detaches:
+            self._detaching_commands.add(tree.newest)
         if self._restarted_unseen:
             job.fields["shell_restarted"], self._restarted_unseen = True, False
-        reply = None
+        request, reply = self._request(job, effects), None
+        deadline = asyncio.get_running_loop().time() + timeout_sec if timeout_sec else None
         async with job.limited_to(timeout_sec):
-            reply = await shell.run(command, self._family.marker(self._family.newest), job.captures, changes)
-        if changes:
-            self._keeper.effects.note(command, shell.dialect, completed=reply is not None and reply.status != 2)
+            reply = await shell.run(request, job.captures, tree.marker(tree.newest + 1))
+            if self.single_use and reply and (reply.strays or effects.sets_traps):
+                await asyncio.shield(shell.ended)
         try:
-            await (self._completed(job, reply) if reply else self._cut_short(job, changes))
+            if job.stopping:
+                reply = await self._stop(job, effects, reply)
+            if effects.changes_state:
+                completed = reply is not None and reply.status != 2
+                self.tracker.unprintable.note(job.action.script, shell.dialect, completed=completed)
+            if reply:
+                self._take_reply(job, reply, request)
+            if shell.lost_link and not (reply and not self.single_use):
+                self._lose_link(job, effects, deadline)
+            elif reply is None or (self.single_use and shell.ended.done()):
+                await self._after_shell_ended(job, effects, reply)
+            elif reply.strays:
+                await self._adopt_processes(job, await self._wait_for_output(effects, reply), effects)
         except QuayError as error:
             if job.exit_code is None:
                 raise
-            if changes:
-                self._keeper.effects.unsaved.add("what was set after the state could last be saved")
+            if effects.changes_state:
+                self.tracker.unprintable.unsaved.add("what was set after the state could last be saved")
             job.hints.append(f"Afterwards: {error.message}")
-        job.cwd = self.cwd
+        finally:
+            job.cwd = self.cwd
 
-    async def close(self) -> None:
-        """End every process but those that were deliberately detached."""
+    async def close(self, *, spare_unsupervised: bool = False) -> None:
+        """Run the EXIT trap, and end every process but those that were deliberately detached.
+
+        If the host can't be reached, this keeps trying. `spare_unsupervised` leaves work alone whose link was lost.
+        """
         self.closing = True
         if job := self.foreground:
             job.stop()
-            await job.wait()
-        if self.shell.lost_link:  # It may still be in its command, and would go on once its child had ended.
-            self._family.shell_pid = 0
-        try:
+            await job.ended()
+        spared = self._background.unsupervised if spare_unsupervised else set()
+        earlier_shells = self._background.stop_watching()
+        ending: Ending = "hangup"
+
+        async def clean_up() -> None:
+            nonlocal ending
+            await self._exit_shell()
             if self._may_have_processes:
-                with suppress(QuayError):
-                    await self._family.end(self._attached)
+                ending = "detach"
+                if not await end_attached_processes(self._tree, self._detaching_commands, spared):
+                    ending = "leave"
+
+        try:
+            with suppress(QuayError):
+                await self._retries.until_done(self.host, clean_up)
+            for shell in {self.shell, *earlier_shells}:
+                await shell.close(ending)
         finally:
-            self.shell.hang_up()
-            await self.leftovers.close()
+            for shell in {self.shell, *earlier_shells}:
+                shell.disconnect()
 
-    async def _completed(self, job: Job, reply: Reply) -> None:
+    def _request(self, job: Job, effects: Effects) -> Request:
+        tracker, action = self.tracker, job.action
+        return Request(
+            text=self.host.encode(action.text, "command"),
+            marker=self._tree.marker(self._tree.newest),
+            save_state=effects.changes_state,
+            list_traps=effects.sets_traps or tracker.traps.on_exit is not None,
+            exit_trap=tracker.traps.on_exit,
+            exit_statuses=effects.exit_statuses,
+            traced=tracker.traced,
+            wrappers=line_buffering_wrappers(action.script, tracker.callable_names, background=job.background),
+        )
+
+    def _take_reply(self, job: Job, reply: Reply, request: Request) -> None:
         job.exit_code = reply.status
+        if request.list_traps and request.save_state and not self.single_use:
+            self.tracker.note_traps(Traps.parse(reply.traps))
+        if reply.strays and (text := other_output(reply.traps)):
+            self.shell.pipes.late_output[STDERR].feed(text)
         if reply.state:
-            self._keeper.save(reply.state)
-        self._keeper.cwd = reply.cwd or self._keeper.cwd
-        if reply.strays:
-            await self._adopt_leftovers(job)
+            self.tracker.save(reply.state)
+        self.tracker.cwd = reply.cwd or self.tracker.cwd
 
-    async def _cut_short(self, job: Job, changes: bool) -> None:
+    async def _stop(self, job: Job, effects: Effects, reply: Reply | None) -> Reply | None:
+        """End the running command. Return its reply if it turns out to have ended before its timeout was noticed."""
         shell = self.shell
         self._may_have_processes = True
-        if job.stopping and (survivors := await interrupt(shell, self._family, save_state=changes)):
+        try:
+            listing = await self._tree.list()
+            reply = reply or shell.late_reply
+            finished = shell.ended.done() or (reply and not (self.single_use and effects.sets_traps))
+            if job.timed_out and finished and not shell.lost_link:
+                job.stopping, job.timed_out, job.exit_code = False, False, None
+                if self.single_use:
+                    await asyncio.shield(shell.ended)
+                return reply
+            # If the session traps USR2 itself, that signal would run its trap in place of ours.
+            gently = effects.changes_state and b"USR2" not in self.tracker.traps.actions
+            survivors = await interrupt(
+                shell, self._tree, listing, gently=gently, substitutes=effects.substitutes, single_use=self.single_use
+            )
+        except QuayError as error:
+            shell.abandon(error)
+            return None
+        if survivors:
             pids = " ".join(str(process.pid) for process in survivors[:20])
             job.hints.append(f"These processes could not be ended, and may belong to another user: {pids}.")
-        if error := shell.lost_link:
-            if changes:
-                self._keeper.effects.unsaved.add("anything that the broken-off command set")
-            job.exit_code = None
-            raise broken_off(error)
-        await shell.drain(shell.outlet)
-        if job.exit_code is None:
-            job.exit_code = shell.exit_code
-        state = await shell.last_state()
-        if self._keeper.effects.may_hide_globals(job.action.text, shell.dialect):
-            state = None
-        if reply := shell.late_reply:
-            state = reply.state or state
-        if state:
-            self._keeper.save(state)
+        return None
+
+    def _lose_link(self, job: Job, effects: Effects, deadline: float | None) -> None:
+        """The shell may still be running the command. A further job follows that, and applies the timeout."""
+        assert self.shell.lost_link
+        self._may_have_processes = True
+        if effects.changes_state:
+            self.tracker.unprintable.unsaved.add("anything that the broken-off command set")
+        self._tree.give_up_shell(self.shell.pid, self._tree.newest)
+        self._background.adopt_lost(job, self._tree.newest, self.shell, deadline)
+        job.exit_code = None
+        raise broken_off(self.shell.lost_link)
+
+    async def _after_shell_ended(self, job: Job, effects: Effects, reply: Reply | None) -> None:
+        shell, tracker = self.shell, self.tracker
         if not job.stopping:
-            await self._adopt_leftovers(job)
+            job.exit_code = shell.exit_code
+        if reply and not reply.strays and not effects.sets_traps:
+            return
+        self._may_have_processes = True
+        saved = reply is not None and (reply.state is not None or not effects.changes_state)
+        if reply is None:
+            await shell.drain(shell.pipes)
+        if late := None if reply else shell.late_reply:
+            tracker.note_traps(Traps.parse(late.traps) if effects.sets_traps else tracker.traps)
+        if late and late.state:
+            tracker.save(late.state)
+        elif not saved and not tracker.save_last(await shell.last_state(), job.action.script, shell.dialect):
+            tracker.unprintable.unsaved.update([_OWN_CHANGES] if effects.changes_state else [])
+        if not job.stopping:
+            await self._adopt_processes(job, await self._wait_for_output(effects, reply), effects)
         if not (self.single_use or self.closing):
-            await self._restart_after(job, [_OWN_CHANGES] if changes and state is None else [])
+            await self._restart_after(job)
 
-    async def _adopt_leftovers(self, job: Job) -> None:
-        """Give a job of their own to the processes that a command left, with the pipes that they print into."""
-        shell, number = self.shell, self._family.newest
+    async def _wait_for_output(self, effects: Effects, reply: Reply | None) -> Listing:
+        """A filter such as `>(tee log)` outlives its command by a moment, and what it prints is the command's."""
+        loop = asyncio.get_running_loop()
+        started, pause = loop.time(), 0.005
+        while processes := (listing := await self._tree.list()).commands.get(self._tree.newest):
+            if effects.writes_to_process:
+                patience = _SUBSTITUTION_SEC
+            else:
+                finishing = any(each.runnable for each in processes) and not (reply and reply.used_ampersand)
+                patience = _FINISHING_SEC if finishing else 0
+            if loop.time() - started >= patience:
+                break
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, 0.2)
+        return listing
+
+    async def _adopt_processes(self, job: Job, listing: Listing, effects: Effects | None = None) -> None:
+        """Give a job of their own to the processes that a command left, with the pipes that they print into.
+
+        Without `effects`, the command's result has already been delivered.
+        """
+        shell, number = self.shell, self._tree.newest
         self._may_have_processes = True
-        alive = bool((await self._family.survey())[1].get(number))
-        outlet = shell.outlet
-        moved = True
-        if alive and not shell.ended.done():
-            moved = await shell.switch_outlet()
-        if not shell.ended.done() and moved:
-            self._keeper.save(await shell.evaluate(()))
-        if alive or any(capture.received for capture in outlet.leftover):
-            captures = outlet.leftover if alive else outlet.take_leftover()
-            job.successor = Job(job.action, job.owner, captures, cwd=self.cwd)
-            self.leftovers.adopt(job.successor, number, shell, outlet if alive else None)
-        if not moved and not self.single_use:
-            # With no folder to make pipes in, only a new shell has new ones.
-            with suppress(QuayError):
-                self._keeper.save(await shell.evaluate(()))
-            await self._family.survey([("KILL", shell.pid)])
-            await asyncio.wait([shell.ended], timeout=5)
-            await self._restart_after(job, [])
+        alive, pipes = number in listing.commands, shell.pipes
+        if not alive:
+            await (shell.drain(pipes) if shell.ended.done() else self._save_state())
+        if effects and (effects.writes_to_process or not alive):
+            for capture, late in zip(job.captures, pipes.take_late_output(), strict=True):
+                capture.absorb(late)
+        if alive or any(capture.received for capture in pipes.late_output):
+            job.cwd = self.cwd
+            job.successor = job.for_processes(pipes.late_output if alive else pipes.take_late_output())
+            self._background.adopt(job.successor, number, shell, pipes if alive else None)
+        if not alive or shell.ended.done():
+            return
+        if await shell.switch_pipes():
+            await self._save_state()
+            return
+        # With no folder to make pipes in, only a new shell has new ones.
+        with suppress(QuayError):
+            await self._save_state()
+        await self._tree.list([("KILL", shell.pid)])
+        await asyncio.wait([shell.ended], timeout=5)
+        await self._restart_after(job)
 
-    async def _account_for_lost_shell(self) -> None:
-        """It may still be running its command. That becomes earlier work, unless it was to be interrupted."""
-        self._may_have_processes = True
-        self._family.shell_pid = 0
-        if self._last_job and self._last_job.stopping and self._last_job.error:
-            await self._family.end_command(self._family.newest)
-        else:
-            await self._family.survey()
+    async def _save_state(self) -> None:
+        self.tracker.save(await self.shell.evaluate(()))
 
-    async def _restart_after(self, job: Job, losses: list[str]) -> None:
-        self._keeper.effects.unsaved.update(losses)
+    async def _exit_shell(self) -> None:
+        trap = self.tracker.traps.on_exit
+        if trap is not None and not self.single_use:
+            if self.shell.lost_link:
+                await self._tree.end_command(self._tree.newest)
+            if self.shell.ended.done():
+                await self._restart()
+            self._may_have_processes = True
+            self._tree.newest += 1
+        self.tracker.traps = Traps()
+        await self.shell.exit(trap, self._tree.marker(self._tree.newest), EXIT_TRAP_SEC if trap else PROBE_WITHIN_SEC)
+        if not self.shell.ended.done():
+            self._tree.give_up_shell(self.shell.pid, self._tree.newest)
+
+    async def _start_shell(self, cwd: str | None = None) -> list[str]:
+        shell = Shell(self.host, self._masker, single_use=self.single_use)
+        self.fresh_state = await shell.start(self._tree.marker(0))
+        self._tree.add_shell(shell.pid, shell.leader)
+        try:
+            losses = await self.tracker.set_up(shell, self.fresh_state, cwd)
+        except BaseException:
+            shell.disconnect()
+            raise
+        self.shell = shell
+        return losses
+
+    async def _restart_after(self, job: Job) -> None:
         self._losses = await self._restart()
         job.fields["shell_restarted"] = True
         if self._losses:
@@ -195,18 +325,7 @@ class Session:
 
     async def _restart(self) -> list[str]:
         old = self.shell
-        self.shell, losses = await self._keeper.start_shell()
-        if self.closing:
-            self.shell.hang_up()
-        if await self.leftovers.retire(old):
+        losses = await self._start_shell()
+        if await self._background.release(old):
             losses.append("$!, wait and job numbers for earlier background work (which still runs)")
         return losses
-
-    def _attached(self, table: ProcessTable, groups: dict[int, list[Process]]) -> tuple[Sequence[Process], Signals]:
-        """Where it is unknown who ignores HUP, the supervisor's HUP is left to sort them."""
-        return [
-            process
-            for group in groups.values()
-            for process in group
-            if process.session in self._family.leaders and process.ignored is not None and not process.ignores_hangup
-        ], []

@@ -1,207 +1,270 @@
 """One shell process on a host, from its start to its end."""
 
+from __future__ import annotations
+
 import asyncio
 import secrets
+import time
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePosixPath
+from typing import Literal
 
 from shellquay.contracts.hosts import Host
+from shellquay.descriptors import require_descriptors
 from shellquay.errors import QuayError
 from shellquay.output.capture import Capture
 from shellquay.output.masking import Masker
-from shellquay.programs import run_script
-from shellquay.sessions import scripts
+from shellquay.programs import run_script, with_login_path
+from shellquay.sessions import frames, supervisor
+from shellquay.sessions.dialects import SECTION, Dialect, dialect_for, introduction
+from shellquay.sessions.environment import exporting
 from shellquay.sessions.framing import new_nonce
-from shellquay.sessions.outlet import Outlet
+from shellquay.sessions.pipes import Bodies, OutputPipes
 from shellquay.sessions.state import State
 
 ANSWER_WITHIN_SEC = 30
-_DRAIN_WITHIN_SEC = 2
-_BULK_FROM_CHARS = 2000
+_ORDER_WITHIN_SEC = 2
+
+Ending = Literal["hangup", "detach", "leave"]
+"""What the supervisor does last: HUP its process group, free the channel from processes that stay, or nothing."""
 
 
 @dataclass(frozen=True)
 class Reply:
-    """What the shell says after a command."""
+    """What the shell reports after a command."""
 
     status: int
     strays: bool
     """Whether the command may have left a process behind."""
+    used_ampersand: bool
     state: State | None
     cwd: bytes
+    traps: bytes
+    """Their listing, if the request asked for it."""
 
     @classmethod
-    def parse(cls, body: bytes) -> "Reply":
-        status, strays, length, rest = body.split(b":", 3)
+    def parse(cls, bodies: Bodies) -> Reply:
+        status, strays, length, rest = bodies[0].split(b":", 3)
         state = State.parse(rest[: int(length)]) if length != b"0" else None
-        # A state that isn't whole had something else printing into it.
+        # A state that isn't whole had another process printing into it.
         garbled = length != b"0" and state is None
-        return cls(int(status), bool(strays) or garbled, state, b"" if garbled else rest[int(length) :])
+        cwd = b"" if garbled else rest[int(length) :]
+        return cls(int(status), bool(strays) or garbled, strays == b"1", state, cwd, bodies[1])
+
+
+@dataclass(frozen=True)
+class LastState:
+    """What a shell saved as it ended in the middle of a command."""
+
+    ran_exit_trap: bool
+    traps: bytes
+    state: State | None
 
 
 class Shell:
     name: str
     pid: int
     leader: int
-    dialect: scripts.Dialect
+    dialect: Dialect
+    has_proc: bool
 
-    def __init__(self, host: Host, masker: Masker) -> None:
-        self.outlet = self._main = Outlet(masker)
+    def __init__(self, host: Host, masker: Masker, *, single_use: bool) -> None:
+        self._new_capture = partial(Capture, masker, encoding=host.settings.encoding)
+        self.pipes = self._main = OutputPipes(self._new_capture)
         self._host = host
-        self._masker = masker
+        self._single_use = single_use
         self._end_nonce = new_nonce()
-        self._last_state = f".shellquay-{secrets.token_hex(12)}"
-        self._reply: asyncio.Future[bytes | None] | None = None
+        self._state_file = f".shellquay-{secrets.token_hex(12)}"
+        self._reply: asyncio.Future[Bodies | None] | None = None
         self._command_nonce = b""
-        self._relays: list[Outlet] = []
+        self._relays: list[OutputPipes] = []
         self.ended = self._main.expect(self._end_nonce)
         self.ended.add_done_callback(self._give_up_on_reply)
 
     @property
     def lost_link(self) -> QuayError | None:
-        return self._main.error
+        """Set if the link failed before the shell had reported its end."""
+        return None if self._supervisor_listens else self._main.error
 
     @property
     def exit_code(self) -> int:
-        """Of a shell that has ended."""
+        """Of a shell that has ended. Only its supervisor's report can make that a success."""
         reported = self.ended.result() if self.ended.done() else None
-        return int(reported) if reported else self._main.exit_code or 137
+        return int(reported[0]) if reported else self._main.exit_code or 137
 
     @property
     def late_reply(self) -> Reply | None:
-        """To a command that ended by itself just as it was being interrupted."""
-        body = self.outlet.unclaimed.get(self._command_nonce)
-        return Reply.parse(body) if body else None
+        """To a command that ended by itself after the wait for it was cancelled."""
+        bodies = self.pipes.unclaimed.get(self._command_nonce)
+        return Reply.parse(bodies) if bodies else None
+
+    @property
+    def all_pipes(self) -> list[OutputPipes]:
+        return [self._main, *self._relays]
+
+    def new_captures(self) -> tuple[Capture, Capture]:
+        return self._new_capture(), self._new_capture()
 
     async def start(self, marker: str) -> State:
         """Return the state that it starts with."""
-        argv = scripts.supervisor_argv(marker, self._host.settings.shell)
-        self._main.channel = await self._host.transport.open(self._host, argv, self._main)
+        host = self._host
+        started = time.monotonic()
+        await self._open(self._main, supervisor.supervisor_argv(host.settings.shell))
         try:
             nonce = new_nonce()
-            for_supervisor = b"%b %b\n" % (self._end_nonce, self._last_state.encode())
-            self._introduce(await self._ask(for_supervisor + scripts.introduction(nonce), nonce))
-            self._main.take_leftover()  # Whatever the login printed.
-            setup = self.dialect.setup(self._last_state)
-            if self._has_bulk_read:
-                setup = scripts.read_in_bulk(setup, b'eval "__sq_text=;$__sq_text"\n')
+            script = supervisor.supervisor_script(
+                marker, self._end_nonce, self._state_file, hang_up_at_eof=host.transport.is_local
+            )
+            self._introduce((await self._ask(script + introduction(nonce), nonce))[0])
+            host.cache.start_sec = time.monotonic() - started
+            self._main.take_late_output()  # Whatever the login printed.
+            setup = self.dialect.setup(
+                self._state_file, self.leader, has_proc=self.has_proc, single_use=self._single_use
+            )
+            setup += b"".join(frames.quiet_frame(self.dialect, text) for text in exporting(host))
+            if self.dialect.has_bulk_read:
+                setup = frames.read_in_bulk(setup, b'eval "__sq_text=;$__sq_text"\n')
             return await self.evaluate((), setup)
         except BaseException as error:
             self._main.channel.close()
             if isinstance(error, QuayError) and not self.lost_link:
-                shell = self._host.settings.shell or "bash or sh"
-                message = f"No POSIX shell ({shell}) would start on host {self._host.name}. {error.message}"
+                shell = host.settings.shell or "bash or sh"
+                message = f"No POSIX shell ({shell}) would start on host {host.name}. {error.message}"
                 raise QuayError("unsupported_shell", message) from error
             raise
 
-    def _introduce(self, body: bytes) -> None:
-        pid, leader, release, path = body.decode(errors="replace").split(" ", 3)
-        kind, _, bash_version = release.partition(":")
-        self.pid, self.leader, self.dialect = int(pid), int(leader), scripts.dialect_named(kind)
-        self.name = kind or PurePosixPath(path).name
-        self._has_bulk_read = int(bash_version or 0) >= 5
-
-    async def run(self, command: str, marker: str, captures: Sequence[Capture], save: bool) -> Reply | None:
+    async def run(self, request: frames.Request, captures: Sequence[Capture], next_marker: str) -> Reply | None:
         """None if the shell ended first."""
         nonce = self._command_nonce = new_nonce()
-        self.outlet.direct(captures)
-        in_bulk = self._has_bulk_read and len(command) > _BULK_FROM_CHARS
-        script = self.dialect.command(command.encode(), marker, nonce, save=save, in_bulk=in_bulk)
-        body = await self._exchange(script, nonce)
-        return None if body is None else Reply.parse(body)
+        if self._single_use:
+            # What an EXIT trap prints is part of the command's output.
+            self.pipes.direct(captures, self._end_nonce if request.list_traps else None)
+            frame = frames.last_frame(self.dialect, request, nonce, next_marker)
+        else:
+            self.pipes.direct(captures)
+            frame = frames.command_frame(self.dialect, request, nonce)
+        bodies = await self._exchange(frame, nonce)
+        return None if bodies is None else Reply.parse(bodies)
 
     async def evaluate(self, texts: Sequence[bytes], prefix: bytes = b"") -> State:
         """Run texts of our own, and return the state after them."""
         nonce = new_nonce()
-        script = prefix + b"".join(map(self.dialect.quietly, texts)) + self.dialect.report(nonce)
-        if (state := Reply.parse(await self._ask(script, nonce)).state) is None:
+        quiet = b"".join(frames.quiet_frame(self.dialect, text) for text in texts)
+        reply = Reply.parse(await self._ask(prefix + quiet + frames.state_frame(self.dialect, nonce), nonce))
+        if reply.state is None:
             raise QuayError("session_terminated", "The shell could not report its state.")
-        return state
+        return reply.state
 
-    async def switch_outlet(self) -> bool:
+    async def exit(self, trap: bytes | None, marker: str, within_sec: float) -> None:
+        """Ask an idle shell to end, and wait for that."""
+        if not (self.ended.done() or (self._command_nonce and self._single_use)):
+            await self._main.channel.write(frames.exit_frame(trap, marker))
+        await asyncio.wait([self.ended], timeout=within_sec)
+
+    async def switch_pipes(self) -> bool:
         """Leave the present pipes to the processes that hold them; False if the host can't make new ones."""
-        relay = Outlet(self._masker)
+        relay = OutputPipes(self._new_capture)
         nonce = new_nonce()
         ready = relay.expect(nonce)
-        relay.channel = await self._host.transport.open(self._host, ["sh", "-c", scripts.RELAY], relay)
+        await self._open(relay, supervisor.LOADER)
         self._relays.append(relay)
-        await relay.channel.write(b"%b .shellquay-%b\n" % (nonce, new_nonce()))
+        await relay.channel.write(supervisor.relay_script(nonce))
         await asyncio.wait([ready], timeout=ANSWER_WITHIN_SEC)
-        if not (ready.done() and (folder := ready.result())):
-            self.close_outlet(relay)
+        if not (ready.done() and (bodies := ready.result())):
+            self.close_pipes(relay)
+            if relay.error:
+                raise relay.error
             return False
-        relay.take_leftover()
-        self.outlet = relay
-        await self.evaluate((), self.dialect.switch_outlet(folder))
+        leader, _, folder = bodies[0].partition(b" ")
+        relay.take_late_output()
+        relay.leader, self.pipes = int(leader), relay
+        # A relay may be on another connection. Without it the shell's reports can't arrive.
+        relay.on_end.append(lambda: self.abandon(relay.error) if self.pipes is relay else None)
+        await self.evaluate((), frames.switch_pipes_frame(self.dialect, folder))
         await relay.channel.write(b"opened\n")
         return True
 
-    async def drain(self, outlet: Outlet) -> None:
-        """Wait for what is still on its way through an outlet that the shell no longer prints into."""
+    async def drain(self, pipes: OutputPipes) -> None:
+        """Wait for what is still on its way through pipes that the shell no longer prints into."""
         nonce = new_nonce()
-        if outlet is not self._main:
-            await self._tell(outlet, nonce, outlet.expect(nonce))
+        if pipes is not self._main:
+            await self._tell(pipes, nonce, pipes.expect(nonce))
         elif self._supervisor_listens:
-            await self._tell(outlet, b"%b %b" % (self._end_nonce, nonce), outlet.expect(nonce))
+            await self._tell(pipes, b"\n%b echo %b" % (self._end_nonce, nonce), pipes.expect(nonce))
 
-    def close_outlet(self, outlet: Outlet) -> None:
-        if outlet in self._relays and outlet is not self.outlet:
-            self._relays.remove(outlet)
-            outlet.channel.close()
+    def close_pipes(self, pipes: OutputPipes) -> None:
+        if pipes in self._relays and pipes is not self.pipes:
+            self._relays.remove(pipes)
+            pipes.channel.close()
 
-    async def last_state(self) -> State | None:
-        """What the shell saved as it ended in the middle of a command."""
-        saved = await run_script(self._host, scripts.READ_LAST_STATE, [self._last_state])
-        return State.parse(saved.stdout)
+    async def last_state(self) -> LastState | None:
+        saved = (await run_script(self._host, supervisor.READ_LAST_STATE, [self._state_file])).stdout
+        if saved.count(SECTION) < 2:
+            return None
+        fired, traps, dump = saved.split(SECTION, 2)
+        return LastState(fired == b"1", traps, State.parse(dump))
 
     def abandon(self, error: QuayError | None = None) -> None:
         """Count the shell as ended, although it has not said so."""
         self._main.ended(None, error)
-        self.hang_up()
+        self._main.channel.close()
 
-    def hang_up(self) -> None:
-        """End an idle shell. Its supervisor then sends HUP to whatever is left in its process group."""
+    async def close(self, ending: Ending) -> None:
+        """Dismiss the supervisor of a shell that has ended, and free its channels."""
+        if self._supervisor_listens:
+            # The line break ends any part of a line that the shell left unread.
+            await self._tell(self._main, b"\n%b close %b" % (self._end_nonce, ending.encode()))
+        self.disconnect()
+
+    def disconnect(self) -> None:
+        """Close the channels. An idle shell then ends, and a busy one does after its command."""
         self._main.channel.close()
         while self._relays:
             self._relays.pop().channel.close()
 
-    async def retire(self) -> None:
-        """Free the channels of a shell that has ended, and leave its processes alone."""
-        if self._supervisor_listens:
-            await self._tell(self._main, self._end_nonce)
-        self.hang_up()
-
     @property
     def _supervisor_listens(self) -> bool:
-        return self.ended.done() and bool(self.ended.result())
+        return self.ended.done() and self.ended.result() is not None
 
-    async def _tell(self, outlet: Outlet, line: bytes, answer: Awaitable[object] | None = None) -> None:
-        # The supervisor may first have to skip part of a line that the shell never read.
-        start = b"\n" if outlet is self._main else b""
+    async def _open(self, pipes: OutputPipes, argv: Sequence[str]) -> None:
+        require_descriptors()
+        pipes.channel = await self._host.transport.open(self._host, with_login_path(self._host, argv), pipes)
+
+    def _introduce(self, body: bytes) -> None:
+        lacks_proc, pid, leader, release, path = body.decode(errors="replace").split(" ", 4)
+        kind, _, version = release.partition(":")
+        self.pid, self.leader, self.has_proc = int(pid), int(leader), lacks_proc == "0"
+        self._main.leader = self.leader
+        self.dialect = dialect_for(kind, tuple(int(part) for part in version.split(".") if part))
+        self.name = kind or PurePosixPath(path).name
+
+    async def _tell(self, pipes: OutputPipes, line: bytes, answer: Awaitable[object] | None = None) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(_DRAIN_WITHIN_SEC):
-                await outlet.channel.write(start + line + b"\n")
+            async with asyncio.timeout(_ORDER_WITHIN_SEC):
+                await pipes.channel.write(line + b"\n")
                 if answer:
                     await answer
 
-    async def _exchange(self, script: bytes, nonce: bytes) -> bytes | None:
+    async def _exchange(self, script: bytes, nonce: bytes) -> Bodies | None:
         if self.ended.done():
             return None
-        self._reply = self.outlet.expect(nonce)
+        self._reply = self.pipes.expect(nonce)
         await self._main.channel.write(script)
         return await self._reply
 
-    async def _ask(self, script: bytes, nonce: bytes) -> bytes:
+    async def _ask(self, script: bytes, nonce: bytes) -> Bodies:
         try:
             async with asyncio.timeout(ANSWER_WITHIN_SEC):
-                body = await self._exchange(script, nonce)
+                bodies = await self._exchange(script, nonce)
         except TimeoutError:
             raise QuayError("session_terminated", f"The shell did not answer in {ANSWER_WITHIN_SEC} s.") from None
-        if body is None:
-            raise self.lost_link or QuayError("session_terminated", f"The shell exited with {self.exit_code}.")
-        return body
+        if bodies is None:
+            error = self.pipes.error or self.lost_link
+            raise error or QuayError("session_terminated", f"The shell exited with {self.exit_code}.")
+        return bodies
 
     def _give_up_on_reply(self, ended: object) -> None:
         if self._reply and not self._reply.done():

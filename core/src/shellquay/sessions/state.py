@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from shellquay.regexes import regex
+from shellquay.sessions.dialects import SECTION, WORD, Dialect, quote
 from shellquay.sessions.marker import COMMAND_MARKER
-from shellquay.sessions.scripts import BASH, SECTION, WORD, ZSH, Dialect, quote
+from shellquay.sessions.quoting import QUOTED, unquote
 
-_QUOTED = rb"""\\.|\$'(?:[^'\\]++|\\.)*+'|'[^']*+'|"(?:[^"\\]++|\\.)*+\""""
-_ENTRY = regex(rb"""(?:[^\n'"\\$]++|%b|\$)++""" % _QUOTED, re.DOTALL)
-_QUOTED_PART = regex(_QUOTED, re.DOTALL)
+_ENTRY = regex(rb"""(?:[^\n'"\\$]++|%b|\$)++""" % QUOTED, re.DOTALL)
 _VARIABLE = regex(rb"(?:(?:declare|typeset|export|readonly)(?: [-+]\S+| \d+)* )?([A-Za-z_]\w*)(?:=|$| \w+=)")
 _FUNCTION = regex(rb"^(\S+) \(\) \{?$", re.MULTILINE)
 # What a shell sets by itself.
@@ -29,10 +27,11 @@ class State:
     flags: bytes
     cwd: bytes
     umask: bytes
+    limits: bytes
     words: bytes
     aliases: bytes
+    folder_stack: bytes
     options: bytes
-    traps: bytes
     functions: bytes
     declarations: bytes
 
@@ -40,7 +39,7 @@ class State:
     def parse(cls, dump: bytes) -> State | None:
         """None if the dump is not whole."""
         *sections, end = dump.split(SECTION)
-        return cls(*sections) if end == b"end" and len(sections) == 9 else None
+        return cls(*sections) if end == b"end" and len(sections) == 10 else None
 
     @cached_property
     def variables(self) -> frozenset[bytes]:
@@ -51,14 +50,15 @@ class State:
     def callable_names(self) -> frozenset[str]:
         return _callable_names(self.functions, self.aliases)
 
-    def values_not_in(self, other: State | None) -> dict[str, str]:
+    def values_not_in(self, other: State | None, encoding: str) -> dict[str, str]:
         """The variables that are new or changed."""
-        return values_of(self.variables - other.variables if other else self.variables)
+        return values_of(self.variables - other.variables if other else self.variables, encoding)
 
     def differences(self, restored: State) -> list[str]:
-        """The names of the variables and functions that didn't come through."""
+        """What the restored shell lacks: variables and functions by name, and then other things."""
         names = {name.decode() for name, _, _ in _named(self.variables - restored.variables)}
-        return sorted(names | (self.callable_names - restored.callable_names))
+        others = {"resource limits": self.limits != restored.limits, "the folder stack": self.folder_stack}
+        return [*sorted(names | (self.callable_names - restored.callable_names)), *filter(others.get, others)]
 
     def restoring(self, fresh: State, dialect: Dialect) -> Iterator[bytes]:
         """Texts to evaluate, one by one, in a shell whose state is `fresh`. Options come last, after `functions`."""
@@ -71,10 +71,9 @@ class State:
         # Where attributes are separate entries, `readonly` must follow the value, and sorts after it.
         entries = sorted(self.variables - settled, key=lambda entry: entry.startswith(b"readonly "))
         yield from (entry for _, entry, _ in _named(entries))
-        if dialect is ZSH:  # Its `cd -` doesn't go by the variable.
+        if dialect.name == "zsh":  # Its `cd -` doesn't go by the variable.
             yield b'__sq_x=$PWD; [[ -d ${OLDPWD-} && -d $PWD ]] && cd -q "$OLDPWD" && cd -q "$__sq_x"'
-        yield self.traps
-        if dialect is BASH:
+        if dialect.name == "bash":
             yield b"shopt -s extglob"
         yield self.functions
 
@@ -83,7 +82,7 @@ class State:
         yield b"\n".join(b"\\alias " + alias.removeprefix(b"alias ") for alias in aliases)
         # extglob was switched on for `functions`, so it is set either way.
         usual = {option for option in fresh.options.splitlines() if b"extglob" not in option}
-        prefix = b"\\setopt " if dialect is ZSH else b"\\"
+        prefix = b"\\setopt " if dialect.name == "zsh" else b"\\"
         yield from (prefix + option for option in self.options.splitlines() if option not in usual)
         if b"e" in self.flags:
             yield b"\\set -e"  # bash hides this option from the subshell that prints the others.
@@ -93,9 +92,9 @@ def entries_in(declarations: bytes) -> frozenset[bytes]:
     return frozenset(_ENTRY.findall(declarations))
 
 
-def values_of(entries: Iterable[bytes]) -> dict[str, str]:
+def values_of(entries: Iterable[bytes], encoding: str) -> dict[str, str]:
     return {
-        name.decode(): _QUOTED_PART.sub(_unquote, value).decode(errors="surrogateescape")
+        name.decode(): unquote(value).decode(encoding, "surrogateescape")
         for name, _, value in _named(entries)
         if value
     }
@@ -111,13 +110,5 @@ def _named(entries: Iterable[bytes]) -> Iterator[tuple[bytes, bytes, bytes]]:
 @lru_cache(maxsize=64)
 def _callable_names(functions: bytes, aliases: bytes) -> frozenset[str]:
     alias_names = [alias.removeprefix(b"alias ").partition(b"=")[0] for alias in _ENTRY.findall(aliases)]
-    return frozenset(name.decode(errors="replace") for name in [*_FUNCTION.findall(functions), *alias_names])
-
-
-def _unquote(match: re.Match[bytes]) -> bytes:
-    text = match[0]
-    if text.startswith(b"$'"):
-        return codecs.escape_decode(re.sub(rb"\\[^\\'\"abfnrtv0-7x]", b"", text[2:-1]), "ignore")[0]
-    if text.startswith(b'"'):
-        return re.sub(rb'\\([\\"$`])', rb"\1", text[1:-1])
-    return text[1:] if text.startswith(b"\\") else text[1:-1]
+    names = [*_FUNCTION.findall(functions), *alias_names]
+    return frozenset(name.decode(errors="replace") for name in names if not name.startswith(b"__sq_"))

@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,7 +20,9 @@ from shellquay.output.budget import EVERYTHING, Budget
 from shellquay.output.capture import Capture
 from shellquay.policy.grader import check_command
 from shellquay.policy.journal import Ticket
+from shellquay.sessions import environment
 from shellquay.sessions.jobs import Job
+from shellquay.sessions.links import PROBE_WITHIN_SEC, Unreachable, while_reachable
 from shellquay.sessions.native import execute_natively
 from shellquay.sessions.session import Session
 from shellquay.tools.results import Results
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
 
 DEFAULT_WAIT_SEC = 45
 _SHORTEST_DEFAULT_WAIT_SEC = 5
+_SHORTEST_CONNECT_SEC = 3
 _LONG_COMMAND_CHARS = 16_000
 
 logger = logging.getLogger(__name__)
@@ -39,6 +43,7 @@ class _Run(Arguments):
     timeout_sec: float | None = Field(default=None, gt=0, description="Interrupt it after this long")
     wait_sec: float = Field(default=DEFAULT_WAIT_SEC, ge=0, description="Return a job after this long (45)")
     background: bool = Field(default=False, description="Return a job at once")
+    detach: bool = Field(default=False, description="Like background, and it outlasts the link, session and server")
     budget: Budget | None = Field(default=None, description="Keep n lines, RE2 matches, or max_chars")
 
 
@@ -78,33 +83,42 @@ class CommandTools:
         ]
 
     async def _exec(self, call: Call, arguments: _Exec) -> Result:
-        check_command(arguments.command)
-        host = await self._pipeline.reach(call, arguments.host)
+        _check(call, arguments)
+        host = await self._runtime.hosts.resolve(call.principal, arguments.host)
+        with _unsent():
+            await self._pipeline.connect(call, host, _patience(host, arguments))
+            if host.transport.has_posix_shell(host):
+                # The shell comes first, so that the command is graded and shown with the folder that it will run in.
+                async with _in_time(host, arguments):
+                    shell, _ = await self._sessions.create_single_use(call, host, arguments.cwd)
         if not host.transport.has_posix_shell(host):
-            if arguments.cwd:
-                raise QuayError("unsupported_shell", f"cwd needs a POSIX shell, which host {host.name} lacks.")
+            if arguments.cwd or arguments.detach:
+                message = f"cwd and detach need a POSIX shell, which host {host.name} lacks."
+                raise QuayError("unsupported_shell", message)
             job, ticket = await self._admit(call, arguments, host, None, None)
             return await self._run(call, job, ticket, arguments, partial(execute_natively, masker=self._runtime.masker))
-        # The shell comes first, so that the command is graded and shown with the folder that it will run in.
-        shell, _ = await self._sessions.create_single_use(call, host, arguments.cwd)
         async with self._sessions.closing_on_failure(shell):
             job, ticket = await self._admit(call, arguments, host, shell.cwd, None)
         return await self._run(call, job, ticket, arguments, shell.execute, shell)
 
     async def _session_exec(self, call: Call, arguments: _SessionExec) -> Result:
-        check_command(arguments.command)
+        _check(call, arguments)
         async with self._sessions.hold(call, arguments.session_id) as session:
-            await self._pipeline.connect(call, session.host)
-            await session.make_ready()
+            with _unsent():
+                await self._pipeline.connect(call, session.host, _patience(session.host, arguments))
+                async with _in_time(session.host, arguments):
+                    await session.make_ready()
             job, ticket = await self._admit(call, arguments, session.host, session.cwd, session)
             shell = session
             try:
-                # A person may have taken minutes to answer.
-                await session.make_ready()
-                if arguments.background:
-                    shell, losses = await self._sessions.create_single_use(call, session.host, like=session)
-                    if losses:
-                        job.hints.append(f"The job has the session's state, except for: {', '.join(losses)}.")
+                with _unsent():
+                    async with _in_time(session.host, arguments):
+                        # A person may have taken minutes to answer.
+                        await session.make_ready()
+                        if job.background:
+                            shell, losses = await self._sessions.create_single_use(call, session.host, like=session)
+                            if losses:
+                                job.hints.append(f"The job has the session's state, except for: {', '.join(losses)}.")
             except BaseException as error:
                 await ticket.fail(error)
                 raise
@@ -113,6 +127,8 @@ class CommandTools:
     async def _admit(
         self, call: Call, arguments: _Run, host: Host, cwd: str | None, session: Session | None
     ) -> tuple[Job, Ticket]:
+        host.encode(arguments.command, "command")
+        await self._sessions.retries.catch_up(host)
         source = Source(arguments.command, cwd)
         session_id, fence = (session.id, session.fence) if session else (None, None)
         fields: Result = {}
@@ -129,8 +145,10 @@ class CommandTools:
         action = await asyncio.to_thread(classify) if len(source.text) > _LONG_COMMAND_CHARS else classify()
         ticket = await self._pipeline.admit(call, action)
         try:
-            for observer in self._runtime.observers:
-                fields |= await observer.before_command(action)
+            with _unsent():
+                async with _in_time(host, arguments):
+                    for observer in self._runtime.observers:
+                        fields |= await observer.before_command(action)
             call.principal.check()
         except BaseException as error:
             await ticket.fail(error)
@@ -138,8 +156,11 @@ class CommandTools:
         if ticket.approval_note:
             fields["approval"] = ticket.approval_note
         budget = arguments.budget or (session and session.budget) or EVERYTHING
-        captures = [Capture(self._runtime.masker, budget.grep), Capture(self._runtime.masker, budget.grep)]
-        return Job(action, call.principal.id, captures, budget, rewrite, cwd=cwd or "", fields=fields), ticket
+        captures = [Capture(self._runtime.masker, budget.grep, encoding=host.settings.encoding) for _ in range(2)]
+        job = Job(action, call.principal.id, captures, budget, rewrite, cwd=cwd or "", fields=fields)
+        job.background, job.detached = arguments.background or arguments.detach, arguments.detach
+        job.hints += filter(None, [environment.take_hint(host)])
+        return job, ticket
 
     async def _run(
         self,
@@ -150,15 +171,22 @@ class CommandTools:
         execute: Callable[[Job, float | None], Awaitable[None]],
         shell: Session | None = None,
     ) -> Result:
-        default_timeout = None if arguments.background else job.action.host.settings.default_timeout_sec or None
+        timeout_sec = _timeout(job.action.host, arguments)
+        if shell and job.detached:
+            try:
+                await self._results.detached.start(job, shell, timeout_sec, ticket.fields)
+            except BaseException as error:
+                await ticket.fail(error)
+                raise
+            finally:
+                self._sessions.spawn(self._sessions.destroy(shell))
+            return await self._results.deliver(job)
         if shell:
             shell.foreground = job
-        self._sessions.spawn(self._drive(job, ticket, execute(job, arguments.timeout_sec or default_timeout), shell))
+        self._sessions.spawn(self._drive(job, ticket, execute(job, timeout_sec), shell))
         try:
             if not arguments.background:
                 await job.wait(_wait_left(call, arguments))
-                if job.stopping:
-                    await job.wait(10)
         except asyncio.CancelledError:
             self._sessions.jobs.add(job)
             job.stop()
@@ -189,6 +217,37 @@ class CommandTools:
             self._sessions.jobs.trim(job)
         if shell and shell.single_use:
             await self._sessions.close_after(shell, job)
+
+
+def _check(call: Call, arguments: _Run) -> None:
+    check_command(arguments.command)
+    if arguments.detach and call.principal.remote:
+        raise QuayError("command_denied", "detach is refused under a grant, because the job would outlast the grant.")
+
+
+def _timeout(host: Host, arguments: _Run) -> float | None:
+    is_job = arguments.background or arguments.detach
+    return arguments.timeout_sec or (None if is_job else host.settings.default_timeout_sec or None)
+
+
+def _patience(host: Host, arguments: _Run) -> float | None:
+    """How long to wait for a connection."""
+    timeout_sec = _timeout(host, arguments)
+    return timeout_sec and max(timeout_sec, _SHORTEST_CONNECT_SEC)
+
+
+def _in_time(host: Host, arguments: _Run) -> AbstractAsyncContextManager[None]:
+    """Give up on a silent host by about the time when the command would time out."""
+    timeout_sec = _timeout(host, arguments)
+    return while_reachable(host, timeout_sec and max(timeout_sec - PROBE_WITHIN_SEC, 0.5))
+
+
+@contextmanager
+def _unsent() -> Iterator[None]:
+    try:
+        yield
+    except Unreachable as error:
+        raise QuayError(error.code, f"{error.message} The command was not sent, and never will be.") from None
 
 
 def _wait_left(call: Call, arguments: _Run) -> float:

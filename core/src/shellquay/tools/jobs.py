@@ -11,6 +11,8 @@ from shellquay.output.budget import Budget, GrepLines
 from shellquay.output.capture import Part
 from shellquay.output.patterns import Pattern
 from shellquay.output.store import page
+from shellquay.sessions.jobs import Job
+from shellquay.sessions.links import while_reachable
 from shellquay.tools.commands import DEFAULT_WAIT_SEC
 from shellquay.tools.results import Results
 
@@ -53,16 +55,27 @@ class JobTools:
         ]
 
     async def _wait(self, call: Call, arguments: _Wait) -> Result:
-        job = self._sessions.jobs.get(arguments.job_id, call.principal.id)
+        job = await self._find(call, arguments.job_id)
         matched = await job.wait(arguments.wait_sec, Pattern(arguments.pattern) if arguments.pattern else None)
         call.principal.check()
         return await self._results.deliver(job, arguments.budget) | {"matched": matched}
 
     async def _kill(self, call: Call, arguments: _Kill) -> Result:
-        job = self._sessions.jobs.get(arguments.job_id, call.principal.id)
-        job.stop()
-        await job.wait(DEFAULT_WAIT_SEC)
-        return await self._results.deliver(job)
+        job = self._sessions.jobs.find(arguments.job_id, call.principal.id) or await self._find(call, arguments.job_id)
+        job.current.stop()
+        return await self._results.deliver(job.current)
+
+    async def _find(self, call: Call, job_id: str) -> Job:
+        """A detached job is first brought up to date, and may be one that an earlier server started."""
+        jobs, detached = self._sessions.jobs, self._results.detached
+        job = jobs.find(job_id, call.principal.id)
+        if job is None and (record := detached.records.get(job_id)) and record.owner == call.principal.id:
+            job = await detached.attach(record, await self._runtime.pipeline.reach(call, record.host))
+        job = job or jobs.get(job_id, call.principal.id)
+        if job.detached:
+            async with while_reachable(job.action.host):
+                await detached.refresh(job)
+        return job
 
     async def _fetch(self, call: Call, arguments: _Fetch) -> Result:
         masker = self._runtime.masker

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import anyio
+
 from shellquay.contracts.audit import Outcome
 from shellquay.contracts.calls import Result
 from shellquay.errors import QuayError
@@ -13,12 +15,17 @@ from shellquay.output.excerpt import Excerpt
 from shellquay.output.shaping import Shaper
 from shellquay.output.spool import Spool
 from shellquay.policy.journal import Ticket
+from shellquay.sessions import buffering
+from shellquay.sessions.detached.jobs import DetachedJobs
 from shellquay.sessions.jobs import Job
+from shellquay.sessions.links import Unreachable, while_reachable
 
 if TYPE_CHECKING:
     from shellquay.runtime import Runtime
 
 AUDIT_EXCERPT_CHARS = 2000
+_STOP_WITHIN_SEC = 20
+_SILENT_FOR_MS = 1000
 
 
 class Results:
@@ -26,9 +33,17 @@ class Results:
         self.shaper = Shaper(runtime.masker, runtime.sessions.outputs)
         self._masker = runtime.masker
         self._observers = runtime.observers
+        self._journal = runtime.journal
+        self.detached = runtime.sessions.detached = DetachedJobs(runtime.config.home, runtime.masker, runtime.sessions.jobs, self._audit_detached)
+
+    async def _audit_detached(self, job, intent):
+        ticket = Ticket.__new__(Ticket)
+        ticket.action, ticket._journal, ticket._started, ticket._finished, ticket._fields = job.action, self._journal, job.started, False, dict(intent)
+        await self.audit(job, ticket)
 
     async def deliver(self, job: Job, budget: Budget | None = None) -> Result:
         """The job's state, with the output that was not yet delivered. Raises where it ended in an error."""
+        unreachable = await self._wait_for_stop(job)
         await job.settle()
         budget, done = budget or job.budget, job.done
         most = job.action.host.settings.max_output_chars
@@ -49,19 +64,32 @@ class Results:
         if hints := hints + job.hints + _advice(job, done):
             result["hint"] = self._masker.text(" ".join(hints))
         job.collected = done
-        if done and job.error:
-            raise QuayError(job.error.code, job.error.message, **result)
+        if error := job.error if done else unreachable:
+            raise QuayError(error.code, error.message, **result)
         for observer in self._observers if done else ():
             observer.after_command(job.action, result)
         return result
 
+    async def _wait_for_stop(self, job: Job) -> QuayError | None:
+        """A job that is being ended gets the time for that. If its host has gone silent, return that error."""
+        if job.done or not job.stopping:
+            return None
+        try:
+            async with while_reachable(job.action.host):
+                with anyio.move_on_after(_STOP_WITHIN_SEC):
+                    await job.ended()
+        except Unreachable as error:
+            fate = "The command may have started. It is ended as soon as the host answers."
+            return QuayError(error.code, f"{error.message} {fate}")
+        return None
+
     def _status(self, job: Job, done: bool) -> Result:
         status: Result = {"exit_code": job.exit_code} if done and job.exit_code is not None else {}
         status |= {"duration_ms": job.duration_ms, "cwd": self._masker.text(job.cwd)}
-        if not done:
-            return status | {"running": True, "job_id": job.id}
         if job.timed_out:
             status["timed_out"] = True
+        if not done:
+            return status | {"running": True, "job_id": job.id}
         if job.successor:
             status["job_id"] = job.successor.id
         return status
@@ -90,5 +118,9 @@ def _outcome(job: Job) -> Outcome:
 
 def _advice(job: Job, done: bool) -> list[str]:
     if not done:
-        return ["Still running. Follow it with job_wait, or end it with job_kill."]
-    return ["The command has ended. job_id is for what it left in the background."] if job.successor else []
+        silent = job.duration_ms >= _SILENT_FOR_MS and not job.captures[0].received
+        buffered = [buffering.HINT] if silent and buffering.may_be_buffered(job.action.script) else []
+        return ["Still running. Follow it with job_wait, or end it with job_kill.", *buffered]
+    if job.successor and not job.error:
+        return ["The command has ended. job_id is for what it left in the background."]
+    return []

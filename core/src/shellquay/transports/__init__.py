@@ -76,6 +76,8 @@ class Transport(ABC):
     """Arguments that it adds to `session_create`."""
     builtin_hosts: ClassVar[Sequence[str]] = ()
     """Hosts that are registered without any settings."""
+    is_local: ClassVar[bool] = False
+    """Whether its programs are the server's own children: they inherit its environment, and no link can drop."""
 
     @abstractmethod
     def address(self, host: Host) -> str:

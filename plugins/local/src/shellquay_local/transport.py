@@ -3,13 +3,15 @@
 import os
 from collections.abc import Sequence
 
-from shellquay import COMMAND_MARKER, Host, QuayError
+from shellquay import Host, QuayError
 from shellquay.transports import Channel, Pty, Receiver, Transport
+from shellquay_local.environment import child_environment, with_original_limit
 
 
 class LocalTransport(Transport):
     name = "local"
     builtin_hosts = ("local",)
+    is_local = True
 
     def address(self, host: Host) -> str:
         return "this machine"
@@ -20,7 +22,7 @@ class LocalTransport(Transport):
         from shellquay_local.process import Process
 
         try:
-            return Process(argv, child_environment(), receiver)
+            return Process(with_original_limit(argv), child_environment(), receiver)
         except FileNotFoundError as error:
             raise QuayError("unsupported_shell", f"This machine has no {argv[0]} on the server's PATH.") from error
         except OSError as error:
@@ -29,10 +31,4 @@ class LocalTransport(Transport):
     async def open_pty(self, host: Host, argv: Sequence[str], rows: int, cols: int, receiver: Receiver) -> Pty:
         from shellquay_local.pty import open_pty
 
-        return await open_pty(argv, child_environment(), rows, cols, receiver)
-
-
-def child_environment() -> dict[str, str]:
-    """The server's own settings can hold credentials, so commands don't inherit them."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("SHELLQUAY_")}
-    return {"PATH": os.defpath, **inherited, COMMAND_MARKER: "helper"}
+        return await open_pty(with_original_limit(argv), child_environment(), rows, cols, receiver)

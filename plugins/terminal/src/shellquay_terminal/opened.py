@@ -8,7 +8,7 @@ from typing import Any
 
 import anyio
 
-from shellquay import COMMAND_MARKER, Call, Family, Host, QuayError, Result, Runtime, Source, Verdict, shorten
+from shellquay import COMMAND_MARKER, Call, ProcessTree, Host, QuayError, Result, Runtime, Source, Verdict, shorten
 from shellquay_terminal.desk import Desk
 from shellquay_terminal.emulator import TERM
 from shellquay_terminal.terminal import Terminal
@@ -23,7 +23,7 @@ _ANY_SHELL = 'command -v bash >/dev/null && exec bash -c "$0"; exec sh -c "$0"'
 class _Opened:
     owner: str
     desk: Desk
-    family: Family
+    family: ProcessTree
     event: dict[str, Any]
     starting: asyncio.Task[None]
     closing: asyncio.Task[None] | None = None
@@ -89,7 +89,7 @@ class OpenedTerminals:
         """Registered at once, so that a release in the meantime finds it."""
         journal = self._runtime.journal
         terminal = Terminal(host, self._runtime.masker, arguments.rows, arguments.cols)
-        family = Family(host)
+        family = ProcessTree(host)
         event = journal.describe(call, host, terminal.id, None)
         shell = [*shlex.split(host.settings.shell), "-c"] if host.settings.shell else ["sh", "-c", _ANY_SHELL]
 
@@ -114,13 +114,13 @@ class OpenedTerminals:
                 return
             # A child that has cleared its environment can be told only while its parent lives.
             with anyio.move_on_after(_SURVEY_WITHIN_SEC), suppress(QuayError):
-                await opened.family.survey()
+                await opened.family.list()
             await asyncio.gather(terminal.close(), self._sweep(opened.family))
             await self._runtime.journal.note({"event": "session_closed", **opened.event}, terminal.host)
         finally:
             del self._opened[terminal.id]
 
-    async def _sweep(self, family: Family) -> None:
+    async def _sweep(self, family: ProcessTree) -> None:
         # On a host that is out of reach, the hang-up is all that can be done.
         with suppress(QuayError):
             await family.end_command(1)

@@ -16,15 +16,24 @@ class JobTable:
     def add(self, job: Job) -> None:
         self._jobs[job.id] = job
 
-    def get(self, job_id: str, owner: str) -> Job:
+    def remove(self, job: Job) -> None:
+        self._jobs.pop(job.id, None)
+
+    def find(self, job_id: str, owner: str) -> Job | None:
         job = self._jobs.get(job_id)
-        if job is None or job.owner != owner:
+        return job if job and job.owner == owner else None
+
+    def get(self, job_id: str, owner: str) -> Job:
+        if (job := self.find(job_id, owner)) is None:
             message = f"There is no job {shorten(job_id, 40)!r}. The last {MAX_FINISHED} finished jobs are kept."
             raise QuayError("job_not_found", message)
         return job
 
     def running(self, owner: str | None) -> list[Job]:
         return [job for job in self._jobs.values() if owner in (None, job.owner) and not job.done]
+
+    def of(self, owner: str) -> list[Job]:
+        return [job for job in self._jobs.values() if job.owner == owner]
 
     def of_session(self, session_id: str) -> list[Job]:
         return [job for job in self._jobs.values() if job.action.session_id == session_id]

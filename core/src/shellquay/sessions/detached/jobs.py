@@ -1,0 +1,140 @@
+"""Starting detached jobs, and finding those of earlier servers."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from shellquay.contracts.approval import Action
+from shellquay.contracts.grading import Finding, Grade, Verdict
+from shellquay.contracts.hosts import Host
+from shellquay.errors import QuayError
+from shellquay.output.capture import Capture
+from shellquay.output.masking import Masker
+from shellquay.sessions import frames
+from shellquay.sessions.buffering import line_buffering_wrappers
+from shellquay.sessions.detached.folder import JobFolder
+from shellquay.sessions.detached.follower import Follower
+from shellquay.sessions.detached.records import JobRecord, JobRecords
+from shellquay.sessions.environment import exporting
+from shellquay.sessions.job_table import JobTable
+from shellquay.sessions.jobs import Job
+from shellquay.sessions.session import Session
+
+RecordResult = Callable[[Job, Mapping[str, Any]], Awaitable[None]]
+"""Writes an ended job's result to the audit log, given the fields of its intent."""
+
+logger = logging.getLogger(__name__)
+
+
+class DetachedJobs:
+    def __init__(self, home: Path, masker: Masker, jobs: JobTable, record_result: RecordResult) -> None:
+        self.records = JobRecords(home)
+        self._masker = masker
+        self._jobs = jobs
+        self._record_result = record_result
+        self._following: dict[str, tuple[Follower, asyncio.Task[None]]] = {}
+
+    async def start(self, job: Job, session: Session, timeout_sec: float | None, intent: Mapping[str, Any]) -> None:
+        """Start a job with the state of `session`. Once it is recorded, its result is ours to audit."""
+        action, token = job.action, secrets.token_hex(8)
+        folder = await JobFolder.create(action.host, job.id)
+        script = _script(job, session, folder, f"{token}.1")
+        record = JobRecord(
+            id=job.id,
+            owner=job.owner,
+            host=action.host.name,
+            session_id=action.session_id,
+            command=self._masker.command(action.text)[:1000],
+            cwd=self._masker.text(job.cwd),
+            started=time.time(),
+            folder=folder.path,
+            token=token,
+            audit=dict(intent),
+        )
+        self.records.save(record)
+        try:
+            record.leader = await folder.start(script, token, timeout_sec)
+            self.records.save(record)
+        except QuayError as error:
+            if error.code == "unsupported_shell":
+                self.records.remove(job.id)
+                raise
+            job.hints.append(f"{error.message} The job may not have started; job_wait tells.")
+        self._follow(job, record, folder)
+
+    async def attach(self, record: JobRecord, host: Host) -> Job:
+        """Follow a job that this server doesn't know, or no longer knows."""
+        if record.id not in self._following:
+            verdict = Verdict.of(Finding(Grade.ORDINARY, "it was graded when it started"))
+            action = Action(host, record.command, verdict, record.session_id, record.cwd)
+            captures = [Capture(self._masker, encoding=host.settings.encoding) for _ in range(2)]
+            job = Job(action, record.owner, captures, id=record.id, cwd=record.cwd, detached=True)
+            job.started -= time.time() - record.started
+            self._follow(job, record, JobFolder(host, record.folder))
+        return self._following[record.id][0].job
+
+    async def refresh(self, job: Job) -> None:
+        """Bring a job up to date, or raise if its host can't be reached."""
+        if job.id in self._following and (await self._following[job.id][0].refresh()).status:
+            await job.wait(10)
+
+    async def clear(self, record: JobRecord, host: Host | None) -> None:
+        """If the host is out of reach, the next detached job there deletes the folder."""
+        self.records.remove(record.id)
+        with suppress(QuayError):
+            if host:
+                await JobFolder(host, record.folder).remove()
+
+    def stop_following(self) -> None:
+        for _, task in self._following.values():
+            task.cancel()
+
+    def _follow(self, job: Job, record: JobRecord, folder: JobFolder) -> None:
+        follower = Follower(job, folder, record.token, record.leader, self._masker)
+        self._jobs.add(job)
+        self._following[job.id] = follower, asyncio.create_task(self._run(follower, record))
+
+    async def _run(self, follower: Follower, record: JobRecord) -> None:
+        job = follower.job
+        try:
+            await follower.follow()
+        except QuayError as error:
+            job.error = error
+        except Exception as error:
+            logger.exception("Following a detached job failed")
+            job.error = QuayError("internal_error", f"Following the job failed ({type(error).__name__}).")
+        job.close_output()
+        # Any other error, such as a refused login, says nothing about the job. The next call looks for it again.
+        has_ended = job.error is None or job.error.code in ("job_not_found", "session_terminated")
+        try:
+            if has_ended and self.records.mark_ended(job.id):
+                await self._record_result(job, record.audit)
+        finally:
+            del self._following[job.id]
+            job.finish()
+            self._jobs.trim(job) if has_ended else self._jobs.remove(job)
+
+
+def _script(job: Job, session: Session, folder: JobFolder, marker: str) -> bytes:
+    """All that the job's shell reads: our functions, the session's state, and the command."""
+    shell, tracker, host = session.shell, session.tracker, job.action.host
+    dialect = shell.dialect
+    texts = [*exporting(host), *tracker.restoring(session.fresh_state, dialect)]
+    request = frames.Request(
+        text=host.encode(job.action.text, "command"),
+        marker=marker,
+        traced=tracker.traced,
+        wrappers=line_buffering_wrappers(job.action.script, tracker.callable_names, background=True),
+    )
+    return b"".join(
+        [
+            dialect.setup("unused", 0, has_proc=shell.has_proc, single_use=True),
+            *(frames.quiet_frame(dialect, text) for text in texts),
+            frames.detached_frame(dialect, request, f"{folder.path}/state".encode(errors="surrogateescape")),
+        ]
+    )
