@@ -120,3 +120,12 @@ async def test_only_the_part_that_lost_text_has_the_hint():
     capture.feed(b"done\n")
     assert "hint" not in await result_of(capture)
     assert "stdout was overwritten" in (await result_of(fed(b"gone\r\x1b[K")))["hint"]
+
+
+async def test_through_a_client(quay):
+    async with quay.client() as client:
+        lines = await client.call("exec", command=r"printf 'name,age\rann,31\rbob,42\r'")
+        display = await client.call("exec", command=r"printf 'a 1\nb 1\n\033[2Aa 2\nb 2\n'")
+    assert (lines["stdout"], lines.get("hint")) == ("name,age\nann,31\nbob,42\n", None)
+    assert display["stdout"] == "a 2\nb 2\n"
+    assert "overwritten" in display["hint"]

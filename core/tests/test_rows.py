@@ -51,3 +51,11 @@ def test_later_rows_are_not_searched():
     searched = []
     fit(ROWS, 100, lambda rows: searched.append(len(compact(rows))) or rows)
     assert sum(searched) < 120
+
+
+def test_masking_sees_short_keys_that_were_cut():
+    def mask(data):
+        return data | {"data": "*"} if data.get("kind") == "Secret" else data
+
+    data, _ = fit({"data": "hidden", **dict.fromkeys(TABLE, 1), "kind": "Secret"}, 25, mask)
+    assert data == {"data": "*", "key0": 1}

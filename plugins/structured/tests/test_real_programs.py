@@ -93,14 +93,13 @@ async def test_the_whole_output_is_parsed(quay, client):
     assert (result["parse_error"], result["stdout"]) == ("parsed_too_large", '{"n": 0}')
 
 
-@pytest.mark.parametrize("bulk", ["data", "items", "keys"])
+@pytest.mark.parametrize("bulk", ["data", "items"])
 async def test_kept_rows_are_masked_by_what_was_cut(quay, client, bulk):
     secret = {"data": {"colour": "plain words"}, "kind": "Secret"}
     many = {f"k{n}": "plain words" for n in range(300)}
     documents = {
         "data": secret | {"data": many},
         "items": {"items": [secret] * 300, "kind": "List"},
-        "keys": {"data": secret["data"], **dict.fromkeys(many, 1), "kind": "Secret"},
     }
     (quay.work / "secret").write_text(json.dumps(documents[bulk]))
     result = await client.call("exec", command="cat secret", format="json", budget={"max_chars": 500})

@@ -11,6 +11,7 @@ from shellquay.regexes import regex
 
 LineEnd = Literal["newline", "end of stream", "not yet"]
 
+_SAMPLED_FRAMES = 256
 _SAMPLE_SIZE = 16
 _SAMPLE_BYTES = 256
 _PROGRESS = regex(
@@ -33,7 +34,7 @@ def is_redraw(text: bytes, end: LineEnd, so_far: bool | None) -> bool:
 
     `so_far` is the answer for the earlier part of a long line. Unclear cases count as lines, which loses nothing.
     """
-    frames = list(filter(None, text.split(b"\r")))
+    frames = list(filter(None, text.strip(b"\r").split(b"\r", _SAMPLED_FRAMES)))
     if len(frames) < 2:
         return so_far is not False
     # The last frame is often a summary that looks like none of the others.
@@ -43,7 +44,8 @@ def is_redraw(text: bytes, end: LineEnd, so_far: bool | None) -> bool:
         return False
     if _most_match(_PROGRESS, sample):
         return True
-    shapes = {frame.translate(None, _CHANGES_IN_PROGRESS) for frame in (*sample, frames[-1][:_SAMPLE_BYTES])}
+    last = frames[-1].rpartition(b"\r")[2][:_SAMPLE_BYTES]
+    shapes = {frame.translate(None, _CHANGES_IN_PROGRESS) for frame in (*sample, last)}
     if len(shapes) == 1:
         return so_far if so_far is not None else returns_first or end == "newline"
     return returns_first and end != "not yet" and not text.endswith(b"\r") and b"\r\r" not in text

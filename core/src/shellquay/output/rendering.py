@@ -184,7 +184,8 @@ class Renderer:
     def _last_frame(self, text: bytes) -> bytes:
         earlier, _, last = text.rstrip(b"\r").rpartition(b"\r")
         if not self.overwritten:
-            self.overwritten = not all(last.startswith(frame.rstrip(_ERASED + b" ")) for frame in earlier.split(b"\r"))
+            frames = set(earlier.split(b"\r"))
+            self.overwritten = not all(last.startswith(frame.rstrip(_ERASED + b" ")) for frame in frames)
         return last
 
     def _as_lines(self, text: bytes, end: LineEnd) -> bytes:

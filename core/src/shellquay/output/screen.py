@@ -1,6 +1,7 @@
 """The recent lines of a stream, which a program can still move its cursor to and redraw."""
 
 import copy
+from collections import deque
 
 REACH_BYTES = 64 * 1024
 """How far back the cursor can go. Older lines are final."""
@@ -13,8 +14,9 @@ ABSENT = b"\x1b"
 
 class Screen:
     def __init__(self) -> None:
-        # Plain output stays in one buffer. Lines are split into rows only when the cursor moves up to them.
-        self._lines = bytearray()
+        # Plain output stays in the blocks of lines that it came in, until the cursor moves up into them.
+        self._blocks: deque[bytes] = deque()
+        self._blocks_bytes = 0
         self._rows = [b""]
         self._rows_bytes = 0
         self._cursor = 0
@@ -22,7 +24,7 @@ class Screen:
 
     def copy(self) -> "Screen":
         other = copy.copy(self)
-        other._lines, other._rows, other._final = self._lines[:], self._rows[:], self._final[:]
+        other._blocks, other._rows, other._final = self._blocks.copy(), self._rows[:], self._final[:]
         return other
 
     @property
@@ -46,18 +48,13 @@ class Screen:
     def add_lines(self, lines: bytes) -> None:
         """Replace the last row, where the cursor must be, with whole lines, and start an empty row after them."""
         if self._cursor:
-            self._lines += b"\n".join(self._rows[:-1]) + b"\n"
+            lines = b"\n".join([*self._rows[:-1], lines])
         self._rows, self._rows_bytes, self._cursor = [b""], 0, 0
-        if len(lines) > REACH_BYTES:
-            cut = lines.find(b"\n", len(lines) - REACH_BYTES - 1) + 1
-            self._final += _present(bytes(self._lines)), _present(lines[:cut])
-            self._lines = bytearray(lines[cut:])
-            return
-        self._lines += lines
-        if len(self._lines) > REACH_BYTES:
-            cut = self._lines.find(b"\n", len(self._lines) - REACH_BYTES - 1) + 1
-            self._final.append(_present(bytes(self._lines[:cut])))
-            del self._lines[:cut]
+        self._blocks.append(lines)
+        self._blocks_bytes += len(lines)
+        while self._blocks_bytes - len(self._blocks[0]) >= REACH_BYTES:
+            self._blocks_bytes -= len(self._blocks[0])
+            self._final.append(_present(self._blocks.popleft()))
 
     def newline(self) -> None:
         if self.on_last_row:
@@ -70,13 +67,30 @@ class Screen:
 
     def up(self, count: int) -> None:
         if (missing := min(count - self._cursor, MAX_ROWS - len(self._rows))) > 0:
-            rows = bytes(self._lines).rsplit(b"\n", missing + 1)[-missing - 1 : -1]
-            del self._lines[len(self._lines) - sum(map(len, rows)) - len(rows) :]
-            rows[:0] = [ABSENT] * (missing - len(rows))
-            self._rows[:0] = rows
-            self._rows_bytes += sum(map(len, rows))
+            self._rows[:0] = self._take_last_lines(missing)
             self._cursor += missing
         self._cursor = max(0, self._cursor - count)
+
+    def _take_last_lines(self, count: int) -> list[bytes]:
+        """Remove lines from the blocks, to become rows. Absent rows stand in for those that are out of reach."""
+        lines = self._take_blocks()
+        if len(lines) > REACH_BYTES:
+            # The reach must not depend on where the blocks happen to start.
+            cut = lines.index(b"\n", len(lines) - REACH_BYTES - 1) + 1
+            self._final.append(_present(lines[:cut]))
+            lines = lines[cut:]
+        rows = lines.rsplit(b"\n", count + 1)[-count - 1 : -1]
+        size = sum(map(len, rows))
+        self._rows_bytes += size + count - len(rows)
+        self._blocks_bytes = len(lines) - size - len(rows)
+        self._blocks.append(lines[: self._blocks_bytes])
+        return [ABSENT] * (count - len(rows)) + rows
+
+    def _take_blocks(self) -> bytes:
+        lines = b"".join(self._blocks)
+        self._blocks.clear()
+        self._blocks_bytes = 0
+        return lines
 
     def erase_below(self) -> bool:
         """Remove the rows below the cursor, and return whether they held text."""
@@ -97,8 +111,7 @@ class Screen:
             rows.pop()
         if len(rows) > self._cursor + 1:
             rows.append(b"")
-        text = _present(b"".join((self._lines, b"\n".join(rows)))).removesuffix(ABSENT)
-        self._lines.clear()
+        text = _present(self._take_blocks() + b"\n".join(rows)).removesuffix(ABSENT)
         # An empty last row has not been passed on: it is a blank line only once a newline follows.
         end = min(end, len(self._rows) - (not self._rows[-1]))
         self._rows[:end] = [ABSENT] * end
