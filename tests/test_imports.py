@@ -36,7 +36,7 @@ def test_a_plugin_imports_only_the_public_api(package):
 
 def test_core_and_the_remote_transports_need_nothing_posix_only(quay):
     """The standard library copes with these being absent, or has already been imported."""
-    quay.configure("ssh", "docker")
+    quay.configure("ssh", "docker", "transfers")
     script = """
 import asyncio, getpass, sys
 sys.modules.update(dict.fromkeys(["fcntl", "grp", "pty", "pwd", "resource", "termios", "tty", "sh"]))

@@ -86,6 +86,12 @@ def test_one_remote_transport_alone(transport, wheels, tmp_path):
     assert plugins_of_working(command) == [transport]
 
 
+@pytest.mark.parametrize("extra", ["ssh", "docker"])
+def test_a_remote_transport_extra_includes_transfers(extra, repository, tmp_path):
+    command = install("uv", tmp_path / "env", f"shellquay[{extra}] @ git+{repository.as_uri()}")
+    assert {extra, "transfers"} < set(plugins_of_working(command))
+
+
 def test_the_tutorial_and_the_contrib_plugins(wheels, tmp_path):
     plugin = tmp_path / "prod-guard"
     plugin.mkdir()

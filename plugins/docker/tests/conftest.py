@@ -45,7 +45,7 @@ def register(quay):
 
     def configure(container, *plugins, **keys):
         host = {"transport": "docker", "container": container, "approval_mode": "auto", **keys}
-        quay.configure("docker", *plugins, hosts={"box": host})
+        quay.configure("docker", "transfers", *plugins, hosts={"box": host})
         return "box"
 
     return configure

@@ -92,7 +92,7 @@ async def test_each_obstacle_has_its_own_message(quay, engine, box, tmp_path):
         "is unreachable": ("connection_failed", {"container": box, "engine": f"unix://{tmp_path}/s"}),
     }
     hosts = {f"h{n}": {"transport": "docker", **keys} for n, (_, keys) in enumerate(expected.values())}
-    quay.configure("docker", approval_mode="auto", hosts=hosts)
+    quay.configure("docker", "transfers", approval_mode="auto", hosts=hosts)
     async with quay.client() as client:
         for host, (words, (code, _)) in zip(hosts, expected.items(), strict=True):
             for result in (

@@ -23,7 +23,7 @@ SERVE = ("serve", "--http", "--json", "--port", "0")
 @pytest.fixture(autouse=True)
 def _plugins(quay):
     hosts = {"web": {"transport": "local"}, "db": {"transport": "local"}}
-    quay.configure("local", "classify", "approve", "audit", "ssh", "grants", hosts=hosts)
+    quay.configure("local", "classify", "approve", "audit", "ssh", "transfers", "grants", hosts=hosts)
 
 
 @pytest.fixture

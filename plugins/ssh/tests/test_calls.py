@@ -99,7 +99,7 @@ async def test_a_link_lost_in_a_transfer_leaves_the_old_file(quay, server, relay
     (source / "data").touch()
     os.truncate(source / "data", 4 << 30)
     (destination / "data").write_text("old")
-    quay.configure("ssh", approval_mode="auto", hosts={"web": server.host(port=relay.port)})
+    quay.configure("ssh", "transfers", approval_mode="auto", hosts={"web": server.host(port=relay.port)})
     async with quay.client() as client:
         moving = asyncio.create_task(
             client.call(tool, host="web", local_path="data", remote_path="data", overwrite=True)
@@ -115,7 +115,7 @@ async def test_a_link_lost_in_a_transfer_leaves_the_old_file(quay, server, relay
 async def test_a_file_that_shrinks_in_a_download_fails_it(quay, server):
     (server.home / "log").touch()
     os.truncate(server.home / "log", 4 << 30)
-    quay.configure("ssh", approval_mode="auto", hosts={"web": server.host()})
+    quay.configure("ssh", "transfers", approval_mode="auto", hosts={"web": server.host()})
     async with quay.client() as client:
         moving = asyncio.create_task(client.call("download", host="web", local_path="log", remote_path="log"))
         await eventually(lambda: any(part.stat().st_size for part in quay.work.glob(".*.part")))

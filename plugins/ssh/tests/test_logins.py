@@ -184,7 +184,7 @@ async def test_banners_and_chatty_start_up_files_stay_out_of_results(quay, start
     for name in (".bashrc", ".bash_profile", ".tcshrc", ".config/fish/config.fish"):
         (server.home / name).write_text("echo hello; sh -c 'echo warning >&2'\n")
     (quay.work / "file").write_text("sent")
-    quay.configure("ssh", approval_mode="auto", hosts={"web": server.host()})
+    quay.configure("ssh", "transfers", approval_mode="auto", hosts={"web": server.host()})
     async with quay.client() as client:
         created = await client.call("session_create", host="web")
         assert created["shell"].endswith("bash")
@@ -208,7 +208,7 @@ async def test_a_host_with_no_posix_shell_takes_opaque_commands_only(quay, start
 
 async def test_a_host_without_sftp_says_so(quay, start_sshd):
     server = start_sshd(config="Subsystem sftp /no/such/program")
-    quay.configure("ssh", approval_mode="auto", hosts={"web": server.host()})
+    quay.configure("ssh", "transfers", approval_mode="auto", hosts={"web": server.host()})
     async with quay.client() as client:
         refusal = await client.call("download", host="web", remote_path=".ssh", local_path="copy")
     assert refusal["error"] == "transfer_failed"

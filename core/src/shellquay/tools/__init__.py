@@ -9,7 +9,6 @@ from shellquay.tools.commands import CommandTools
 from shellquay.tools.jobs import JobTools
 from shellquay.tools.results import Results
 from shellquay.tools.sessions import SessionTools
-from shellquay.transfers import transfer_tools
 
 if TYPE_CHECKING:
     from shellquay.runtime import Runtime
@@ -21,5 +20,4 @@ def core_tools(runtime: Runtime) -> list[Tool[Any]]:
         *CommandTools(runtime, results).tools(),
         *SessionTools(runtime).tools(),
         *JobTools(runtime, results).tools(),
-        *transfer_tools(runtime),
     ]

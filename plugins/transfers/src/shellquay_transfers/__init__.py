@@ -1,16 +1,11 @@
 """`upload` and `download`, over any transport that offers files."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from shellquay.contracts.calls import Arguments, Call, Result, Tool
+from shellquay import Arguments, Call, Result, Runtime, Tool, hookimpl
 from shellquay.transports.files import FileTransport
-
-if TYPE_CHECKING:
-    from shellquay.runtime import Runtime
 
 
 def _without_nul(path: str) -> str:
@@ -29,12 +24,13 @@ class TransferArguments(Arguments):
     overwrite: bool = Field(default=False, description="Replace a file, or merge into a folder")
 
 
-def transfer_tools(runtime: Runtime) -> list[Tool[Any]]:
+@hookimpl
+def shellquay_tools(runtime: Runtime) -> list[Tool[Any]]:
     if not any(isinstance(each, FileTransport) for each in runtime.hosts.transports.values()):
         return []
 
     async def transfer(call: Call, given: TransferArguments) -> Result:
-        from shellquay.transfers.transfer import Transfer
+        from shellquay_transfers.transfer import Transfer
 
         job = Transfer(runtime, call, given.local_path, given.remote_path, given.overwrite)
         return await job.run(given.host)

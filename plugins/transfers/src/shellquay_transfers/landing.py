@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from shellquay.transfers.progress import Progress
-from shellquay.transfers.trees import below
 from shellquay.transports.files import Disk, Entry, Kind
+from shellquay_transfers.progress import Progress
+from shellquay_transfers.trees import below
 
 _BATCH = 1000
 

@@ -9,11 +9,11 @@ import pytest
 
 from shellquay import Answer, Approver, AuditSink, Client, Principal, hookimpl
 from shellquay.protocol.dispatch import Dispatcher
-from shellquay.transfers import progress, trees
-from shellquay.transfers.local import LocalDisk
-from shellquay.transfers.progress import Progress
-from shellquay.transfers.trees import SinkTree, SourceTree
 from shellquay.transports.files import Entry, Files, FileTransport
+from shellquay_transfers import progress, trees
+from shellquay_transfers.local import LocalDisk
+from shellquay_transfers.progress import Progress
+from shellquay_transfers.trees import SinkTree, SourceTree
 
 pytestmark = pytest.mark.anyio
 
@@ -89,7 +89,7 @@ def far(quay, tmp_path):
     surroundings = Surroundings(tmp_path.resolve())
     (surroundings.folder / "theirs").write_text("theirs")
     (quay.work / "mine").write_text("mine")
-    quay.configure(surroundings)
+    quay.configure("transfers", surroundings)
     return surroundings
 
 
@@ -105,19 +105,21 @@ def transfer(quay, far):
     return transfer
 
 
-async def test_the_tools_are_listed_only_with_a_transport_for_them(quay, far):
+async def test_the_tools_are_listed_only_with_this_plugin_and_a_file_transport(quay, far):
     def listed():
         runtime = quay.runtime()
         return [each for each in Dispatcher(runtime, runtime.tools).listing() if each["name"].endswith("load")]
 
     assert [each["name"] for each in listed()] == ["upload", "download"]
     assert len(json.dumps(listed(), separators=",:")) <= 1050
-    quay.configure("local")
+    quay.configure("transfers", "local")
+    assert listed() == []
+    quay.configure(far)
     assert listed() == []
 
 
 async def test_a_host_without_files_says_so(quay, far):
-    quay.configure("local", far)
+    quay.configure("transfers", "local", far)
     async with quay.client() as client:
         result = await client.call("upload", host="local", local_path="mine", remote_path="copy")
     assert (result["error"], far.asked) == ("invalid_arguments", [])
@@ -140,7 +142,7 @@ async def test_only_what_replaces_something_is_destructive(quay, far, transfer):
     ids=str,
 )
 async def test_a_refusal_copies_nothing(quay, far, transfer, settings):
-    quay.configure(far, **settings)
+    quay.configure("transfers", far, **settings)
     far.while_asked = lambda: False
     assert (await transfer("upload", "mine", "new"))["error"] == "command_denied"
     assert (os.listdir(far.folder), len(far.asked)) == (["theirs"], 0 if settings else 1)
@@ -148,7 +150,7 @@ async def test_a_refusal_copies_nothing(quay, far, transfer, settings):
 
 
 async def test_an_allow_list_can_name_transfers(quay, far, transfer):
-    quay.configure(far, allow=["download"])
+    quay.configure("transfers", far, allow=["download"])
     assert (await transfer("download", "got", "theirs"))["bytes"] == 6
 
 
@@ -198,7 +200,7 @@ async def test_the_own_folder_is_not_reached_through_a_link_in_a_folder(quay, fa
 
 @pytest.mark.parametrize("tool", ["upload", "download"])
 async def test_a_remote_principal_cannot_transfer(quay, far, transfer, tool):
-    quay.configure(far, approval_mode="auto")
+    quay.configure("transfers", far, approval_mode="auto")
     result = await transfer(tool, "mine", "theirs", True, Principal("guest", frozenset(["far"]), remote=True))
     assert (result["error"], far.connections) == ("local_path_forbidden", 0)
 

@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import BinaryIO, TypeVar
 
-from shellquay.text import printable, shorten
-from shellquay.transfers.local import kind_of
-from shellquay.transfers.progress import Progress
+from shellquay import printable, shorten
 from shellquay.transports.files import Entry, Read, Write
+from shellquay_transfers.local import kind_of
+from shellquay_transfers.progress import Progress
 
 MAX_ENTRIES = 500_000
 # Setuid, setgid and sticky bits don't travel: they would mean something else under another owner.

@@ -5,7 +5,7 @@ import errno
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from shellquay.contracts.calls import Client
+from shellquay import Client
 
 STALL_SEC = 60.0
 REPORT_EVERY_SEC = 0.5

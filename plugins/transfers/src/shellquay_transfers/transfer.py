@@ -11,20 +11,29 @@ from typing import cast
 
 import anyio
 
-from shellquay.contracts.approval import Action
-from shellquay.contracts.calls import Call, Result
-from shellquay.contracts.grading import Finding, Grade, Verdict
-from shellquay.contracts.hosts import Host
-from shellquay.contracts.syntax import Command, Script, Source
-from shellquay.errors import ErrorCode, QuayError
-from shellquay.policy.fence import Fence
-from shellquay.runtime import Runtime
-from shellquay.text import printable, shorten
-from shellquay.transfers.landing import Occupied, check_replaceable, land
-from shellquay.transfers.local import LocalDisk, real_path, touches_home
-from shellquay.transfers.progress import Progress
-from shellquay.transfers.trees import SinkTree, SourceTree, Tree, below
+from shellquay import (
+    Action,
+    Call,
+    Command,
+    ErrorCode,
+    Fence,
+    Finding,
+    Grade,
+    Host,
+    QuayError,
+    Result,
+    Runtime,
+    Script,
+    Source,
+    Verdict,
+    printable,
+    shorten,
+)
 from shellquay.transports.files import Files, FileTransport, Kind
+from shellquay_transfers.landing import Occupied, check_replaceable, land
+from shellquay_transfers.local import LocalDisk, real_path, touches_home
+from shellquay_transfers.progress import Progress
+from shellquay_transfers.trees import SinkTree, SourceTree, Tree, below
 
 CLEAN_UP_SEC = 15
 SKIPPED_SHOWN = 10
