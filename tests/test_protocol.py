@@ -13,7 +13,7 @@ from support.stdio import SHELLQUAY, StdioServer
 
 pytestmark = pytest.mark.anyio
 DEFAULT_PLUGINS = ["local", "classify", "approve", "redact", "audit", "structured", "checkpoints", "clients"]
-EXTRA_PLUGINS = ["ssh", "docker", "terminal", "grants", "watch"]
+EXTRA_PLUGINS = ["ssh", "docker", "transfers", "terminal", "grants", "watch"]
 MODERN = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
     "io.modelcontextprotocol/clientCapabilities": {"elicitation": {"form": {}}},

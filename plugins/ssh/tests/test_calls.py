@@ -107,7 +107,7 @@ async def test_a_link_lost_in_a_transfer_leaves_the_old_file(quay, server, relay
         await eventually(lambda: any(part.stat().st_size for part in destination.glob(".*.part")))
         relay.cut()
         message = (await moving)["message"]
-        assert ("was lost" in message, "destination is as it was" in message) == (True, True)
+        assert ("was lost" in message, "destination is unchanged" in message) == (True, True)
     assert (destination / "data").read_text() == "old"
     assert not list(destination.glob(".*.part"))
 

@@ -1,7 +1,7 @@
-"""What a transport provides for `upload` and `download`. Part of the public API.
+"""The interface that a transport implements to support file transfers. Part of the public API.
 
-A transport only moves bytes and names. Core decides what may be replaced, picks the temporary names,
-checks every name that a host sends, counts progress, and gives up on a transfer that stalls.
+A transport only reads, writes and renames files. The caller decides what may be replaced, chooses temporary names,
+validates the names that a host sends, reports progress and detects stalls.
 """
 
 from __future__ import annotations
@@ -18,65 +18,65 @@ from shellquay.transports import Transport
 Kind = Literal["file", "folder", "link", "other"]
 
 Read = Callable[[int, int], Awaitable[bytes]]
-"""`read(offset, size)` gives exactly `size` bytes, or fewer only where the entry's `size` is reached."""
+"""`read(offset, size)` returns exactly `size` bytes, or fewer if it reaches the entry's `size` first."""
 Write = Callable[[int, bytes], Awaitable[None]]
-"""`write(offset, data)`. Like reads, writes may overlap in time and come in any order."""
+"""`write(offset, data)`. Like reads, writes may run concurrently and in any order."""
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One thing in a transfer. Bytes in names that are not UTF-8 are held as surrogate escapes."""
+    """A file, folder or link in a transfer. Non-UTF-8 bytes in names are represented as surrogate escapes."""
 
     path: str
-    """Below the transfer's root, with `/` between names. The root itself is ""."""
+    """Relative to the transfer's root, separated by `/`. The root itself has the empty path."""
     kind: Kind
     mode: int = 0
     """Permission bits."""
     size: int = 0
     target: str = ""
-    """Where a link points."""
+    """The target of a symlink."""
 
 
 class Source(Protocol):
-    """What is uploaded. Several files may be open at once."""
+    """The local files that an upload reads. Several may be open at once."""
 
     @property
     def entries(self) -> Sequence[Entry]:
-        """The root first, and each folder before what it holds. None is of the kind "other"."""
+        """All entries: the root first, and each folder before its contents. No entry has the kind "other"."""
 
     def open(self, entry: Entry) -> AbstractContextManager[Read]: ...
 
 
 class Sink(Protocol):
-    """Takes a download, each folder before what it holds. Several files may be open at once.
+    """Receives a download. Add each folder before its contents. Several files may be open at once.
 
-    Hand over names as the host gave them: the sink raises on any that it won't take.
+    Pass names exactly as the host sent them. The sink validates them, and raises `OSError` for an unsafe one.
     """
 
     def add(self, entry: Entry) -> None:
-        """Take anything but a file."""
+        """Add an entry that is not a regular file."""
 
     def create(self, entry: Entry) -> AbstractContextManager[Write]:
-        """Take a file. Its `size` is only a hint: write all that the host gives, to the end."""
+        """Create a file. `entry.size` is only a hint: write everything that the host sends."""
 
     def duplicate(self, entry: Entry, original: str) -> None:
-        """Take a file that is a hard link to the file at the path `original`, which came earlier."""
+        """Add a hard link to the file that was created earlier at the path `original`."""
 
 
-class Disk(ABC):
-    """Names on one machine. Paths are absolute, and a link at the end of one is never followed.
+class FileSystem(ABC):
+    """Operations on the paths of one machine. Paths are absolute, and a final symlink is never followed.
 
-    Methods raise `OSError` with a `strerror` for a person, or `QuayError` for a lost connection.
-    Those that take many paths should cost about one round trip.
+    Methods raise `OSError` with a readable `strerror`, or `QuayError` if the connection is lost. A method that takes
+    many paths should need about one round trip for all of them.
     """
 
     @abstractmethod
     async def kinds(self, paths: Sequence[str]) -> list[Kind | None]:
-        """What is at each path; None where there is nothing."""
+        """Return the kind of each path, or None if it doesn't exist."""
 
     @abstractmethod
     async def rename(self, moves: Mapping[str, str]) -> None:
-        """Give each key its value as a new name, atomically replacing a file or link that is there."""
+        """Rename each key to its value, atomically replacing any file or link at the new path."""
 
     @abstractmethod
     async def chmod(self, modes: Mapping[str, int]) -> None:
@@ -84,34 +84,38 @@ class Disk(ABC):
 
     @abstractmethod
     async def remove(self, path: str) -> None:
-        """Delete a temporary file, or a temporary folder with all in it. It may be absent."""
+        """Delete a temporary file, or a temporary folder and its contents. A missing path is not an error."""
 
 
-class Files(Disk):
-    """A host's files, with the same rights as the commands that run there."""
+class Files(FileSystem):
+    """A host's file system, accessed with the same permissions as the commands that run on that host."""
 
     @abstractmethod
     async def resolve(self, path: str) -> str:
-        """The absolute path, with every link followed. Only its last name may be missing.
+        """Return the absolute path with all symlinks resolved. Only its last component may be missing.
 
-        A relative path starts where commands start, and a leading `~/` is the user's home folder.
+        A relative path is relative to the folder where commands start. A leading `~/` is the user's home folder.
         """
 
     @abstractmethod
     async def put(self, root: str, source: Source) -> None:
-        """Create all the entries at `root`, which doesn't exist yet, and return once they are whole.
+        """Create the source's entries at `root`, which doesn't exist yet. Return when all are fully written.
 
-        A file gets exactly its mode, and no wider one meanwhile. A folder gets 0o700: core sets its mode.
+        Give each file exactly its mode, and never a more permissive one while writing it. Create folders with mode
+        0o700; the caller sets their final modes.
         """
 
     @abstractmethod
     async def get(self, root: str, sink: Sink) -> None:
-        """Give the sink the file at `root`, or the folder and all in it, without following links."""
+        """Send the file at `root`, or the folder and its contents, to the sink. Don't follow symlinks."""
 
 
 class FileTransport(Transport, ABC):
-    """A transport whose hosts take part in transfers."""
+    """A transport that supports file transfers."""
 
     @abstractmethod
     def files(self, host: Host) -> AbstractAsyncContextManager[Files]:
-        """Called after `connect`, once for each transfer and again to clean up after one that failed."""
+        """Open the host's file system.
+
+        Called after `connect`: once per transfer, and again to clean up after a failure.
+        """

@@ -1,4 +1,4 @@
-"""`upload` and `download`, over any transport that offers files."""
+"""The `upload` and `download` tools, which work with any transport that implements `FileTransport`."""
 
 from typing import Annotated, Any
 
@@ -8,13 +8,13 @@ from shellquay import Arguments, Call, Result, Runtime, Tool, hookimpl
 from shellquay.transports.files import FileTransport
 
 
-def _without_nul(path: str) -> str:
+def _reject_nul(path: str) -> str:
     if "\0" in path:
-        raise ValueError("a path can't hold a NUL character")
+        raise ValueError("a path can't contain a NUL character")
     return path
 
 
-_Path = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_without_nul)]
+_Path = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_reject_nul)]
 
 
 class TransferArguments(Arguments):
@@ -29,11 +29,11 @@ def shellquay_tools(runtime: Runtime) -> list[Tool[Any]]:
     if not any(isinstance(each, FileTransport) for each in runtime.hosts.transports.values()):
         return []
 
-    async def transfer(call: Call, given: TransferArguments) -> Result:
+    async def transfer(call: Call, arguments: TransferArguments) -> Result:
         from shellquay_transfers.transfer import Transfer
 
-        job = Transfer(runtime, call, given.local_path, given.remote_path, given.overwrite)
-        return await job.run(given.host)
+        job = Transfer(runtime, call, arguments.local_path, arguments.remote_path, arguments.overwrite)
+        return await job.run(arguments.host)
 
     descriptions = {
         "upload": "Copy a file or folder of any size from this machine to a remote host or container.",

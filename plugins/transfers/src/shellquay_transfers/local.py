@@ -1,4 +1,4 @@
-"""Names on the server's own disk, and the part of it that transfers must keep out of."""
+"""File operations on the server's own disk, and the check that keeps transfers out of shellquay's folder."""
 
 import asyncio
 import errno
@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from shellquay.transports.files import Disk, Kind
+from shellquay.transports.files import FileSystem, Kind
 
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 
@@ -22,20 +22,27 @@ def real_path(path: str) -> str:
     return os.path.realpath(os.path.expanduser(path))
 
 
-def touches_home(path: str, home: Path) -> bool:
-    """Whether a real path is, lies in or holds shellquay's folder, or what a link in it points to."""
-    guarded = [home.resolve(), *(Path(real_path(str(each))) for each in home.iterdir() if each.is_symlink())]
-    # Whoever can replace a folder or link on the way to the home folder can swap it.
-    around = [each for place in (home, *guarded) for each in place.parents]
-    return _among([Path(path), *Path(path).parents], guarded) or _among([Path(path)], around)
+def overlaps_home(path: str, home: Path) -> bool:
+    """Return whether `path`, which must be resolved, is shellquay's folder, is inside it or contains it.
+
+    The targets of symlinks directly in that folder are protected in the same way.
+    """
+    protected = [home.resolve(), *(Path(real_path(str(each))) for each in home.iterdir() if each.is_symlink())]
+    # Replacing any parent folder or symlink of the home folder would replace the home folder too.
+    ancestors = [each for folder in (home, *protected) for each in folder.parents]
+    return _any_same_file([Path(path), *Path(path).parents], protected) or _any_same_file([Path(path)], ancestors)
 
 
-def _among(paths: Sequence[Path], places: Sequence[Path]) -> bool:
-    return not _identities(paths).isdisjoint(_identities(places))
+def _any_same_file(paths: Sequence[Path], others: Sequence[Path]) -> bool:
+    return not _identities(paths).isdisjoint(_identities(others))
 
 
 def _identities(paths: Sequence[Path]) -> set[object]:
-    """Names are not enough: a bind mount, or a disk that ignores case, gives one folder several."""
+    """Return the paths and their (device, inode) pairs.
+
+    Comparing paths alone would miss bind mounts and case-insensitive file systems, where one folder has several
+    paths.
+    """
     identities: set[object] = set(paths)
     for path in paths:
         with suppress(OSError):
@@ -44,7 +51,7 @@ def _identities(paths: Sequence[Path]) -> set[object]:
     return identities
 
 
-class LocalDisk(Disk):
+class LocalFileSystem(FileSystem):
     async def resolve(self, path: str) -> str:
         resolved = real_path(path)
         if not os.path.isdir(parent := os.path.dirname(resolved)):
@@ -74,7 +81,8 @@ def _kind_at(path: str) -> Kind | None:
 
 def _replace(old: str, new: str) -> None:
     if _kind_at(old) == _kind_at(new) == "file":
-        # A power cut must find the old content or the new. Some systems can't flush a file that is only read.
+        # Flush first, so that a power failure leaves either the old or the new content. Some systems can only flush
+        # a file that is open for writing.
         with suppress(PermissionError), open(old, "rb+") as file:
             os.fsync(file.fileno())
     os.replace(old, new)

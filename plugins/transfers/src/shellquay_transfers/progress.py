@@ -1,4 +1,4 @@
-"""Telling the client how a transfer goes, and ending one that doesn't."""
+"""Reports a transfer's progress to the client, and aborts a transfer that has stalled."""
 
 import asyncio
 import errno
@@ -16,24 +16,27 @@ class Progress:
         self.bytes = 0
         self.total: int | None = None
         self.steps = 0
-        """Counts work that moves no bytes."""
+        """Counts work that transfers no bytes, such as creating folders, so that it isn't mistaken for a stall."""
 
     def __str__(self) -> str:
         return f"{self.bytes:,}{f' of {self.total:,}' if self.total else ''} bytes"
 
     @asynccontextmanager
-    async def watched(self, client: Client | None = None) -> AsyncIterator[None]:
-        """Raise `OSError` in a block that makes no progress for too long. The client hears of the rest."""
+    async def monitor(self, client: Client | None = None) -> AsyncIterator[None]:
+        """Raise `OSError` if the block makes no progress for `STALL_SEC`.
+
+        Send progress reports to `client`, if given.
+        """
         loop = asyncio.get_running_loop()
 
         async def watch() -> None:
-            seen = (self.bytes, self.steps)
+            previous = (self.bytes, self.steps)
             while True:
                 if client:
                     await client.progress(f"Transferred {self}")
                 await asyncio.sleep(REPORT_EVERY_SEC)
-                if seen != (self.bytes, self.steps) and not deadline.expired():
-                    seen = (self.bytes, self.steps)
+                if previous != (self.bytes, self.steps) and not deadline.expired():
+                    previous = (self.bytes, self.steps)
                     deadline.reschedule(loop.time() + STALL_SEC)
 
         watcher = asyncio.create_task(watch())
@@ -43,6 +46,6 @@ class Progress:
         except TimeoutError:
             if not deadline.expired():
                 raise
-            raise OSError(errno.EIO, f"Nothing moved for {STALL_SEC:g} s") from None
+            raise OSError(errno.EIO, f"No progress for {STALL_SEC:g} s") from None
         finally:
             watcher.cancel()

@@ -1,4 +1,7 @@
-"""One transfer, from the caller's words to the result. Both directions take the same steps."""
+"""Runs one transfer: resolve the paths, get approval, copy to a temporary name, then rename.
+
+Uploads and downloads follow the same steps.
+"""
 
 import asyncio
 import errno
@@ -30,32 +33,32 @@ from shellquay import (
     shorten,
 )
 from shellquay.transports.files import Files, FileTransport, Kind
-from shellquay_transfers.landing import Occupied, check_replaceable, land
-from shellquay_transfers.local import LocalDisk, real_path, touches_home
+from shellquay_transfers.commit import DestinationExists, check_replaceable, commit_staged
+from shellquay_transfers.local import LocalFileSystem, overlaps_home, real_path
 from shellquay_transfers.progress import Progress
-from shellquay_transfers.trees import SinkTree, SourceTree, Tree, below
+from shellquay_transfers.trees import DownloadSink, LocalTree, UploadSource, join_path
 
-CLEAN_UP_SEC = 15
-SKIPPED_SHOWN = 10
+CLEAN_UP_TIMEOUT_SEC = 15
+MAX_SKIPPED_LISTED = 10
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass
-class _End:
-    """The source or the destination. Until `look`, `path` is as the caller gave it."""
+class _Endpoint:
+    """The source or the destination. `path` is the caller's text until `resolve` makes it absolute."""
 
-    disk: LocalDisk | Files
+    filesystem: LocalFileSystem | Files
     path: str
     kind: Kind | None = None
 
-    async def look(self) -> None:
-        self.path = await self.disk.resolve(self.path.rstrip("/") or "/")
-        (self.kind,) = await self.disk.kinds([self.path])
+    async def resolve(self) -> None:
+        self.path = await self.filesystem.resolve(self.path.rstrip("/") or "/")
+        (self.kind,) = await self.filesystem.kinds([self.path])
 
-    async def check_unmoved(self) -> None:
-        if await self.disk.resolve(self.path) != self.path:
-            raise OSError(errno.EIO, "It leads somewhere else than when it was approved", self.path)
+    async def check_not_redirected(self) -> None:
+        if await self.filesystem.resolve(self.path) != self.path:
+            raise OSError(errno.EIO, "The path now resolves to a different location than the one approved", self.path)
 
 
 class Transfer:
@@ -67,120 +70,125 @@ class Transfer:
         self._remote_path = remote_path
         self._overwrite = overwrite
         self._progress = Progress()
-        self._leftover: str | None = None
+        self._staged_path: str | None = None
         self._destination = ""
-        self._landing = False
+        self._committing = False
 
     async def run(self, host_name: str) -> Result:
-        # Reaching a host may ask a person, so what is refused in any case is refused before that.
-        named = await self._runtime.hosts.resolve(self._call.principal, host_name)
-        await self._refuse_if_forbidden(named, self._likely_local_path(), self._remote_path)
-        if not isinstance(named.transport, FileTransport):
-            message = f"The {named.transport.name} transport offers no transfers. Use cp in a command."
+        # Connecting may prompt the user, so first refuse whatever would be refused anyway.
+        configured_host = await self._runtime.hosts.resolve(self._call.principal, host_name)
+        await self._refuse_if_forbidden(configured_host, self._expected_local_path(), self._remote_path)
+        if not isinstance(configured_host.transport, FileTransport):
+            message = f"The {configured_host.transport.name} transport doesn't support transfers. Use cp in a command."
             raise QuayError("invalid_arguments", message)
         host = await self._runtime.pipeline.reach(self._call, host_name)
         try:
             async with cast(FileTransport, host.transport).files(host) as files:
                 return await self._run(host, files)
-        except (OSError, Occupied) as error:
-            raise self._explain(error) from error
+        except (OSError, DestinationExists) as error:
+            raise self._to_quay_error(error) from error
         finally:
-            if self._leftover:
-                await self._clean_up(host, self._leftover)
+            if self._staged_path:
+                await self._clean_up(host, self._staged_path)
 
-    def _likely_local_path(self) -> str:
-        """A file can go into a folder, such as `~`, that is itself forbidden. Only the host knows if it is a file."""
+    def _expected_local_path(self) -> str:
+        """Return the local path to check before connecting, assuming that the source is a file.
+
+        A file may be downloaded into a folder, such as `~`, that is forbidden as a destination itself. The check is
+        repeated after connecting, when the source's kind is known.
+        """
         path = real_path(self._local_path)
         if self._upload or not os.path.isdir(path):
             return path
-        return real_path(below(path, _last_name(self._remote_path)))
+        return real_path(join_path(path, _basename(self._remote_path)))
 
     async def _run(self, host: Host, files: Files) -> Result:
-        local, remote = _End(LocalDisk(), self._local_path), _End(files, self._remote_path)
+        local, remote = _Endpoint(LocalFileSystem(), self._local_path), _Endpoint(files, self._remote_path)
         source, destination = (local, remote) if self._upload else (remote, local)
-        async with self._progress.watched():
-            await self._look(source, destination)
+        async with self._progress.monitor():
+            await self._resolve_endpoints(source, destination)
         await self._refuse_if_forbidden(host, local.path, remote.path)
         if destination.kind and source.kind:
             if not self._overwrite:
-                raise Occupied(destination.path)
+                raise DestinationExists(destination.path)
             check_replaceable(destination.path, destination.kind, source.kind)
-        action = self._action(host, local.path, remote.path, *_replacing(destination))
+        action = self._action(host, local.path, remote.path, *_overwrite_findings(destination))
         async with await self._runtime.pipeline.admit(self._call, action) as ticket:
             try:
-                async with self._progress.watched(self._call.client):
+                async with self._progress.monitor(self._call.client):
                     tree = await self._copy(files, source, destination)
-            except (OSError, Occupied) as error:
-                raise self._explain(error) from error
+            except (OSError, DestinationExists) as error:
+                raise self._to_quay_error(error) from error
             except QuayError as error:
                 if error.code != "connection_failed":
                     raise
-                state = "has each file either old or new" if self._landing else "is as it was"
-                message = f"The {self._call.tool} broke off, and its destination {state}. {error.message}"
+                state = "may have a mix of old and new files" if self._committing else "is unchanged"
+                message = f"The {self._call.tool} was interrupted, and its destination {state}. {error.message}"
                 raise QuayError(error.code, message) from error
             result = self._result(tree, destination.path)
             await ticket.finish("ok", message=f"files: {result['files']}, bytes: {result['bytes']}")
         return result | ({"approval": ticket.approval_note} if ticket.approval_note else {})
 
-    async def _look(self, source: _End, destination: _End) -> None:
-        name = _last_name(source.path)
+    async def _resolve_endpoints(self, source: _Endpoint, destination: _Endpoint) -> None:
+        name = _basename(source.path)
         wants_folder = destination.path.endswith("/")
-        await source.look()
+        await source.resolve()
         if source.kind not in ("file", "folder"):
             problem = "It is neither a file nor a folder" if source.kind else "No such file or folder"
             raise OSError(errno.ENOENT, problem, source.path)
-        await destination.look()
+        await destination.resolve()
         if source.kind == "file" and destination.kind == "folder":
-            destination.path = below(destination.path, name)
-            await destination.look()
+            destination.path = join_path(destination.path, name)
+            await destination.resolve()
         elif source.kind == "file" and wants_folder:
             raise OSError(errno.ENOENT, "No such folder", destination.path)
 
-    async def _copy(self, files: Files, source: _End, destination: _End) -> Tree:
-        await source.check_unmoved()
-        await destination.check_unmoved()
-        # A folder may be a mount, or lie where we can't write, so what is merged into it starts inside it.
+    async def _copy(self, files: Files, source: _Endpoint, destination: _Endpoint) -> LocalTree:
+        await source.check_not_redirected()
+        await destination.check_not_redirected()
+        # Stage a merge inside the destination folder: that folder may be a mount point, or its parent may be
+        # read-only.
         parent = (posixpath if self._upload else os.path).dirname(destination.path)
         folder = destination.path if destination.kind == "folder" else parent
-        staged = below(folder, f".shellquay-{os.urandom(6).hex()}.part")
-        tree: Tree
-        self._leftover, self._destination = staged, destination.path
+        staged = join_path(folder, f".shellquay-{os.urandom(6).hex()}.part")
+        tree: LocalTree
+        self._staged_path, self._destination = staged, destination.path
         if self._upload:
-            tree = SourceTree(source.path, self._progress)
+            tree = UploadSource(source.path, self._progress)
             await asyncio.to_thread(tree.scan)
             await files.put(staged, tree)
         else:
-            tree = SinkTree(staged, self._progress)
+            tree = DownloadSink(staged, self._progress)
             await files.get(source.path, tree)
         if not tree.entries or tree.entries[0].kind != source.kind:
-            raise OSError(errno.EIO, "It changed while it was being sent", source.path)
+            raise OSError(errno.EIO, "The source changed during the transfer", source.path)
         self._call.principal.check()
-        replace, self._landing = destination.kind is not None, True
-        await land(destination.disk, tree.entries, staged, destination.path, replace, self._progress)
-        self._leftover = None
+        replace, self._committing = destination.kind is not None, True
+        await commit_staged(destination.filesystem, tree.entries, staged, destination.path, replace, self._progress)
+        self._staged_path = None
         return tree
 
     async def _clean_up(self, host: Host, staged: str) -> None:
-        with anyio.move_on_after(CLEAN_UP_SEC, shield=True):
+        with anyio.move_on_after(CLEAN_UP_TIMEOUT_SEC, shield=True):
             try:
                 if self._upload:
                     async with cast(FileTransport, host.transport).files(host) as files:
                         await files.remove(staged)
                 else:
-                    await LocalDisk().remove(staged)
+                    await LocalFileSystem().remove(staged)
                 return
             except (OSError, QuayError):
                 pass
         logger.warning("A failed %s may have left %s behind.", self._call.tool, printable(staged))
 
     async def _refuse_if_forbidden(self, host: Host, local: str, remote: str) -> None:
-        """The pipeline records the refusal, and raises it."""
+        """Pass a forbidden transfer to the pipeline as a refusal, so that it is audited and raised as an error."""
         code: ErrorCode = "local_path_forbidden"
         as_command = Script(Source(self._call.tool), (Command(self._call.tool, (), self._call.tool),))
         if self._call.principal.remote:
-            reason = "Transfers reach the server's own disk, so they are not available over the network."
-        elif touches_home(local, self._runtime.config.home):
-            reason = "local_path is, lies in or holds shellquay's own folder. Name a path apart from it."
+            reason = "Transfers access the server's own disk, so they are not available over the network."
+        elif overlaps_home(local, self._runtime.config.home):
+            reason = "local_path is shellquay's own folder, is inside it or contains it. Choose another path."
         elif objection := Fence(host.settings.allow, host.settings.deny).objection(as_command):
             code, reason = "command_denied", f"Refused, because {objection}."
         else:
@@ -189,44 +197,44 @@ class Transfer:
         await self._runtime.pipeline.admit(self._call, self._action(host, local, remote, refusal))
 
     def _action(self, host: Host, local: str, remote: str, *findings: Finding) -> Action:
-        ends = [shlex.quote(local), f"{host.name}:{shlex.quote(remote)}"]
-        source, destination = ends if self._upload else reversed(ends)
+        endpoints = [shlex.quote(local), f"{host.name}:{shlex.quote(remote)}"]
+        source, destination = endpoints if self._upload else reversed(endpoints)
         reason = "copies files from this machine to a host" if self._upload else "copies files to this machine"
         verdict = Verdict.of(Finding(Grade.PRIVILEGED, reason), *findings)
         return Action(host, printable(f"{self._call.tool} {source} {destination}"), verdict)
 
-    def _result(self, tree: Tree, path: str) -> Result:
+    def _result(self, tree: LocalTree, path: str) -> Result:
         files = sum(entry.kind == "file" for entry in tree.entries)
-        result: Result = {"bytes": self._progress.bytes, "files": files, "path": self._shown(path)}
+        result: Result = {"bytes": self._progress.bytes, "files": files, "path": self._display(path)}
         if tree.skipped:
-            what = "special files" if self._upload else "special files and links that lead out of the folder"
-            result["skipped"] = [self._shown(shorten(each, 300)) for each in tree.skipped[:SKIPPED_SHOWN]]
-            result["hint"] = f"Left out {len(tree.skipped)}: {what} are not copied."
+            what = "special files" if self._upload else "special files and links that point outside the folder"
+            result["skipped"] = [self._display(shorten(each, 300)) for each in tree.skipped[:MAX_SKIPPED_LISTED]]
+            result["hint"] = f"Skipped {len(tree.skipped)}: {what} are not copied."
         return result
 
-    def _shown(self, path: str) -> str:
+    def _display(self, path: str) -> str:
         return printable(self._runtime.masker.text(path.encode(errors="replace").decode()))
 
-    def _explain(self, error: OSError | Occupied) -> QuayError:
-        if isinstance(error, Occupied):
+    def _to_quay_error(self, error: OSError | DestinationExists) -> QuayError:
+        if isinstance(error, DestinationExists):
             return QuayError(
                 "remote_file_exists" if self._upload else "local_file_exists",
-                f"{self._shown(str(error))} exists, so nothing was copied. Choose another path, or pass "
+                f"{self._display(str(error))} exists, so nothing was copied. Choose another path, or pass "
                 "overwrite to replace a file or to merge into a folder.",
             )
         where = f"{error.filename2 or error.filename}: " if error.filename else ""
         cause = f"{where}{error.strerror or error}"
-        if self._leftover:  # The caller has never seen the temporary name.
-            cause = cause.replace(self._leftover, self._destination)
-        cause = self._shown(cause).rstrip(".")
+        if self._staged_path:  # Report the destination: the temporary name means nothing to the caller.
+            cause = cause.replace(self._staged_path, self._destination)
+        cause = self._display(cause).rstrip(".")
         return QuayError("transfer_failed", f"The {self._call.tool} failed: {shorten(cause, 1000)}.")
 
 
-def _last_name(path: str) -> str:
+def _basename(path: str) -> str:
     return os.path.basename(os.path.normpath(path))
 
 
-def _replacing(destination: _End) -> list[Finding]:
+def _overwrite_findings(destination: _Endpoint) -> list[Finding]:
     if destination.kind is None:
         return []
     merges = destination.kind == "folder"
