@@ -6,14 +6,16 @@ from contextlib import asynccontextmanager
 import pytest
 
 
-class Bench:
-    """A session on a workspace."""
+class WorkspaceSession:
+    """A session with a workspace, and helpers for its tools and files."""
 
     def __init__(self, client, session, root):
         self.client, self.session, self.root = client, session, root
 
-    async def another(self, **arguments):
-        return Bench(self.client, await self.client.session(workspace=str(self.root), **arguments), self.root)
+    async def new_session(self, **arguments):
+        return WorkspaceSession(
+            self.client, await self.client.session(workspace=str(self.root), **arguments), self.root
+        )
 
     async def call(self, tool, **arguments):
         return await self.client.call(tool, session_id=self.session, **arguments)
@@ -62,7 +64,7 @@ class Bench:
 
 
 @pytest.fixture
-def bench(quay):
+def open_workspace(quay):
     """Starts a server, and opens a session whose workspace is the scratch working folder."""
     if not shutil.which("git"):
         pytest.skip("git is not installed")
@@ -72,14 +74,14 @@ def bench(quay):
         root = root or quay.work
         quay.configure("local", "checkpoints", *plugins, **{"approval_mode": "auto", **(settings or {})})
         async with quay.client(**connection or {}) as client:
-            yield Bench(client, await client.session(workspace=str(root), **arguments), root)
+            yield WorkspaceSession(client, await client.session(workspace=str(root), **arguments), root)
 
     return start
 
 
 @pytest.fixture
 def shim(tmp_path, monkeypatch):
-    """Puts a shell script before a program on the PATH. The real program runs after it."""
+    """Wraps a program on the PATH, so that a shell script runs before the real program."""
     folder = tmp_path / "shims"
     folder.mkdir()
 

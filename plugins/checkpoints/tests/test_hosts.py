@@ -9,7 +9,7 @@ from support.sshd import sshd, why_unavailable
 
 pytestmark = pytest.mark.anyio
 
-SHOW = "find . -exec stat -c '%n %f %u %g' {} + | sort; find . -type f | sort | xargs cat"
+DESCRIBE_TREE = "find . -exec stat -c '%n %f %u %g' {} + | sort; find . -type f | sort | xargs cat"
 
 
 @pytest.fixture(scope="module")
@@ -45,30 +45,30 @@ def login(quay, server):
 
 
 async def scratch_session(client, setup):
-    made = await client.call("exec", host="far", command=f'cd "$(mktemp -d ~/ws.XXXXXX)" && {setup} && pwd')
+    made = await client.call("exec", host="far", command=f'cd "$(mktemp -d ~/b.XXXXXX)" && {setup} && pwd')
     folder = made["stdout"].strip()
-    assert "/ws." in folder, made
+    assert "/b." in folder, made
     return await client.session(host="far", cwd=folder, workspace=folder)
 
 
 async def damage_and_restore(client, setup, damage):
     session = await scratch_session(client, setup)
-    before = await client.run(session, SHOW)
+    before = await client.run(session, DESCRIBE_TREE)
     assert (await client.run(session, damage))["exit_code"] == 0
-    after = await client.run(session, SHOW)
+    after = await client.run(session, DESCRIBE_TREE)
     result = await client.call("session_restore", session_id=session, checkpoint_id=before["checkpoint_id"])
-    assert (await client.run(session, SHOW))["stdout"] == before["stdout"] != after["stdout"], result
+    assert (await client.run(session, DESCRIBE_TREE))["stdout"] == before["stdout"] != after["stdout"], result
     await client.call("session_restore", session_id=session, checkpoint_id=result["undo_checkpoint_id"])
-    assert (await client.run(session, SHOW))["stdout"] == after["stdout"]
+    assert (await client.run(session, DESCRIBE_TREE))["stdout"] == after["stdout"]
 
 
-async def test_over_ssh_with_read_only_folders(quay, login):
+async def test_restore_over_ssh_with_read_only_folders(quay, login):
     setup = "mkdir -p a/b && echo old >a/b/f && chmod 400 a/b/f && chmod 500 a/b a ."
     async with quay.client() as client:
         await damage_and_restore(client, setup, "chmod -R u+w . && echo new >a/b/f && echo x >a/g && chmod -R u-w .")
 
 
-async def test_what_could_not_be_read_is_left_alone(quay, login):
+async def test_unreadable_paths_are_left_unchanged(quay, login):
     setup = "mkdir then now && for f in then/f now/f f-then f-now; do echo old >$f; done && chmod 0 then f-then"
     async with quay.client() as client:
         session = await scratch_session(client, setup)
@@ -82,7 +82,7 @@ async def test_what_could_not_be_read_is_left_alone(quay, login):
         assert shown["stdout"] == "new\n" * 4
 
 
-async def test_in_a_container_with_git_owners_come_back(quay, container):
+async def test_owners_are_restored_in_a_container(quay, container):
     container(*(f"--volume={path}:{path}:ro" for path in ("/usr", "/lib", "/lib64") if os.path.exists(path)))
     setup = "mkdir d && echo old >d/f && ln -s f d/l && chmod 600 d/f && chown -hR 1234:567 d"
     async with quay.client() as client:

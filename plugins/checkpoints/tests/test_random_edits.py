@@ -3,9 +3,9 @@
 import os
 import random
 import shutil
-import subprocess
 
 import pytest
+import sh
 
 pytestmark = pytest.mark.anyio
 
@@ -45,7 +45,7 @@ def remove(path):
         path.unlink(missing_ok=True)
 
 
-def assert_same_but_for_empty_folders(tree, expected):
+def assert_equal_except_empty_folders(tree, expected):
     assert {path: tree.get(path) for path in expected} == expected
     assert [path for path, (*_, content) in tree.items() if path not in expected and content is not None] == []
 
@@ -58,29 +58,29 @@ def userland(request, tmp_path, monkeypatch):
         pytest.skip(f"{request.param} is not installed")
     applets = ["sh"]
     if request.param == "busybox":
-        applets = subprocess.check_output([program, "--list"], text=True).split()
+        applets = sh.Command(program)("--list", _tty_out=False).split()
     for applet in applets:
         (tmp_path / applet).symlink_to(program)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     return request.param
 
 
-async def test_every_restore_and_undo_gives_the_tree_that_was_saved(bench, userland):
+async def test_every_restore_and_undo_gives_the_tree_that_was_saved(open_workspace, userland):
     rng = random.Random(userland + os.environ.get("TEST_SEED", ""))
-    async with bench() as b:
-        saved = [(await b.save(), b.tree())]
+    async with open_workspace() as ws:
+        saved = [(await ws.save(), ws.tree())]
         for _ in range(14):
             for _ in range(rng.randint(1, 12)):
-                edit(rng, b.root)
-            before = b.tree()
+                edit(rng, ws.root)
+            before = ws.tree()
             if rng.random() < 0.4:
-                saved.append((await b.save(), before))
+                saved.append((await ws.save(), before))
                 continue
             checkpoint, tree = rng.choice(saved)
-            result = await b.restore(checkpoint)
-            assert_same_but_for_empty_folders(b.tree(), tree)
+            result = await ws.restore(checkpoint)
+            assert_equal_except_empty_folders(ws.tree(), tree)
             assert "left_alone" not in result
             saved.append((result["undo_checkpoint_id"], before))
             if rng.random() < 0.5:
-                await b.restore(result["undo_checkpoint_id"])
-                assert_same_but_for_empty_folders(b.tree(), before)
+                await ws.restore(result["undo_checkpoint_id"])
+                assert_equal_except_empty_folders(ws.tree(), before)

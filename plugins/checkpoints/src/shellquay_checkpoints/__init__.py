@@ -1,11 +1,11 @@
-"""File-level undo for a session's workspace, through a shadow git repository on the host."""
+"""Undo for the files in a session's workspace. Checkpoints are stored in a separate git repository on the host."""
 
 from typing import Any
 
 from shellquay import Config, HealthCheck, Observer, Runtime, SettingsModels, Tool, hookimpl
 from shellquay_checkpoints.settings import CheckpointSettings
 
-# The other modules are imported only when a hook needs them, so that short subcommands stay quick.
+# Hooks import the other modules lazily, to keep the command line's start-up fast.
 
 
 @hookimpl
@@ -15,10 +15,10 @@ def shellquay_settings() -> list[SettingsModels]:
 
 @hookimpl
 def shellquay_observers(config: Config, runtime: Runtime) -> list[Observer]:
-    from shellquay_checkpoints.observer import Workspaces
+    from shellquay_checkpoints.observer import WorkspaceObserver
     from shellquay_checkpoints.reports import Reports
 
-    return [Workspaces(config.home, Reports(runtime.masker))]
+    return [WorkspaceObserver(config.home, Reports(runtime.masker))]
 
 
 @hookimpl

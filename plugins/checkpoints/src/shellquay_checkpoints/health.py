@@ -1,4 +1,4 @@
-"""The line in `shellquay doctor`."""
+"""The `shellquay doctor` check for git."""
 
 import shutil
 
@@ -7,8 +7,8 @@ from shellquay_checkpoints.script import INSTALL_GIT
 
 
 async def check_git() -> list[Health]:
-    """Only this machine is looked at. Any other host's answer comes from `session_create`."""
+    """Check this machine only. For other hosts, `session_create` reports a missing git."""
     if git := shutil.which("git"):
-        return [Health("checkpoints", "ok", f"git is at {git}. Other hosts need their own.")]
+        return [Health("checkpoints", "ok", f"git is at {git}. Other hosts need git installed too.")]
     message = "This machine has no git, so local workspaces can't have checkpoints. Commands still run."
     return [Health("checkpoints", "warning", message, INSTALL_GIT)]

@@ -1,4 +1,4 @@
-"""A workspace's list of checkpoints, and the rule that prunes it."""
+"""The list of a workspace's checkpoints, and the rules for reusing and pruning them."""
 
 import json
 import os
@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from shellquay import QuayError, shorten
-from shellquay_checkpoints.manifest import VERSION, versioned
+from shellquay_checkpoints.manifest import VERSION, load_versioned
 
 Kind = Literal["auto", "manual", "undo"]
 KINDS: tuple[Kind, ...] = ("auto", "manual", "undo")
-TIDY_EVERY = 50
+GC_EVERY = 50
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,10 @@ class History:
         """Newest first."""
 
     def find(self, checkpoint_id: str | None) -> Checkpoint:
-        """The default passes over undo checkpoints, so that a restore sent twice doesn't undo itself."""
+        """Return the checkpoint with this id, or by default the newest that is not an undo checkpoint.
+
+        The default skips undo checkpoints so that repeating a restore doesn't reverse it.
+        """
         for each in self.checkpoints:
             if each.id == checkpoint_id or (checkpoint_id is None and each.kind != "undo"):
                 return each
@@ -48,27 +51,31 @@ class History:
         raise QuayError(
             "checkpoint_not_found",
             f"This workspace has no checkpoint {shorten(checkpoint_id, 40)!r}. It may have been pruned; "
-            "session_checkpoints lists those that are left.",
+            "session_checkpoints lists the remaining ones.",
         )
 
     def draft(self, kind: Kind, label: str) -> Checkpoint:
-        """The next checkpoint, as yet without a tree. The random part keeps two servers' ids apart."""
+        """Return the next checkpoint, without a tree yet. The random suffix keeps ids unique between servers."""
         number = self.checkpoints[0].number + 1 if self.checkpoints else 1
         created = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         return Checkpoint(f"{number}-{os.urandom(3).hex()}", "", kind, label, created)
 
-    def stand_in(self, draft: Checkpoint) -> Checkpoint | None:
-        """The checkpoint that makes `draft` needless if their trees are the same."""
+    def reusable(self, draft: Checkpoint) -> Checkpoint | None:
+        """Return the existing checkpoint that can be used instead of `draft`, if their trees turn out to be equal."""
         if not self.checkpoints:
             return None
         newest = self.checkpoints[0]
         if draft.kind == "manual" and draft.label not in ("", newest.label):
             return None
-        # An automatic one may be pruned sooner, and an undo checkpoint is never the default to restore.
+        # Only a manual checkpoint can replace one of another kind: an automatic one may be pruned sooner, and an
+        # undo checkpoint is never restored by default.
         return newest if newest.kind in (draft.kind, "manual") else None
 
     def expired(self, draft: Checkpoint, keep: int) -> list[str]:
-        """The ids to drop when `draft` is added. A restore drops none: it may be about to use the oldest."""
+        """Return the ids to prune when `draft` is added.
+
+        An undo checkpoint prunes nothing, because its restore may be about to use the oldest checkpoint.
+        """
         if draft.kind == "undo":
             return []
         by_kind = ([each.id for each in (draft, *self.checkpoints) if each.kind == kind] for kind in KINDS)
@@ -77,5 +84,5 @@ class History:
 
 def _parse(line: str) -> Checkpoint:
     checkpoint_id, tree, message = line.split(" ", 2)
-    data = versioned(message)
+    data = load_versioned(message)
     return Checkpoint(checkpoint_id, tree, data["kind"], data["label"], data["created"])

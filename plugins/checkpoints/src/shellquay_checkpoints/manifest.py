@@ -1,4 +1,4 @@
-"""What a snapshot records beside git's tree: owners, permission bits and what it left out."""
+"""The metadata that git doesn't store for a snapshot: owners, permission bits and skipped paths."""
 
 import json
 import stat
@@ -9,26 +9,27 @@ from shellquay import QuayError
 from shellquay_checkpoints.scope import Scope
 
 VERSION = 1
-FILE, PROGRAM, LINK, FOLDER = "100644", "100755", "120000", "040000"
+FILE, EXECUTABLE, LINK, FOLDER = "100644", "100755", "120000", "040000"
 
 
-class Access(NamedTuple):
+class Permissions(NamedTuple):
     mode: int
     uid: int
     gid: int
 
 
 def kind_of(mode: int) -> str | None:
-    """Git's mode for a file with this one; None for pipes, sockets and devices."""
+    """Convert an `st_mode` to git's file mode. Return None for pipes, sockets and devices."""
     if stat.S_ISREG(mode):
-        return PROGRAM if mode & stat.S_IXUSR else FILE
+        return EXECUTABLE if mode & stat.S_IXUSR else FILE
     return {stat.S_IFLNK: LINK, stat.S_IFDIR: FOLDER}.get(stat.S_IFMT(mode))
 
 
-def versioned(text: str) -> dict[str, Any]:
+def load_versioned(text: str) -> dict[str, Any]:
+    """Parse stored JSON, refusing a format version that this release doesn't know."""
     data: dict[str, Any] = json.loads(text)
     if data["version"] != VERSION:
-        message = "This workspace's checkpoints were written by a later shellquay. Upgrade to use them."
+        message = "This workspace's checkpoints were written by a newer version of shellquay. Upgrade to use them."
         raise QuayError("checkpoint_unavailable", message)
     return data
 
@@ -36,24 +37,26 @@ def versioned(text: str) -> dict[str, Any]:
 @dataclass
 class Manifest:
     scope: Scope
-    usual: dict[str, Access] = field(default_factory=dict)
-    """For each kind of entry, the access of all those that are not in `unusual`."""
-    unusual: dict[str, Access] = field(default_factory=dict)
+    defaults: dict[str, Permissions] = field(default_factory=dict)
+    """The default permissions for each git file mode. Paths that differ from them are listed in `overrides`."""
+    overrides: dict[str, Permissions] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
-    """What was in scope and could not be stored, with the reason. For a folder, that is its contents."""
+    """The paths in scope that could not be stored, with reasons. For a folder, its contents were skipped."""
 
     @classmethod
     def parse(cls, text: str) -> "Manifest":
-        data = versioned(text)
-        usual, unusual = ({name: Access(*access) for name, access in data[key].items()} for key in ("usual", "unusual"))
-        return cls(Scope(tuple(data["paths"]), tuple(data["patterns"])), usual, unusual, data["skipped"])
+        data = load_versioned(text)
+        defaults, overrides = (
+            {name: Permissions(*permissions) for name, permissions in data[key].items()} for key in ("usual", "unusual")
+        )
+        return cls(Scope(tuple(data["paths"]), tuple(data["patterns"])), defaults, overrides, data["skipped"])
 
     def dump(self) -> str:
         scope = {"paths": self.scope.paths, "patterns": self.scope.patterns}
-        tables = {"usual": self.usual, "unusual": self.unusual, "skipped": self.skipped}
+        tables = {"usual": self.defaults, "unusual": self.overrides, "skipped": self.skipped}
         return json.dumps({"version": VERSION, **scope, **tables}, sort_keys=True, separators=(",", ":"))
 
-    def access(self, path: str, kind: str) -> Access:
-        access = self.unusual.get(path) or self.usual.get(kind)
-        # A file that changed its kind in mid-snapshot may have no record. Then it is private.
-        return access or self.usual[FOLDER]._replace(mode=0o700 if kind == PROGRAM else 0o600)
+    def permissions(self, path: str, kind: str) -> Permissions:
+        permissions = self.overrides.get(path) or self.defaults.get(kind)
+        # A file whose type changed during the snapshot may have no record. Restrict it to its owner.
+        return permissions or self.defaults[FOLDER]._replace(mode=0o700 if kind == EXECUTABLE else 0o600)

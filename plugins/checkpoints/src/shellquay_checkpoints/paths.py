@@ -1,11 +1,14 @@
-"""Paths in a workspace. They are relative, the workspace is ".", and stray bytes are surrogates."""
+"""Helpers for workspace paths.
+
+Paths are relative to the workspace, which is ".". Non-UTF-8 bytes are represented as surrogate escapes.
+"""
 
 import unicodedata
 from collections.abc import Container, Iterator
 
 ROOT = "."
 PLACEHOLDER = ".shellquay-folder"
-STAGE_PREFIX = ".shellquay-restore-"
+STAGING_PREFIX = ".shellquay-restore-"
 
 
 def parent(path: str) -> str:
@@ -13,14 +16,14 @@ def parent(path: str) -> str:
 
 
 def ancestors(path: str) -> Iterator[str]:
-    """Nearest first, down to the workspace."""
+    """Yield the parent, its parent and so on, ending with the workspace root."""
     while path != ROOT:
         path = parent(path)
         yield path
 
 
-def within(path: str, tops: Container[str]) -> bool:
-    return path in tops or any(each in tops for each in ancestors(path))
+def within(path: str, roots: Container[str]) -> bool:
+    return path in roots or any(each in roots for each in ancestors(path))
 
 
 def depth(path: str) -> int:
@@ -31,10 +34,10 @@ def placeholder_of(folder: str) -> str:
     return PLACEHOLDER if folder == ROOT else f"{folder}/{PLACEHOLDER}"
 
 
-def folder_marked_by(path: str) -> str | None:
+def folder_of_placeholder(path: str) -> str | None:
     return parent(path) if path.rpartition("/")[2] == PLACEHOLDER else None
 
 
-def folded(path: str) -> str:
-    """Equal for the names that some file systems, such as macOS's, take for one."""
+def normalize_case(path: str) -> str:
+    """Normalize a path so that names are equal if a case-insensitive file system, such as macOS's, treats them so."""
     return unicodedata.normalize("NFC", path).casefold()

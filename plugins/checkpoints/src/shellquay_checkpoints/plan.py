@@ -1,7 +1,8 @@
-"""Deciding what a restore changes. No I/O.
+"""Computes what a restore will change. This module does no I/O.
 
-Two rules keep work safe. Only what the present snapshot holds is deleted or overwritten. And only
-what the checkpoint would have held, had it existed then, is deleted.
+A restore compares two snapshots: "current" is the workspace now, and "target" is the checkpoint to restore. Two rules
+prevent data loss. A path is deleted or overwritten only if the current snapshot has saved it. And a path is deleted
+only if the target would have included it, had it existed at the time.
 """
 
 import hashlib
@@ -11,19 +12,27 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from shellquay_checkpoints.manifest import FOLDER, Access, Manifest
-from shellquay_checkpoints.paths import ROOT, ancestors, folded, folder_marked_by, parent, placeholder_of, within
+from shellquay_checkpoints.manifest import FOLDER, Manifest, Permissions
+from shellquay_checkpoints.paths import (
+    ROOT,
+    ancestors,
+    folder_of_placeholder,
+    normalize_case,
+    parent,
+    placeholder_of,
+    within,
+)
 from shellquay_checkpoints.script import as_bytes, split_list
 
-NOT_COVERED_THEN = "the checkpoint didn't cover it"
-IGNORED_NOW = "it is ignored now, or is not a regular file, so it could not be saved first"
-CROWDED = "a folder with something that can't be saved is in its place"
+NOT_IN_TARGET_SCOPE = "the checkpoint didn't cover it"
+NOT_IN_CURRENT_SNAPSHOT = "it is ignored now, or is not a regular file, so it could not be saved first"
+HAS_UNSAVED_FILES = "a folder now has this name, and contains something that can't be saved"
 
 
 class Entry(NamedTuple):
     kind: str
     blob: str
-    access: Access
+    permissions: Permissions
 
     @property
     def is_folder(self) -> bool:
@@ -31,22 +40,22 @@ class Entry(NamedTuple):
 
 
 class Tree:
-    """All that one snapshot holds."""
+    """The entries and manifest of one snapshot."""
 
     def __init__(self, manifest: str, listing: str) -> None:
         self.manifest = Manifest.parse(manifest)
         self.entries: dict[str, Entry] = {}
         self._any_blob = ""
         for line in split_list(listing):
-            head, _, path = line.partition("\t")
-            kind, _, blob = head.split(" ")
-            if folder := folder_marked_by(path):
+            metadata, _, path = line.partition("\t")
+            kind, _, blob = metadata.split(" ")
+            if folder := folder_of_placeholder(path):
                 self._any_blob = blob
                 path, kind, blob = folder, FOLDER, ""
-            self.entries[path] = Entry(kind, blob, self.manifest.access(path, kind))
+            self.entries[path] = Entry(kind, blob, self.manifest.permissions(path, kind))
 
     def index_entry(self, path: str) -> str:
-        """A line for `git update-index --index-info`."""
+        """Format a path's entry as a line for `git update-index --index-info`."""
         entry = self.entries[path]
         if entry.is_folder:
             return f"100644 {self._any_blob}\t{placeholder_of(path)}"
@@ -54,27 +63,27 @@ class Tree:
 
 
 @dataclass(frozen=True)
-class Probe:
-    """What the host says about the paths that a `Difference` names."""
+class HostFacts:
+    """The results of checking a `Difference`'s paths on the host, which the two snapshots alone can't give."""
 
-    ignored_then: Collection[str]
-    occupied: Collection[str]
-    crowded: Collection[str]
+    ignored_by_target: Collection[str]
+    existing: Collection[str]
+    with_unsaved_files: Collection[str]
 
 
 @dataclass
 class Plan:
-    now: Tree
-    then: Tree
+    current: Tree
+    target: Tree
     created: list[str] = field(default_factory=list)
     overwritten: list[str] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)
     new_folders: list[str] = field(default_factory=list)
     changed_folders: list[str] = field(default_factory=list)
     emptied_folders: set[str] = field(default_factory=set)
-    """Each is removed if nothing is left in it."""
-    left: dict[str, str] = field(default_factory=dict)
-    """What differs, or may differ, and stays as it is, with the reason."""
+    """Folders to remove, provided that they are empty after the deletions."""
+    left_alone: dict[str, str] = field(default_factory=dict)
+    """Paths that may differ from the checkpoint but won't be changed, with reasons."""
 
     @property
     def written(self) -> list[str]:
@@ -86,102 +95,114 @@ class Plan:
 
     @cached_property
     def digest(self) -> str:
-        """Equal only for plans that do the same to the same paths."""
-        results = [self.then.entries[path] for path in (*self.written, *self.folders)]
+        """A hash that is equal for two plans only if they make the same changes to the same paths."""
+        results = [self.target.entries[path] for path in (*self.written, *self.folders)]
         steps = [self.created, self.overwritten, self.deleted, self.folders, sorted(self.emptied_folders)]
         return hashlib.sha256(json.dumps([steps, results]).encode()).hexdigest()[:16]
 
 
 class Difference:
-    def __init__(self, now: Tree, then: Tree) -> None:
-        self.now, self.then = now, then
-        self._scope = now.manifest.scope
-        self.surplus = sorted(
+    """The paths that differ between the current snapshot and the target."""
+
+    def __init__(self, current: Tree, target: Tree) -> None:
+        self.current, self.target = current, target
+        self._scope = current.manifest.scope
+        self.extra_paths = sorted(
             path
-            for path, have in now.entries.items()
-            if ((want := then.entries.get(path)) is None or want.is_folder != have.is_folder)
+            for path, current_entry in current.entries.items()
+            if ((target_entry := target.entries.get(path)) is None or target_entry.is_folder != current_entry.is_folder)
             and self._scope.contains(path)
         )
-        """What is here now, and wasn't in the checkpoint."""
-        self._wanted = sorted(
-            path for path, want in then.entries.items() if now.entries.get(path) != want and self._concerns(path, want)
+        """Paths that exist now but are not in the target, or that changed between file and folder."""
+        self._differing = sorted(
+            path
+            for path, target_entry in target.entries.items()
+            if current.entries.get(path) != target_entry and self._should_restore(path, target_entry)
         )
 
-    def vacancies(self) -> list[str]:
-        """The paths to create, where something that the snapshot doesn't hold may be in the way."""
-        return [path for path in self._wanted if path not in self.now.entries and self._is_folder(parent(path))]
+    def missing_paths(self) -> list[str]:
+        """Return the paths to create that must be checked on the host: an ignored file may already be there."""
+        return [path for path in self._differing if path not in self.current.entries and self._is_folder(parent(path))]
 
-    def folders_in_the_way(self) -> dict[str, int]:
-        """Folders where a file belongs, each with the length of `find ./FOLDER -print0` for what is held."""
-        lengths = {path: 0 for path in self._wanted if self._is_folder(path) and not self.then.entries[path].is_folder}
-        for path in self.surplus if lengths else ():
+    def conflicting_folders(self) -> dict[str, int]:
+        """Return the folders that a file must replace, each with the expected length of `find ./FOLDER -print0`.
+
+        The length counts only saved paths, so longer output means that the folder contains something unsaved.
+        """
+        lengths = {
+            path: 0 for path in self._differing if self._is_folder(path) and not self.target.entries[path].is_folder
+        }
+        for path in self.extra_paths if lengths else ():
             for folder in lengths.keys() & {path, *ancestors(path)}:
                 lengths[folder] += len(as_bytes(f"./{path}\0"))
         return lengths
 
-    def plan(self, probe: Probe) -> Plan:
-        plan = Plan(self.now, self.then)
-        kept = self._plan_deletions(plan, probe)
-        self._plan_writes(plan, probe, kept)
-        for path, reason in self.then.manifest.skipped.items():
-            plan.left.setdefault(path, f"the checkpoint doesn't hold it: it {reason}")
-        for path, reason in self.now.manifest.skipped.items():
-            plan.left[path] = f"it {reason}, so it could not be saved first"
+    def plan(self, facts: HostFacts) -> Plan:
+        plan = Plan(self.current, self.target)
+        kept = self._plan_deletions(plan, facts)
+        self._plan_writes(plan, facts, kept)
+        for path, reason in self.target.manifest.skipped.items():
+            plan.left_alone.setdefault(path, f"it is not in the checkpoint: it {reason}")
+        for path, reason in self.current.manifest.skipped.items():
+            plan.left_alone[path] = f"it {reason}, so it could not be saved first"
         return plan
 
-    def _plan_deletions(self, plan: Plan, probe: Probe) -> set[str]:
-        """Returns the surplus that stays, with the folders that lead to it."""
-        then = self.then.manifest
-        ignored = {folder_marked_by(path) or path for path in probe.ignored_then}
+    def _plan_deletions(self, plan: Plan, facts: HostFacts) -> set[str]:
+        """Add the deletions to the plan. Return the extra paths that must be kept, and their parent folders."""
+        target = self.target.manifest
+        ignored = {folder_of_placeholder(path) or path for path in facts.ignored_by_target}
         kept: set[str] = set()
-        for path in self.surplus:
-            # A folder that can't be read may be full.
-            if path in self.now.manifest.skipped:
+        for path in self.extra_paths:
+            # An unreadable folder may contain files that were not saved.
+            if path in self.current.manifest.skipped:
                 kept.add(path)
-            elif path in ignored or not then.scope.contains(path) or (then.skipped and within(path, then.skipped)):
+            elif (
+                path in ignored or not target.scope.contains(path) or (target.skipped and within(path, target.skipped))
+            ):
                 kept.add(path)
                 if parent(path) not in kept:
-                    plan.left[path] = NOT_COVERED_THEN
+                    plan.left_alone[path] = NOT_IN_TARGET_SCOPE
             elif not self._is_folder(path):
                 plan.deleted.append(path)
         kept.update(folder for path in list(kept) for folder in ancestors(path))
-        emptied = {folder for above in set(map(parent, plan.deleted)) for folder in (above, *ancestors(above))}
-        plan.emptied_folders = emptied.intersection(self.surplus) - kept
+        parents = set(map(parent, plan.deleted))
+        emptied = {folder for each in parents for folder in (each, *ancestors(each))}
+        plan.emptied_folders = emptied.intersection(self.extra_paths) - kept
         return kept
 
-    def _plan_writes(self, plan: Plan, probe: Probe, kept: set[str]) -> None:
-        # Where case doesn't count, a name is taken by its other spelling until that is deleted.
-        leaving = set(map(folded, (*plan.deleted, *plan.emptied_folders))) if probe.occupied else set()
-        closed = {path for path in self.now.manifest.skipped if self._is_folder(path)}
-        blocked, replaced = set(closed), set()
-        for path in self._wanted:
-            want, have = self.then.entries[path], self.now.entries.get(path)
+    def _plan_writes(self, plan: Plan, facts: HostFacts, kept: set[str]) -> None:
+        # On a case-insensitive file system, a path appears to exist until its other spelling is deleted.
+        being_removed = set(map(normalize_case, (*plan.deleted, *plan.emptied_folders))) if facts.existing else set()
+        unreadable = {path for path in self.current.manifest.skipped if self._is_folder(path)}
+        blocked, replaced = set(unreadable), set()
+        for path in self._differing:
+            target_entry, current_entry = self.target.entries[path], self.current.entries.get(path)
             if blocked and path != ROOT and within(parent(path), blocked):
                 continue
-            if have and have.is_folder == want.is_folder:
-                (plan.changed_folders if want.is_folder else plan.overwritten).append(path)
-            elif have and (path in kept or path in probe.crowded):
+            if current_entry and current_entry.is_folder == target_entry.is_folder:
+                (plan.changed_folders if target_entry.is_folder else plan.overwritten).append(path)
+            elif current_entry and (path in kept or path in facts.with_unsaved_files):
                 blocked.add(path)
-                plan.left[path] = CROWDED if have.is_folder else NOT_COVERED_THEN
-            elif not have and path in probe.occupied and folded(path) not in leaving:
+                plan.left_alone[path] = HAS_UNSAVED_FILES if current_entry.is_folder else NOT_IN_TARGET_SCOPE
+            elif not current_entry and path in facts.existing and normalize_case(path) not in being_removed:
                 blocked.add(path)
-                plan.left[path] = IGNORED_NOW
+                plan.left_alone[path] = NOT_IN_CURRENT_SNAPSHOT
             else:
-                (plan.new_folders if want.is_folder else plan.created).append(path)
-                if have and have.is_folder:
+                (plan.new_folders if target_entry.is_folder else plan.created).append(path)
+                if current_entry and current_entry.is_folder:
                     replaced.add(path)
         if replaced:
             plan.emptied_folders.update(
-                path for path in self.surplus if self._is_folder(path) and within(path, replaced)
+                path for path in self.extra_paths if self._is_folder(path) and within(path, replaced)
             )
 
-    def _concerns(self, path: str, want: Entry) -> bool:
-        """Outside either side's `paths`, only a missing folder on the way to them is restored."""
-        scopes = (self._scope, self.then.manifest.scope)
+    def _should_restore(self, path: str, target_entry: Entry) -> bool:
+        """Return whether both snapshots cover the path, or it is a missing parent folder of the paths they cover."""
+        scopes = (self._scope, self.target.manifest.scope)
         if all(scope.contains(path) for scope in scopes):
             return True
-        on_the_way = all(scope.contains(path) or scope.leads_to(path) for scope in scopes)
-        return want.is_folder and on_the_way and not self._is_folder(path)
+        in_or_above_scope = all(scope.contains(path) or scope.is_parent_of_scope(path) for scope in scopes)
+        return target_entry.is_folder and in_or_above_scope and not self._is_folder(path)
 
     def _is_folder(self, path: str) -> bool:
-        return path in self.now.entries and self.now.entries[path].is_folder
+        return path in self.current.entries and self.current.entries[path].is_folder

@@ -1,10 +1,10 @@
-"""What callers and approvers are told. File names are untrusted, so they are masked, escaped and few."""
+"""Formats results and approval prompts. File names are untrusted, so they are masked, escaped and limited."""
 
 from collections.abc import Mapping, Sequence
 
 from shellquay import Masker, Result, printable, shorten
 from shellquay_checkpoints.plan import Plan
-from shellquay_checkpoints.restoring import Outcome, Preview
+from shellquay_checkpoints.restore import Outcome, Preview
 from shellquay_checkpoints.script import as_bytes
 
 NAMES_IN_RESULT = 50
@@ -20,19 +20,22 @@ class Reports:
         self._masker = masker
 
     def text(self, text: str) -> str:
+        """Mask secrets in the text, and escape its control characters and non-UTF-8 bytes."""
         return printable(self._masker.window(as_bytes(text)).decode(errors="backslashreplace"))
 
     def name(self, text: str) -> str:
+        """Like `text`, but also shortened, for a path or label."""
         return shorten(self.text(text), 200)
 
     def listing(self, field: str, paths: Sequence[str] | Mapping[str, str]) -> Result:
-        """A field with the first few paths, and their reasons if they have any; nothing for no paths."""
+        """Return a result field that lists the first paths, with their reasons if given. Omit it if there are none."""
         fields: Result = {field: self._lines(paths, NAMES_IN_RESULT)} if paths else {}
         if len(paths) > NAMES_IN_RESULT:
             fields[f"{field}_total"] = len(paths)
         return fields
 
     def restored(self, preview: Preview, outcome: Outcome | None = None) -> Result:
+        """Return the result fields for a restore, or for a dry run if there is no `outcome`."""
         plan = preview.plan
         failed = set(outcome.failed if outcome else ())
         written, deleted, folders = (
@@ -45,24 +48,27 @@ class Reports:
             **self.listing("written", written),
             **self.listing("folders", folders),
             **self.listing("failed", sorted(failed)),
-            **self.listing("owner_not_restored", outcome.disowned if outcome else ()),
-            **self.listing("left_alone", plan.left),
+            **self.listing("owner_not_restored", outcome.owner_not_restored if outcome else ()),
+            **self.listing("left_alone", plan.left_alone),
             **self.listing("ignored", preview.ignored),
             "not_covered": NOT_COVERED,
         }
 
-    def question(self, root: str, checkpoint_id: str, label: str, plan: Plan) -> tuple[str, str]:
-        """The action's text and detail. The digest binds an approval to the names that are not shown, too."""
+    def approval_prompt(self, root: str, checkpoint_id: str, label: str, plan: Plan) -> tuple[str, str]:
+        """Return the action's text and detail.
+
+        The plan's digest ties the approval to every path, including those that the prompt has no room to list.
+        """
         groups: dict[str, Sequence[str] | Mapping[str, str]] = {
             "Delete": plan.deleted,
             "Overwrite": plan.overwritten,
-            "Bring back": plan.created,
-            "Folders to bring back or to give their permissions": plan.folders,
-            "Leave alone": plan.left,
+            "Recreate": plan.created,
+            "Recreate these folders or restore their permissions": plan.folders,
+            "Leave unchanged": plan.left_alone,
         }
         text = (
             f"Restore checkpoint {checkpoint_id}: delete {len(plan.deleted)}, overwrite {len(plan.overwritten)} "
-            f"and bring back {len(plan.created)} files in {self.name(root)}"
+            f"and recreate {len(plan.created)} files in {self.name(root)}"
         )
         lines = [f"Label: {self.name(label)}"] if label else []
         for title, paths in groups.items():
@@ -70,7 +76,7 @@ class Reports:
                 lines += [f"{title}:", *(f"  {line}" for line in self._lines(paths, NAMES_IN_PROMPT))]
             if len(paths) > NAMES_IN_PROMPT:
                 lines.append(f"(and {len(paths) - NAMES_IN_PROMPT} more)")
-        lines.append(f"The present files are saved first, so this can be undone. Plan {plan.digest}.")
+        lines.append(f"The current files are saved first, so this can be undone. Plan {plan.digest}.")
         return text, "\n".join(lines)
 
     def _lines(self, paths: Sequence[str] | Mapping[str, str], limit: int) -> list[str]:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from shellquay import QuayError, shorten
-from shellquay_checkpoints.paths import PLACEHOLDER, ROOT, STAGE_PREFIX, ancestors, depth, within
+from shellquay_checkpoints.paths import PLACEHOLDER, ROOT, STAGING_PREFIX, ancestors, depth, within
 
-REBUILDABLE = (
+GENERATED_FOLDERS = (
     *("node_modules/", "bower_components/", ".pnpm-store/", ".venv/", "venv/", ".tox/", ".nox/"),
     *("build/", "dist/", "target/", ".next/", ".nuxt/", ".gradle/", ".terraform/"),
     *("__pycache__/", ".cache/", ".mypy_cache/", ".pytest_cache/", ".ruff_cache/", ".turbo/"),
@@ -22,9 +22,10 @@ CREDENTIALS = (
     *(".netrc", ".pgpass", ".my.cnf", ".npmrc", ".pypirc", ".git-credentials", ".vault-token"),
     *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks"),
 )
-# Ignore files are always held, because they say what a checkpoint left out. Git holds no ".GIT" either.
-_OWN = (
-    *("!.gitignore", f"!{PLACEHOLDER}", f"{PLACEHOLDER}/", f"{STAGE_PREFIX}*"),
+# .gitignore files are always stored, because a restore needs them to know what a checkpoint ignored. `.git` is
+# matched in any case, because git refuses to store ".GIT" too.
+_INTERNAL = (
+    *("!.gitignore", f"!{PLACEHOLDER}", f"{PLACEHOLDER}/", f"{STAGING_PREFIX}*"),
     *(".shellquay", ".[gG][iI][tT]"),
 )
 
@@ -33,15 +34,25 @@ _OWN = (
 class Scope:
     paths: tuple[str, ...]
     patterns: tuple[str, ...]
-    """In gitignore syntax. The last that matches wins, and all of them outrank .gitignore files."""
+    """Patterns in gitignore syntax. The last match wins, and they take precedence over .gitignore files."""
 
     @classmethod
     def of(cls, root: str, paths: Sequence[str], ignores: Sequence[str], private: Sequence[str]) -> "Scope":
-        """`private` are the absolute paths of shellquay's own folders."""
-        given = {_inside(root, path) for path in paths} or {ROOT}
-        tops = tuple(sorted(path for path in given if given.isdisjoint(ancestors(path))))
-        own = [_literal(inner) for path in private if (inner := relative_to(root, path))]
-        return cls(tops, (*REBUILDABLE, *_only(tops), *CREDENTIALS, *_added(ignores), *_OWN, *own))
+        """Build a scope from a session's arguments. `private` lists the absolute paths of shellquay's own folders."""
+        requested = {_workspace_path(root, path) for path in paths} or {ROOT}
+        roots = tuple(sorted(path for path in requested if requested.isdisjoint(ancestors(path))))
+        private_patterns = [_literal_pattern(inner) for path in private if (inner := relative_to(root, path))]
+        return cls(
+            roots,
+            (
+                *GENERATED_FOLDERS,
+                *_include_only(roots),
+                *CREDENTIALS,
+                *_validate_ignores(ignores),
+                *_INTERNAL,
+                *private_patterns,
+            ),
+        )
 
     @cached_property
     def key(self) -> str:
@@ -54,52 +65,52 @@ class Scope:
     def contains(self, path: str) -> bool:
         return self.paths == (ROOT,) or within(path, self.paths)
 
-    def leads_to(self, folder: str) -> bool:
+    def is_parent_of_scope(self, folder: str) -> bool:
         return any(folder in ancestors(path) for path in self.paths)
 
 
 def relative_to(root: str, path: str) -> str | None:
-    """An absolute path as seen from `root`, or None if it is outside."""
+    """Return an absolute path relative to `root`, or None if it is outside `root`."""
     if path == root:
         return ROOT
     prefix = root.rstrip("/") + "/"
     return path.removeprefix(prefix) if path.startswith(prefix) else None
 
 
-def _inside(root: str, path: str) -> str:
+def _workspace_path(root: str, path: str) -> str:
     inner = relative_to(root, posixpath.normpath(posixpath.join(root, path)))
     if inner is None:
         raise QuayError("invalid_arguments", f"paths: {shorten(path, 100)!r} is outside the workspace.")
     return inner
 
 
-def _added(ignores: Sequence[str]) -> list[str]:
-    """A caller may take back one of the rebuildable folders, and nothing else."""
+def _validate_ignores(ignores: Sequence[str]) -> list[str]:
+    """Check the caller's patterns. A `!` pattern may only re-include one of the `GENERATED_FOLDERS`."""
     added = []
     for pattern in ignores:
         if pattern.startswith("!"):
-            if f"{pattern[1:].rstrip('/').rpartition('/')[2]}/" not in REBUILDABLE:
+            if f"{pattern[1:].rstrip('/').rpartition('/')[2]}/" not in GENERATED_FOLDERS:
                 raise QuayError(
                     "invalid_arguments",
-                    f"checkpoint_ignores: {shorten(pattern, 100)!r} would widen what is stored. "
-                    f"A pattern with ! can only name one of: {' '.join(REBUILDABLE)}",
+                    f"checkpoint_ignores: {shorten(pattern, 100)!r} could include files that must not be stored. "
+                    f"A pattern with ! can only name one of: {' '.join(GENERATED_FOLDERS)}",
                 )
             pattern = pattern.rstrip("/") + "/"
         added.append(pattern)
     return added
 
 
-def _only(paths: Sequence[str]) -> list[str]:
-    """Patterns that leave out everything but these paths and the way to them."""
-    way = {folder for path in paths for folder in ancestors(path)}
+def _include_only(paths: Sequence[str]) -> list[str]:
+    """Return patterns that exclude everything except these paths and their parent folders."""
+    parents = {folder for path in paths for folder in ancestors(path)}
     patterns = []
-    for path in sorted({*way, *paths}, key=lambda each: (depth(each), each)):
+    for path in sorted({*parents, *paths}, key=lambda each: (depth(each), each)):
         if path != ROOT:
-            patterns.append(f"!{_literal(path)}")
-        if path in way:
-            patterns.append("/*" if path == ROOT else f"{_literal(path)}/*")
+            patterns.append(f"!{_literal_pattern(path)}")
+        if path in parents:
+            patterns.append("/*" if path == ROOT else f"{_literal_pattern(path)}/*")
     return patterns
 
 
-def _literal(path: str) -> str:
+def _literal_pattern(path: str) -> str:
     return "/" + re.sub(r"[\\*?\[]", r"\\\g<0>", path)

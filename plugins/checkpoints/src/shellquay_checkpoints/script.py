@@ -1,4 +1,4 @@
-"""Running the functions in scripts/ on a host."""
+"""Runs the shell functions in scripts/ on a host."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -6,18 +6,19 @@ from pathlib import Path
 
 from shellquay import Host, QuayError, printable, run_script, shorten
 
-# The script arrives on stdin, so that no file name meets a login shell or a limit on arguments.
+# The script is sent on stdin, so file names are never parsed by a login shell or subject to the argument size
+# limit.
 _BOOTSTRAP = (
     'exec env -i LC_ALL=C PATH="$PATH" HOME="$HOME" ${LD_LIBRARY_PATH:+"LD_LIBRARY_PATH=$LD_LIBRARY_PATH"} '
     """sh -c 'eval "$(head -c "$1")"' sh "$1" """
 )
-_SECTION = "\0///\0"
+_SECTION_SEPARATOR = "\0///\0"
 _NO_GIT, _BUSY = 127, 4
 INSTALL_GIT = "Install the git package, for example with `apt-get install git`, `apk add git` or `dnf install git`."
 
 
 class ScriptFailed(QuayError):
-    """The host was reached, and the script stopped on an error."""
+    """The connection worked, but the script exited with an error."""
 
 
 def command(function: str, *arguments: object) -> str:
@@ -29,11 +30,11 @@ def assign(name: str, value: object) -> str:
 
 
 def write_list(name: str, items: Iterable[str]) -> str:
-    return command("list", name, *items)
+    return command("write_list", name, *items)
 
 
 def split_list(section: str) -> list[str]:
-    """Leaves out a last item that was cut short."""
+    """Split a list of NUL-terminated items, dropping a truncated last item."""
     return section.split("\0")[:-1]
 
 
@@ -41,23 +42,25 @@ def as_bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def no_git(host: Host) -> QuayError:
-    return QuayError("checkpoint_unavailable", f"Checkpoints need git, and host {host.name} has none. {INSTALL_GIT}")
+def git_missing_error(host: Host) -> QuayError:
+    return QuayError(
+        "checkpoint_unavailable", f"Checkpoints need git, which is not installed on host {host.name}. {INSTALL_GIT}"
+    )
 
 
 async def run(
     host: Host, library: str, variables: Mapping[str, object], lines: Sequence[str], timeout_sec: float
 ) -> list[str]:
-    """Run `lines` with a library's functions, and return the sections of what they printed."""
+    """Run `lines` after loading scripts/`library`.sh, and return the output split at each `next_section`."""
     settings = [assign(name, value) for name, value in variables.items()]
-    # The braces make a script that was cut short on its way a syntax error, of which nothing runs.
+    # With the braces, a script that is truncated in transit is a syntax error, so none of it runs.
     parts = ["{", *settings, _source("common"), _source(library), *lines, "printf .", "} </dev/null"]
     payload = as_bytes("\n".join(parts))
     result = await run_script(host, _BOOTSTRAP, [str(len(payload))], stdin=payload, timeout_sec=timeout_sec)
     if result.exit_code == 0 and result.stdout.endswith(b"."):
-        return result.stdout[:-1].decode(errors="surrogateescape").split(_SECTION)
+        return result.stdout[:-1].decode(errors="surrogateescape").split(_SECTION_SEPARATOR)
     if result.exit_code == _NO_GIT and b"not found" not in result.stderr:
-        raise no_git(host)
+        raise git_missing_error(host)
     if result.exit_code == _BUSY:
         raise QuayError("operation_conflict", "Nothing was restored: another restore of this workspace is running.")
     last_lines = result.stderr[-4000:].decode(errors="replace").strip().splitlines()[-2:]

@@ -1,4 +1,4 @@
-"""The keys of config.toml, and the arguments of `session_create`."""
+"""This plugin's config.toml settings, and the arguments that it adds to `session_create`."""
 
 from typing import Annotated
 
@@ -7,15 +7,15 @@ from pydantic import AfterValidator, Field
 from shellquay import Arguments, Settings
 
 
-def _usable(text: str) -> str:
+def _validate_text(text: str) -> str:
     if "\0" in text:
-        raise ValueError("it can't hold a NUL character")
+        raise ValueError("it can't contain a NUL character")
     if any("\ud800" <= char <= "\udfff" for char in text):
         raise ValueError("it is not valid Unicode text")
     return text
 
 
-PathText = Annotated[str, Field(min_length=1, max_length=1024), AfterValidator(_usable)]
+PathText = Annotated[str, Field(min_length=1, max_length=1024), AfterValidator(_validate_text)]
 
 
 class CheckpointSettings(Settings):

@@ -1,14 +1,14 @@
-"""Taking snapshots of a workspace, and keeping some of them as checkpoints."""
+"""Takes snapshots of a workspace. A checkpoint is a snapshot that has been given an id and is kept."""
 
 import asyncio
 from dataclasses import dataclass, field, replace
 
 from shellquay import QuayError
-from shellquay_checkpoints.history import TIDY_EVERY, History, Kind
+from shellquay_checkpoints.history import GC_EVERY, History, Kind
 from shellquay_checkpoints.manifest import Manifest
 from shellquay_checkpoints.scan import Scan
 from shellquay_checkpoints.script import ScriptFailed, assign, command
-from shellquay_checkpoints.workspace import Workspace, new_work
+from shellquay_checkpoints.workspace import Workspace, new_work_id
 
 MAX_NEW_FILES = 500_000
 
@@ -31,28 +31,28 @@ async def read_history(workspace: Workspace) -> History:
 
 
 async def take_snapshot(workspace: Workspace, kind: Kind | None = None, label: str = "") -> Snapshot:
-    """Store the workspace as it is, and with a `kind`, make sure that a checkpoint holds that."""
+    """Store the workspace's current state. With a `kind`, also record it as a checkpoint, or reuse an equal one."""
     try:
         return await _take(workspace, kind, label, from_scratch=False)
     except ScriptFailed:
-        # A file changed under git's hands, or what the last scan left is damaged.
+        # A file changed while git was reading it, or the previous scan's cached index is corrupt.
         return await _take(workspace, kind, label, from_scratch=True)
 
 
 async def _take(workspace: Workspace, kind: Kind | None, label: str, from_scratch: bool) -> Snapshot:
-    work = new_work()
-    listing, unchanged, *findings = await workspace.run(
+    work = new_work_id()
+    listing, unchanged, *changes = await workspace.run(
         "snapshot",
         assign("from_scratch", int(from_scratch)),
         assign("max_files", MAX_NEW_FILES),
         command("scan", *workspace.scope.options),
         work=work,
     )
-    if findings:
+    if changes:
         try:
-            scan = await asyncio.to_thread(Scan, findings, workspace.scope, workspace.settings)
+            scan = await asyncio.to_thread(Scan, changes, workspace.scope, workspace.settings)
         except QuayError:
-            await workspace.run("snapshot", "discard_work", work=work)
+            await workspace.run("snapshot", "remove_work_dir", work=work)
             raise
         snapshot = Snapshot("", scan.manifest.dump(), newly_skipped=scan.newly_skipped)
         lines = await asyncio.to_thread(scan.commands)
@@ -63,15 +63,15 @@ async def _take(workspace: Workspace, kind: Kind | None, label: str, from_scratc
 
     history = History(listing)
     draft = history.draft(kind, label) if kind else None
-    stand_in = history.stand_in(draft) if draft else None
-    same_tree = stand_in.tree if stand_in else ""
+    reusable = history.reusable(draft) if draft else None
+    same_tree = reusable.tree if reusable else ""
     if draft:
         expired = history.expired(draft, workspace.settings.checkpoint_keep)
-        tidy = int(draft.number % TIDY_EVERY == 0)
-        lines.append(command("record", draft.id, draft.message, same_tree, tidy, *expired))
-    if findings or (draft and snapshot.tree != same_tree):
+        run_gc = int(draft.number % GC_EVERY == 0)
+        lines.append(command("record_checkpoint", draft.id, draft.message, same_tree, run_gc, *expired))
+    if changes or (draft and snapshot.tree != same_tree):
         (tree,) = await workspace.run("snapshot", *lines, 'printf %s "$tree"', work=work)
         snapshot = replace(snapshot, tree=tree)
     if draft is None:
         return snapshot
-    return replace(snapshot, checkpoint_id=stand_in.id if stand_in and snapshot.tree == same_tree else draft.id)
+    return replace(snapshot, checkpoint_id=reusable.id if reusable and snapshot.tree == same_tree else draft.id)

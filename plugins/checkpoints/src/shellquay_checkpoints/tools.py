@@ -1,4 +1,4 @@
-"""session_checkpoint, session_checkpoints and session_restore."""
+"""The `session_checkpoint`, `session_checkpoints` and `session_restore` tools."""
 
 from typing import Any
 
@@ -6,14 +6,14 @@ from pydantic import Field
 
 from shellquay import Action, Arguments, Call, Finding, Grade, Principal, QuayError, Result, Runtime, Tool, Verdict
 from shellquay_checkpoints.history import Checkpoint
-from shellquay_checkpoints.observer import Workspaces
-from shellquay_checkpoints.restoring import Preview, carry_out, preview
+from shellquay_checkpoints.observer import WorkspaceObserver
+from shellquay_checkpoints.restore import Preview, apply_plan, preview
 from shellquay_checkpoints.settings import PathText
 from shellquay_checkpoints.snapshots import read_history, take_snapshot
 from shellquay_checkpoints.workspace import Workspace
 
-_SAVING = Verdict.of(Finding(Grade.ORDINARY, "stores a copy of the workspace on the host"))
-_RESTORING = Verdict.of(Finding(Grade.DESTRUCTIVE, "a restore deletes and overwrites files"))
+_SAVE_VERDICT = Verdict.of(Finding(Grade.ORDINARY, "stores a copy of the workspace on the host"))
+_RESTORE_VERDICT = Verdict.of(Finding(Grade.DESTRUCTIVE, "a restore deletes and overwrites files"))
 
 
 class SessionArguments(Arguments):
@@ -32,8 +32,8 @@ class RestoreArguments(SessionArguments):
 class CheckpointTools:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._workspaces = next(each for each in runtime.observers if isinstance(each, Workspaces))
-        self._reports = self._workspaces.reports
+        self._observer = next(each for each in runtime.observers if isinstance(each, WorkspaceObserver))
+        self._reports = self._observer.reports
 
     def all(self) -> list[Tool[Any]]:
         return [
@@ -44,7 +44,7 @@ class CheckpointTools:
                 self._save,
                 destructive=False,
                 asks=True,
-                offered_to=_writers,
+                offered_to=_can_write,
             ),
             Tool(
                 "session_checkpoints",
@@ -59,23 +59,23 @@ class CheckpointTools:
                 RestoreArguments,
                 self._restore,
                 asks=True,
-                offered_to=_writers,
+                offered_to=_can_write,
             ),
         ]
 
     async def _save(self, call: Call, arguments: CheckpointArguments) -> Result:
         async with self._runtime.sessions.hold(call, arguments.session_id) as session:
-            workspace = self._workspaces.of(session)
+            workspace = self._observer.workspace_of(session)
             text = f"Save a checkpoint of {self._reports.name(workspace.root)}"
-            ticket = await self._runtime.pipeline.admit(call, Action(session.host, text, _SAVING, session.id))
-            async with ticket, self._workspaces.turn(workspace):
+            ticket = await self._runtime.pipeline.admit(call, Action(session.host, text, _SAVE_VERDICT, session.id))
+            async with ticket, self._observer.lock(workspace):
                 snapshot = await take_snapshot(workspace, "manual", self._reports.name(arguments.label or ""))
         result = {"checkpoint_id": snapshot.checkpoint_id} | self._reports.listing("not_saved", snapshot.skipped)
-        return result | _noted(ticket.approval_note)
+        return result | _approval_field(ticket.approval_note)
 
     async def _list(self, call: Call, arguments: SessionArguments) -> Result:
         async with self._runtime.sessions.hold(call, arguments.session_id) as session:
-            history = await read_history(self._workspaces.of(session))
+            history = await read_history(self._observer.workspace_of(session))
         return {
             "checkpoints": [
                 {"id": each.id, "label": self._reports.name(each.label), "created": each.created}
@@ -85,34 +85,38 @@ class CheckpointTools:
 
     async def _restore(self, call: Call, arguments: RestoreArguments) -> Result:
         async with self._runtime.sessions.hold(call, arguments.session_id) as session:
-            workspace = self._workspaces.of(session)
-            async with self._workspaces.turn(workspace):
+            workspace = self._observer.workspace_of(session)
+            async with self._observer.lock(workspace):
                 target = (await read_history(workspace)).find(arguments.checkpoint_id)
-                shown = await preview(workspace, (await take_snapshot(workspace)).tree, target.tree)
+                proposed = await preview(workspace, (await take_snapshot(workspace)).tree, target.tree)
             if arguments.dry_run:
-                return {"dry_run": True, "restored_to": target.id} | self._reports.restored(shown)
-            text, detail = self._reports.question(workspace.root, target.id, target.label, shown.plan)
-            action = Action(session.host, text, _RESTORING, session.id, detail=detail)
+                return {"dry_run": True, "restored_to": target.id} | self._reports.restored(proposed)
+            text, detail = self._reports.approval_prompt(workspace.root, target.id, target.label, proposed.plan)
+            action = Action(session.host, text, _RESTORE_VERDICT, session.id, detail=detail)
             ticket = await self._runtime.pipeline.admit(call, action)
-            async with ticket, self._workspaces.turn(workspace):
-                result = await self._restore_as_shown(call, workspace, target, shown)
+            async with ticket, self._observer.lock(workspace):
+                result = await self._apply_approved(call, workspace, target, proposed)
                 if "failed" in result:
                     await ticket.finish("failed", message=result["hint"])
-        return result | _noted(ticket.approval_note)
+        return result | _approval_field(ticket.approval_note)
 
-    async def _restore_as_shown(self, call: Call, workspace: Workspace, target: Checkpoint, shown: Preview) -> Result:
-        present = await take_snapshot(workspace, "undo", f"before restoring {target.id}")
-        current = shown if present.tree == shown.present_tree else await preview(workspace, present.tree, target.tree)
-        if current.plan.digest != shown.plan.digest:
+    async def _apply_approved(self, call: Call, workspace: Workspace, target: Checkpoint, proposed: Preview) -> Result:
+        undo_snapshot = await take_snapshot(workspace, "undo", f"before restoring {target.id}")
+        current = (
+            proposed
+            if undo_snapshot.tree == proposed.current_tree
+            else await preview(workspace, undo_snapshot.tree, target.tree)
+        )
+        if current.plan.digest != proposed.plan.digest:
             raise QuayError(
                 "operation_conflict",
-                "Nothing was restored: the workspace changed meanwhile, so the restore would no longer do "
+                "Nothing was restored: the workspace changed after the preview, so the restore would no longer do "
                 f"what was approved. Call session_restore again, with checkpoint_id {target.id}.",
             )
         call.principal.check()
-        undo = {"undo_checkpoint_id": present.checkpoint_id}
+        undo = {"undo_checkpoint_id": undo_snapshot.checkpoint_id}
         try:
-            outcome = await carry_out(workspace, current.plan)
+            outcome = await apply_plan(workspace, current.plan)
         except QuayError as error:
             if error.code == "operation_conflict":
                 raise
@@ -125,9 +129,9 @@ class CheckpointTools:
         return result
 
 
-def _writers(principal: Principal) -> bool:
+def _can_write(principal: Principal) -> bool:
     return not principal.read_only
 
 
-def _noted(approval_note: str) -> Result:
+def _approval_field(approval_note: str) -> Result:
     return {"approval": approval_note} if approval_note else {}

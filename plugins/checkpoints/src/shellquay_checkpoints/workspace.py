@@ -1,4 +1,4 @@
-"""A folder on a host, and the place where its checkpoints are stored."""
+"""A session's workspace folder on a host, and the location of its checkpoint repository."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from shellquay import Host, QuayError, printable
 from shellquay_checkpoints import script
-from shellquay_checkpoints.paths import PLACEHOLDER, STAGE_PREFIX
+from shellquay_checkpoints.paths import PLACEHOLDER, STAGING_PREFIX
 from shellquay_checkpoints.scope import Scope, relative_to
 from shellquay_checkpoints.settings import CheckpointSettings, WorkspaceArguments
 
@@ -24,7 +24,7 @@ class Workspace:
     store: str
     scope: Scope
     stat: str
-    """The host's command for describing files."""
+    """The `stat` command line for this host, in GNU or BSD syntax."""
 
     @property
     def settings(self) -> CheckpointSettings:
@@ -33,39 +33,40 @@ class Workspace:
     async def run(
         self, library: str, *lines: str, work: str | None = None, timeout_sec: float | None = None
     ) -> list[str]:
-        """Two runs share their scratch files if they are given the same `work`."""
+        """Run shell lines for this workspace. Runs with the same `work` id share one temporary folder."""
         variables = {
             "root": self.root,
             "store": self.store,
-            "work": f"{self.store}/work/{work or new_work()}",
+            "work": f"{self.store}/work/{work or new_work_id()}",
             "scope": self.scope.key,
             "stat": self.stat,
             "placeholder": PLACEHOLDER,
-            "stage_prefix": STAGE_PREFIX,
+            "staging_prefix": STAGING_PREFIX,
         }
         lines = lines if library == "locate" else ("open_store", *lines)
         timeout_sec = timeout_sec or self.settings.checkpoint_timeout_sec
         return await script.run(self.host, library, variables, lines, timeout_sec)
 
 
-def new_work() -> str:
+def new_work_id() -> str:
     return os.urandom(8).hex()
 
 
 async def locate(
     host: Host, cwd: str, folder: str, arguments: WorkspaceArguments, server_home: Path
 ) -> tuple[Workspace, bool]:
-    """Find the workspace that a caller means, and whether its host has git."""
+    """Resolve the caller's workspace path on the host. Return the workspace, and whether the host has git."""
     home = server_home.as_posix() if host.transport.name == "local" else "~/.shellquay"
     storage = host.settings.section(CheckpointSettings).checkpoint_dir or f"{home}/checkpoints"
-    # Any host may be this machine by another road, so the server's own folder is private on all.
+    # Any host could be this same machine (SSH to localhost, say), so the server's folder is excluded on all of
+    # them.
     find = script.command("locate", cwd, folder, storage, home, server_home.as_posix())
-    *found, userland = await script.run(host, "locate", {}, [find], timeout_sec=30)
+    *found, stat_variant = await script.run(host, "locate", {}, [find], timeout_sec=30)
     root, *private = (posixpath.normpath(path or "/") for path in found)
     _refuse_private(root, private)
     key = hashlib.sha256(json.dumps([host.name, root]).encode()).hexdigest()[:20]
     scope = Scope.of(root, arguments.paths, arguments.checkpoint_ignores, private)
-    workspace = Workspace(host, root, posixpath.join(private[0], key), scope, _STAT[userland])
+    workspace = Workspace(host, root, posixpath.join(private[0], key), scope, _STAT[stat_variant])
     kind, git_version = await workspace.run("locate", "inspect")
     if kind not in ("folder", "deleted"):
         problem = "is not a folder" if kind else "doesn't exist"

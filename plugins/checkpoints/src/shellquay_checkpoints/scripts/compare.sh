@@ -1,4 +1,4 @@
-# Gathering what a restore is planned from. Nothing here writes to the workspace.
+# Collects the information needed to plan a restore. Nothing here writes to the workspace.
 
 show_tree() {
 	git cat-file blob "$1:$placeholder"
@@ -7,26 +7,26 @@ show_tree() {
 	next_section
 }
 
-start_probe() {
-	trap discard_work EXIT
+start_comparison() {
+	trap remove_work_dir EXIT
 	mkdir -p "$work/rules"
 	enter_workspace
 }
 
-# Which of the entries in `surplus` the checkpoint's own .gitignore files and patterns would leave out.
-ignored_then() (
+# Print the entries in the list `extra-paths` that the target checkpoint's .gitignore files and patterns ignore.
+ignored_by_target() (
 	cd "$work/rules"
 	export GIT_WORK_TREE="$PWD" GIT_INDEX_FILE="$work/rules.index"
 	git update-index -z --index-info <"$work/ignore-files"
 	git checkout-index --all
-	GIT_INDEX_FILE=$work/surplus.index
-	git update-index -z --index-info <"$work/surplus"
+	GIT_INDEX_FILE=$work/extra-paths.index
+	git update-index -z --index-info <"$work/extra-paths"
 	indexed_but_ignored "$@"
 	next_section
 )
 
-# The first paths that the present snapshot, whose tree is $1, leaves out.
-ignored_now() {
+# Print the paths that the current snapshot (tree $1) ignores, up to 64 KiB of them.
+ignored_by_current() {
 	export GIT_INDEX_FILE="$work/index"
 	git read-tree "$1"
 	shift
@@ -34,18 +34,19 @@ ignored_now() {
 	next_section
 }
 
-occupied() {
+existing_paths() {
 	for path; do
-		if exists "./$path"; then items "$path"; fi
+		if exists "./$path"; then print_list "$path"; fi
 	done
 	next_section
 }
 
-# Takes pairs of a folder and the length of its listing if it has only what the snapshot holds.
-crowded() {
+# Takes FOLDER LENGTH pairs, where LENGTH is the size of `find` output if the folder has only saved files. Prints
+# the folders whose output has a different size.
+folders_with_unsaved_files() {
 	while [ $# != 0 ]; do
 		length=$({ find "./$1" -print0 2>/dev/null || echo failed; } | head -c $(($2 + 1)) | wc -c)
-		[ $((length)) = "$2" ] || items "$1"
+		[ $((length)) = "$2" ] || print_list "$1"
 		shift 2
 	done
 	next_section

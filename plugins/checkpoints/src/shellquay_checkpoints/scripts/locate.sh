@@ -1,6 +1,6 @@
-# Finding the workspace and the storage. It changes nothing, and needs no git.
+# Resolves the paths of the workspace and the store. It changes nothing, and works without git.
 
-# Print where a path really is, even if its last parts don't exist.
+# Print a path with its symlinks resolved, even if its last components don't exist.
 resolve() {
 	path=$1 rest=
 	case $path in
@@ -22,7 +22,7 @@ locate() {
 	if stat -c %f / >/dev/null 2>&1; then printf gnu; else printf bsd; fi
 }
 
-# Say what is at the workspace's path, and whether git works.
+# Print the type of the workspace's path, then git's version if git is installed.
 inspect() {
 	if [ -d "$root" ]; then
 		printf folder

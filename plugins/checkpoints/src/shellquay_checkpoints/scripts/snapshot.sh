@@ -1,10 +1,11 @@
-# Taking a snapshot: `scan` finds what changed, and `keep` stores what the server then picks.
+# Takes a snapshot in two steps: `scan` reports what changed, and `store_snapshot` stores the files that the server
+# selects from that report.
 #
-# There are no locks. A scan works on its own copy of the last finished scan's folder, and takes
-# that one's place by renaming the file scans/$scope, which names it.
+# No locks are needed. Each scan works on its own copy of the last completed scan's folder. The file scans/$scope
+# names that folder, and a scan that completes replaces the file atomically.
 #
-# Each folder has a placeholder in the index. That records empty folders, and makes git walk into
-# nested repositories as it does into any folder that it has entries for.
+# The index has a placeholder file for each folder. This records empty folders. It also makes git descend into
+# nested repositories, because git descends into any folder that has index entries.
 
 scan() {
 	create_store
@@ -13,28 +14,29 @@ scan() {
 	[ "$from_scratch" = 1 ] || [ ! -f "$store/scans/$scope" ] || read -r last <"$store/scans/$scope" || :
 	last=$store/work/${last:-none}
 	checks=
-	if [ -f "$last/tree" ] && [ ! -s "$last/recent" ]; then start_checks "$@"; fi
+	if [ -f "$last/tree" ] && [ ! -s "$last/recent" ]; then start_unchanged_checks "$@"; fi
 	list_checkpoints
 	next_section
-	if checks_pass && cat "$last/tree" "$last/manifest" 2>/dev/null; then return; fi
+	if is_unchanged && cat "$last/tree" "$last/manifest" 2>/dev/null; then return; fi
 	next_section
-	trap discard_work EXIT
+	trap remove_work_dir EXIT
 	find_changes "$@"
 	trap - EXIT
 }
 
-# The two halves of `git status`, and the modes of the folders, which git doesn't watch.
-start_checks() {
+# The fast path for an unchanged workspace. Three checks run in parallel: for modified files, for untracked files,
+# and for changes to the folders' modes, which git doesn't track.
+start_unchanged_checks() {
 	export GIT_INDEX_FILE="$last/index"
 	git diff-files --quiet 2>/dev/null &
 	checks=$!
 	{ not_indexed "$@" || echo failed; } 2>/dev/null | cmp -s - "$last/skipped" &
 	checks="$checks $!"
-	describe <"$last/watched" | cmp -s - "$last/seen" &
+	stat_paths <"$last/watched" | cmp -s - "$last/seen" &
 	checks="$checks $!"
 }
 
-checks_pass() {
+is_unchanged() {
 	[ -n "$checks" ] || return
 	for check in $checks; do wait "$check" || return; done
 }
@@ -44,39 +46,39 @@ find_changes() {
 	mkdir -p "$work"
 	if ! cp -p "$last/index" "$last/recent" "$last/folders" "$last/manifest" "$work/" 2>/dev/null; then
 		rm -f "$work/index"
-		list recent
-		list manifest
-		list folders .
+		write_list recent
+		write_list manifest
+		write_list folders .
 	fi
 	date +%s
 	next_section
 
-	# What may have changed leaves the index. If it is still there, it is found as something new.
-	git diff-files -z --name-only >"$work/dropped"
-	cat "$work/recent" >>"$work/dropped"
-	forget dropped
-	discover "$@"
-	if cat "$work/dropped" "$work/found" | tr '\0' '\n' | grep '\.gitignore$' >/dev/null; then
+	# Remove every file that may have changed from the index. Those that still exist are then found as new files.
+	git diff-files -z --name-only >"$work/unindexed"
+	cat "$work/recent" >>"$work/unindexed"
+	remove_from_index unindexed
+	find_new_paths "$@"
+	if cat "$work/unindexed" "$work/found" | tr '\0' '\n' | grep '\.gitignore$' >/dev/null; then
 		indexed_but_ignored "$@" >"$work/ignored"
-		forget ignored
-		cat "$work/ignored" >>"$work/dropped"
+		remove_from_index ignored
+		cat "$work/ignored" >>"$work/unindexed"
 	fi
 
-	examine <"$work/found" >"$work/found.stat"
-	for file in manifest dropped found folders discovered; do
+	stat_and_check_readable <"$work/found" >"$work/found.stat"
+	for file in manifest unindexed found folders new-folders; do
 		cat "$work/$file"
 		next_section
 	done
-	cat "$work/folders" "$work/discovered" | examine
+	cat "$work/folders" "$work/new-folders" | stat_and_check_readable
 	cat "$work/found.stat"
 }
 
-forget() { [ ! -s "$work/$1" ] || git update-index -z --force-remove --stdin <"$work/$1"; }
+remove_from_index() { [ ! -s "$work/$1" ] || git update-index -z --force-remove --stdin <"$work/$1"; }
 
-# List the new files in `found` and the new folders in `discovered`, one level at a time.
-discover() {
-	list discovered
-	list level
+# Write the new files to the list `found` and the new folders to `new-folders`, descending one level at a time.
+find_new_paths() {
+	write_list new-folders
+	write_list level
 	while :; do
 		not_indexed "$@" >"$work/found"
 		[ -s "$work/found" ] || return 0
@@ -86,15 +88,16 @@ discover() {
 		xargs -0 sh -c 'for p; do case $p in */) printf "%s\0" "${p%/}" ;; esac; done' sh \
 			<"$work/found" >"$work/level"
 		if [ ! -s "$work/level" ] || cmp -s "$work/level" "$work/level.before"; then return; fi
-		cat "$work/level" >>"$work/discovered"
-		: "${nothing:=$(git hash-object -w --stdin)}"
-		xargs -0 printf "100644 $nothing\\t%s/$placeholder\\0" <"$work/level" |
+		cat "$work/level" >>"$work/new-folders"
+		: "${empty_blob:=$(git hash-object -w --stdin)}"
+		xargs -0 printf "100644 $empty_blob\\t%s/$placeholder\\0" <"$work/level" |
 			git update-index -z --index-info
 	done
 }
 
-# As `describe`, with a line "! PATH//" for each that can't be read. To stat, "-" means its input.
-examine() {
+# Like `stat_paths`, but also prints "! PATH//" for each unreadable path. A file named "-" is passed as "./-",
+# because stat treats "-" as stdin.
+stat_and_check_readable() {
 	xargs -0 sh -c '
 		for p; do
 			[ "$p" != - ] || '"$stat"' ./-
@@ -104,24 +107,25 @@ examine() {
 		'"$stat"' -- "$@"' sh 2>/dev/null || :
 }
 
-# Takes the folders that can't be read: git would go on believing its old entries for their files.
-keep() {
-	trap discard_work EXIT
+# Takes the unreadable folders as arguments. Their files are removed from the index, because git can't tell whether
+# they have changed.
+store_snapshot() {
+	trap remove_work_dir EXIT
 	enter_workspace
 	export GIT_INDEX_FILE="$work/index"
 	if [ $# != 0 ]; then
-		git ls-files -z -- "$@" >"$work/hidden"
-		forget hidden
+		git ls-files -z -- "$@" >"$work/unreadable"
+		remove_from_index unreadable
 		for folder; do
 			git update-index --add --cacheinfo 100644 "$(git hash-object -w --stdin)" "$folder/$placeholder"
 		done
 	fi
-	forget gone
-	[ ! -s "$work/marked" ] || git update-index -z --assume-unchanged --stdin <"$work/marked"
+	remove_from_index removed-placeholders
+	[ ! -s "$work/new-placeholders" ] || git update-index -z --assume-unchanged --stdin <"$work/new-placeholders"
 	if [ -s "$work/added" ]; then
 		add_files
-		# If any changed since the scan, the manifest may be behind the index, so look again next time.
-		examine <"$work/found" | cmp -s - "$work/found.stat" || cp "$work/added" "$work/recent"
+		# If a file changed since the scan, the manifest may not match the index, so make the next scan read them again.
+		stat_and_check_readable <"$work/found" | cmp -s - "$work/found.stat" || cp "$work/added" "$work/recent"
 	fi
 	if [ -n "$manifest" ]; then
 		printf '%s' "$manifest" >"$work/manifest"
@@ -140,8 +144,8 @@ keep() {
 	[ -z "$before" ] || rm -rf "$store/work/$before"
 }
 
-# Many files go straight into packs, which is far quicker than syncing an object for each.
-# Older git would make a pack of every file.
+# When there are many files, write them directly to packs, which is much faster than syncing one object per file.
+# This needs git 2.38: older versions would create one pack per file.
 add_files() {
 	packing=
 	if [ $(($(wc -c <"$work/added"))) -gt 4096 ]; then
@@ -153,20 +157,22 @@ add_files() {
 	xargs -0 git $packing update-index --add --remove --replace -- <"$work/added"
 }
 
-# record ID MESSAGE SAME_TREE TIDY EXPIRED_ID...: make $tree a checkpoint, unless it is SAME_TREE.
-record() {
+# record_checkpoint ID MESSAGE SAME_TREE RUN_GC EXPIRED_ID...
+#
+# Commit $tree as a checkpoint and delete the expired ones. Do nothing if $tree equals SAME_TREE.
+record_checkpoint() {
 	[ "$tree" != "$3" ] || return 0
 	commit=$(git commit-tree -m "$2" "$tree")
 	git update-ref "refs/checkpoints/$1" "$commit"
-	untidy=$4
+	run_gc=$4
 	shift 4
 	[ $# = 0 ] || printf 'delete refs/checkpoints/%s\n' "$@" | git update-ref --stdin 2>/dev/null || :
-	[ "$untidy" = 0 ] || tidy >/dev/null 2>&1 || :
+	[ "$run_gc" = 0 ] || collect_garbage >/dev/null 2>&1 || :
 }
 
-# Other scans go first, as they may rely on objects that no checkpoint holds.
-# A day's grace protects what is being written meanwhile.
-tidy() {
+# Delete other scopes' cached scans first, because they may refer to objects that no checkpoint keeps alive. Only
+# objects older than a day are pruned, which protects snapshots that are in progress.
+collect_garbage() {
 	cd "$store" || return
 	unset GIT_INDEX_FILE GIT_WORK_TREE
 	find scans -type f ! -name "$scope" -exec rm -f {} +
