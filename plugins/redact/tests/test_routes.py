@@ -1,11 +1,11 @@
-"""Every way out of a real server, with real shells."""
+"""Redaction on every path by which text leaves a real server, using real shells."""
 
 import base64
 import json
 import os
-import subprocess
 
 import pytest
+import sh
 
 from shellquay import QuayError
 
@@ -27,14 +27,14 @@ def shellquay_observers():
 
 @pytest.fixture
 def token(quay):
-    """A token, also in the file `token`, on a server that asks nothing."""
+    """A token, also saved in the file `token`. The server is configured to run commands without approval."""
     quay.configure("local", "redact", "audit", "structured", approval_mode="auto")
     value = "ghp_" + os.urandom(18).hex()
     (quay.work / "token").write_text(value)
     return value
 
 
-def assert_no_part(secret, shown):
+def assert_no_fragment_leaks(secret, shown):
     text = shown if isinstance(shown, str) else json.dumps(shown)
     assert not [at for at in range(len(secret) - 7) if secret[at : at + 8] in text], text[:2000]
 
@@ -49,16 +49,16 @@ async def pages(client, ref, **options):
         cursor = {"cursor": page["next_cursor"]}
 
 
-async def test_both_streams_and_the_folder(quay, token):
+async def test_stdout_stderr_and_cwd(quay, token):
     async with quay.client() as client:
         session = await client.session()
         result = await client.run(session, "t=$(cat token); echo a $t; echo b $t >&2; mkdir $t; cd $t")
         assert (result["stdout"], result["stderr"]) == (f"a {MASK}\n", f"b {MASK}\n")
         assert result["redactions"] == 2
-        assert_no_part(token, [result, await client.call("session_list")])
+        assert_no_fragment_leaks(token, [result, await client.call("session_list")])
 
 
-async def test_a_file_as_windows_saves_it(quay, token):
+async def test_a_file_with_a_bom_and_crlf(quay, token):
     (quay.work / ".env").write_bytes(b"\xef\xbb\xbfPASSWORD=letmein\r\npassword: letmein\r\nA=b\r\n")
     async with quay.client() as client:
         result = await client.call("exec", command="cat .env")
@@ -78,11 +78,11 @@ async def test_truncation_at_every_offset(quay, token):
             command = f"printf '%{width}s' ''; for i in $(seq 40); do cat token; printf ' '; done"
             result = await client.run(session, command, budget={"max_chars": 300})
             assert result["truncated"]
-            assert_no_part(token, result)
+            assert_no_fragment_leaks(token, result)
 
 
 async def test_pages_and_searches_of_long_output(quay, token):
-    key = subprocess.check_output(["openssl", "genrsa", "2048"], text=True)
+    key = sh.openssl("genrsa", "2048", _tty_out=False)
     filler = "".join(f"line {n}\n" for n in range(150_000))
     (quay.work / "log").write_text(f"{filler}use {token}\n{key}{filler}use {token}\n{key}")
     async with quay.client() as client:
@@ -90,14 +90,14 @@ async def test_pages_and_searches_of_long_output(quay, token):
         shown = [result, await pages(client, result["stdout_meta"]["output_ref"], max_bytes=15_000)]
         found = await client.call("exec", command="cat log", budget={"grep": {"pattern": "^[^l]"}})
         assert found["stdout"].count(MASK) == 2
-        # A search must not tell whether a guess is right.
+        # A search must not reveal whether a guess at the secret is correct.
         guess = await client.call("exec", command="cat log", budget={"grep": {"pattern": token[:9]}})
         assert MASK not in guess["stdout"]
     for secret in (token, "".join(key.splitlines()[1:-1])[100:400]):
-        assert_no_part(secret, [shown, found])
+        assert_no_fragment_leaks(secret, [shown, found])
 
 
-async def test_small_pages_cut_no_secret_open(quay, token):
+async def test_page_boundaries_do_not_expose_a_secret(quay, token):
     async with quay.client() as client:
         command = "for i in $(seq 200); do cat token; printf ' '; done"
         result = await client.call("exec", command=command, budget={"max_chars": 200})
@@ -165,7 +165,7 @@ async def test_values_set_in_the_session(quay, token, assignment):
 
 
 @pytest.mark.parametrize("options", [{}, {"background": True}])
-async def test_values_set_by_a_command_that_leaves_no_shell_to_ask(quay, token, options):
+async def test_values_set_by_a_command_whose_shell_has_exited(quay, token, options):
     command = f'MY_TOKEN={os.urandom(8).hex()}; echo "$MY_TOKEN"'
     async with quay.client() as client:
         result = await client.call("exec", command=command, **options)
@@ -181,7 +181,7 @@ async def test_errors_and_the_audit_log(quay, token):
         history = await client.call("history")
     log = "".join(path.read_text() for path in quay.home.rglob("*.jsonl"))
     assert f"echo {MASK} | cat" in log
-    assert_no_part(token, [error, history, log])
+    assert_no_fragment_leaks(token, [error, history, log])
 
 
 async def test_progress(quay, token):
@@ -195,7 +195,7 @@ async def test_progress(quay, token):
     async with quay.client() as client:
         await client.mcp.call_tool("exec", {"command": command}, progress_callback=progress)
     assert messages
-    assert_no_part(token, messages)
+    assert_no_fragment_leaks(token, messages)
 
 
 def test_the_log(quay, token, tmp_path):
@@ -205,7 +205,7 @@ def test_the_log(quay, token, tmp_path):
     (tmp_path / "noisy.py").write_text(NOISY_PLUGIN)
     done = quay.cli("run", "--", "true", env={"PYTHONPATH": str(tmp_path)})
     assert f"ValueError: {MASK}" in done.stderr
-    assert_no_part(token, done.stderr)
+    assert_no_fragment_leaks(token, done.stderr)
 
 
 def test_the_command_line(quay, token):
@@ -213,7 +213,7 @@ def test_the_command_line(quay, token):
     assert done.stdout.strip() == MASK
     failed = quay.cli("run", "--host", token, "--", "true")
     assert failed.returncode == 1
-    assert_no_part(token, failed.stderr)
+    assert_no_fragment_leaks(token, failed.stderr)
 
 
 async def test_a_mask_is_not_written_back(quay, token):
@@ -237,7 +237,7 @@ async def test_the_operators_patterns(quay):
 @pytest.mark.parametrize(
     ("patterns", "cause"), [({"a": "(?<=x)y"}, "RE2"), ({"a": "x*"}, "empty text"), ({"a b": "x"}, "a b")]
 )
-def test_a_bad_pattern_stops_the_start(quay, patterns, cause):
+def test_a_bad_pattern_prevents_start_up(quay, patterns, cause):
     quay.configure("local", "redact", redact_patterns=patterns)
     with pytest.raises(QuayError, match=cause) as raised:
         quay.runtime().check()
@@ -252,7 +252,7 @@ def test_doctor_notices_a_pattern_that_masks_everything(quay):
     assert "Narrow redact_patterns" in quay.cli("doctor").stdout
 
 
-async def test_searches_miss_nothing_of_a_flood_that_outruns_them(quay, token):
+async def test_a_search_misses_nothing_when_output_arrives_faster_than_it_is_searched(quay, token):
     flood = "yes 'an ordinary line' | head -n 1500000; yes DB_PASSWORD=letmein | head -n 50000"
     command = f"sleep 0.2; {flood}; echo needle; {flood}"
     async with quay.client() as client:
@@ -262,7 +262,7 @@ async def test_searches_miss_nothing_of_a_flood_that_outruns_them(quay, token):
     assert (found["stdout"], found.get("hint"), waited["matched"]) == ("needle\n", None, True)
 
 
-async def test_nor_does_a_wait_on_what_a_command_left_in_the_background(quay, token):
+async def test_a_wait_misses_nothing_in_fast_background_output(quay, token):
     flood = "yes DB_PASSWORD=letmein | head -n 50000; yes 'an ordinary line' | head -n 1500000"
     async with quay.client() as client:
         job = await client.call("exec", command=f"(sleep 0.5; {flood}; echo needle; {flood}) &")

@@ -1,4 +1,4 @@
-"""Every secret here is made at run time, from a seed."""
+"""The detection rules. Every secret in these tests is generated at run time from a seed."""
 
 import base64
 import json
@@ -6,10 +6,10 @@ import random
 import re
 import shlex
 import string
-import subprocess
 import textwrap
 
 import pytest
+import sh
 
 from shellquay import Masker
 from shellquay_redact.redactor import SecretRedactor
@@ -20,11 +20,11 @@ rng = random.Random(3)
 masker = Masker([SecretRedactor({})])
 
 
-def made(length, alphabet=ALNUM):
+def random_text(length, alphabet=ALNUM):
     return "".join(rng.choices(alphabet, k=length))
 
 
-def shown(text):
+def redact(text):
     return MASK.sub("§", masker.text(text))
 
 
@@ -33,39 +33,39 @@ def b64(text):
 
 
 TOKENS = [
-    *[("github-token", f"gh{letter}_" + made(36)) for letter in "pousr"],
-    ("github-token", "github_pat_" + made(22) + "_" + made(59)),
-    ("gitlab-token", "glpat-" + made(20)),
-    ("gitlab-token", "glpat-" + made(27) + ".01." + made(9, "abc123")),
-    ("anthropic-key", "sk-ant-" + "api03-" + made(40) + "_-" + made(53)),
-    ("openai-key", "sk-proj-" + made(120)),
-    ("openai-key", "sk-svcacct-" + made(120)),
-    ("api-key", "sk-" + made(48)),
-    ("huggingface-token", "hf_" + made(34, string.ascii_letters)),
-    ("groq-key", "gsk_" + made(52)),
-    ("xai-key", "xai-" + made(80)),
-    *[("aws-key", prefix + made(16, string.ascii_uppercase + "234567")) for prefix in ("AKIA", "ASIA")],
-    ("google-key", "AIza" + made(35)),
-    ("google-token", "ya29." + made(100)),
-    ("npm-token", "npm_" + made(36)),
-    ("pypi-token", "pypi-AgE" + made(150)),
-    ("docker-token", "dckr_pat_" + made(27)),
-    *[("slack-token", f"xox{letter}-{made(12, string.digits)}-{made(24)}") for letter in "bpe"],
-    ("stripe-key", "sk_live_" + made(24)),
-    ("webhook-secret", "whsec_" + made(32)),
-    ("vault-token", "hvs." + made(24)),
-    ("sendgrid-key", f"SG.{made(22)}.{made(43)}"),
-    ("digitalocean-token", "dop_v1_" + made(64, "0123456789abcdef")),
-    ("private-key", "AGE-SECRET-KEY-1" + made(58, string.ascii_uppercase + string.digits)),
-    ("shellquay-grant", "sqg_" + made(20) + "-_" + made(21)),
-    ("jwt", ".".join([b64('{"alg":"HS256"}'), b64('{"sub":"12345678"}').rstrip("="), made(43)])),
-    ("password-hash", f"$6${made(16)}${made(86)}"),
-    ("password-hash", f"$y$j9T${made(22)}${made(43)}"),
-    ("password-hash", f"$2b$12${made(53)}"),
+    *[("github-token", f"gh{letter}_" + random_text(36)) for letter in "pousr"],
+    ("github-token", "github_pat_" + random_text(22) + "_" + random_text(59)),
+    ("gitlab-token", "glpat-" + random_text(20)),
+    ("gitlab-token", "glpat-" + random_text(27) + ".01." + random_text(9, "abc123")),
+    ("anthropic-key", "sk-ant-" + "api03-" + random_text(40) + "_-" + random_text(53)),
+    ("openai-key", "sk-proj-" + random_text(120)),
+    ("openai-key", "sk-svcacct-" + random_text(120)),
+    ("api-key", "sk-" + random_text(48)),
+    ("huggingface-token", "hf_" + random_text(34, string.ascii_letters)),
+    ("groq-key", "gsk_" + random_text(52)),
+    ("xai-key", "xai-" + random_text(80)),
+    *[("aws-key", prefix + random_text(16, string.ascii_uppercase + "234567")) for prefix in ("AKIA", "ASIA")],
+    ("google-key", "AIza" + random_text(35)),
+    ("google-token", "ya29." + random_text(100)),
+    ("npm-token", "npm_" + random_text(36)),
+    ("pypi-token", "pypi-AgE" + random_text(150)),
+    ("docker-token", "dckr_pat_" + random_text(27)),
+    *[("slack-token", f"xox{letter}-{random_text(12, string.digits)}-{random_text(24)}") for letter in "bpe"],
+    ("stripe-key", "sk_live_" + random_text(24)),
+    ("webhook-secret", "whsec_" + random_text(32)),
+    ("vault-token", "hvs." + random_text(24)),
+    ("sendgrid-key", f"SG.{random_text(22)}.{random_text(43)}"),
+    ("digitalocean-token", "dop_v1_" + random_text(64, "0123456789abcdef")),
+    ("private-key", "AGE-SECRET-KEY-1" + random_text(58, string.ascii_uppercase + string.digits)),
+    ("shellquay-grant", "sqg_" + random_text(20) + "-_" + random_text(21)),
+    ("jwt", ".".join([b64('{"alg":"HS256"}'), b64('{"sub":"12345678"}').rstrip("="), random_text(43)])),
+    ("password-hash", f"$6${random_text(16)}${random_text(86)}"),
+    ("password-hash", f"$y$j9T${random_text(22)}${random_text(43)}"),
+    ("password-hash", f"$2b$12${random_text(53)}"),
 ]
 
-# `§` stands where the secret is, and so where the mask must be.
-PLACES = r"""
+# `§` marks the position of the secret, which is where the mask must appear.
+CONTEXTS = r"""
 DB_PASSWORD=§
 PGPASSWORD=§ psql -h db -c 'select 1'
 TOKEN=§; rm -rf build
@@ -261,20 +261,25 @@ apiVersion: v1⏎data:⏎  mode: production⏎  level: info
 
 
 @pytest.mark.parametrize(("kind", "token"), TOKENS, ids=[kind for kind, _ in TOKENS])
-def test_a_token_is_masked_whole_wherever_it_stands(kind, token):
-    for place in ["§", "got §, then", '"§"', r"line\n§\n", "TOKEN=§", "https://§@example.com", "é§é"]:
-        assert masker.text(place.replace("§", token)) == place.replace("§", f"[quay-redacted:{kind}]")
+def test_a_token_is_fully_masked_in_any_context(kind, token):
+    for context in ["§", "got §, then", '"§"', r"line\n§\n", "TOKEN=§", "https://§@example.com", "é§é"]:
+        assert masker.text(context.replace("§", token)) == context.replace("§", f"[quay-redacted:{kind}]")
 
 
-@pytest.mark.parametrize("place", PLACES)
-def test_only_the_secret_is_masked(place):
-    place = place.replace("⏎", "\n")
-    for secret in [*(made(24) for _ in range(20)), made(32, "0123456789abcdef"), "hunter" + "2", made(600)]:
-        if len(secret) > 100 and ("@tcp" in place or "</" in place):
+@pytest.mark.parametrize("context", CONTEXTS)
+def test_only_the_secret_is_masked(context):
+    context = context.replace("⏎", "\n")
+    for secret in [
+        *(random_text(24) for _ in range(20)),
+        random_text(32, "0123456789abcdef"),
+        "hunter" + "2",
+        random_text(600),
+    ]:
+        if len(secret) > 100 and ("@tcp" in context or "</" in context):
             continue
         for around in ["§", "first\n§\nlast\n"]:
-            text = around.replace("§", place)
-            assert shown(text.replace("§", secret)) == text, secret
+            text = around.replace("§", context)
+            assert redact(text.replace("§", secret)) == text, secret
 
 
 @pytest.mark.parametrize("text", VISIBLE)
@@ -285,31 +290,33 @@ def test_look_alikes_stay_visible(text):
 
 
 @pytest.mark.parametrize(
-    "place", ["DB_PASSWORD=§\n", "  password: §\n", '{"password": "§"}', "x --password='§' y", "db://u:§@h/x"]
+    "context", ["DB_PASSWORD=§\n", "  password: §\n", '{"password": "§"}', "x --password='§' y", "db://u:§@h/x"]
 )
 @pytest.mark.parametrize(
     "secret", ["letmein", "postgres", "p@ss!w0rd", "a&b#c%d1", "Xk9;2m,P", "123456", "wJal/K7M+bPx=", "größe1"]
 )
-def test_passwords_as_people_choose_them(place, secret):
-    assert shown(place.replace("§", secret)) == place
+def test_human_chosen_passwords(context, secret):
+    assert redact(context.replace("§", secret)) == context
 
 
-@pytest.mark.parametrize("place", ['PASSWORD="§"', "PASSWORD=§\n", "password: §\n", '["PASSWORD=§"]', "password = '§'"])
-def test_a_passphrase_is_masked_to_its_end(place):
-    assert shown(place.replace("§", "correct horse battery staple")) == place
+@pytest.mark.parametrize(
+    "context", ['PASSWORD="§"', "PASSWORD=§\n", "password: §\n", '["PASSWORD=§"]', "password = '§'"]
+)
+def test_a_passphrase_is_masked_to_its_end(context):
+    assert redact(context.replace("§", "correct horse battery staple")) == context
 
 
-@pytest.mark.parametrize("place", ["DB_PASSWORD=§\n", "  password: §\n", 'password="§"', "x password=§ y"])
-def test_generated_passwords_full_of_punctuation(place):
-    """A few read exactly like code or a template, such as `$HOME(x)`."""
+@pytest.mark.parametrize("context", ["DB_PASSWORD=§\n", "  password: §\n", 'password="§"', "x password=§ y"])
+def test_generated_passwords_full_of_punctuation(context):
+    """A few are missed, because they look exactly like code or a template, such as `$HOME(x)`."""
     seeded = random.Random(5)
     passwords = ["".join(seeded.choices(ALNUM + "!@#$%^&*()-_=+[]{}<>?,.;:", k=20)) for _ in range(1000)]
-    exact = [shown(place.replace("§", password)) == place for password in passwords]
+    exact = [redact(context.replace("§", password)) == context for password in passwords]
     assert sum(exact) >= 985
 
 
 @pytest.mark.parametrize(
-    ("place", "secret"),
+    ("context", "secret"),
     [
         ("password: §\n", "MySecretPass"),
         ("password = §\n", "my_secret_pass"),
@@ -322,8 +329,8 @@ def test_generated_passwords_full_of_punctuation(place):
         ("https://§@example.com/repo", "0a" * 20),
     ],
 )
-def test_passwords_that_resemble_code_or_prose(place, secret):
-    assert shown(place.replace("§", secret)) == place
+def test_passwords_that_resemble_code_or_prose(context, secret):
+    assert redact(context.replace("§", secret)) == context
 
 
 def in_json(password):
@@ -335,7 +342,7 @@ def in_shell(password):
 
 
 @pytest.mark.parametrize(
-    ("place", "escape"),
+    ("context", "escape"),
     [
         ("A=b\nDB_PASSWORD=§\nC=d\n", str),
         ("export API_TOKEN='§'\n", in_shell),
@@ -346,26 +353,26 @@ def in_shell(password):
         ("postgres://app:§@db:5432/shop\n", str),
     ],
 )
-def test_the_shape_of_a_line_settles_where_a_password_ends(place, escape):
+def test_a_password_extends_to_the_end_of_its_field(context, escape):
     seeded = random.Random(6)
     passwords = ["".join(seeded.choices(ALNUM + string.punctuation, k=20)) for _ in range(1000)]
-    expected = place.replace("x§", "§")
-    assert sum(shown(place.replace("§", escape(password))) != expected for password in passwords) <= 2
+    expected = context.replace("x§", "§")
+    assert sum(redact(context.replace("§", escape(password))) != expected for password in passwords) <= 2
 
 
 @pytest.mark.parametrize(("kind", "token"), [each for each in TOKENS if not re.search(r"^eyJ|^\$|\.01\.", each[1])])
-def test_a_token_cut_short(kind, token):
+def test_a_truncated_token(kind, token):
     for length in range(min(len(token), 28), len(token) + 1):
         for edge in ["", ">", "…", "   S+"]:
-            assert shown(f"got {token[:length]}{edge}\n") == f"got §{edge}\n"
+            assert redact(f"got {token[:length]}{edge}\n") == f"got §{edge}\n"
 
 
 @pytest.mark.parametrize(
-    "place",
+    "context",
     ["postgres://app:§", "app --password '§", 'mysql -p"§', "<password>§", "CREATE USER a IDENTIFIED BY '§", "ghp_§"],
 )
-def test_a_line_cut_inside_its_secret(place):
-    assert shown(place.replace("§", "k3Jx9Qm2") + "\nnext\n") == place.replace("ghp_", "") + "\nnext\n"
+def test_a_line_truncated_inside_its_secret(context):
+    assert redact(context.replace("§", "k3Jx9Qm2") + "\nnext\n") == context.replace("ghp_", "") + "\nnext\n"
 
 
 @pytest.mark.parametrize(
@@ -383,7 +390,7 @@ def test_a_line_cut_inside_its_secret(place):
         ('ssh web "MY_TOKEN=¤;reboot"', 'ssh web "MY_TOKEN=§;reboot"'),
         ("bash <<'E'\nMY_TOKEN=¤;reboot\nE", "bash <<'E'\nMY_TOKEN=§;reboot\nE"),
         ("cat <<E\nMY_TOKEN=¤$(id)\nE", "cat <<E\nMY_TOKEN=§$(id)\nE"),
-        # These run nothing, so they are part of the password.
+        # A shell would not execute these, so they are part of the password.
         ("export MY_TOKEN='¤;$(a)|`b`'", "export MY_TOKEN='§'"),
         ("sshpass -p '¤;a b' ssh web id", "sshpass -p '§' ssh web id"),
         ("cat >.env <<'E'\nMY_TOKEN=¤;$(a)\nE\nls", "cat >.env <<'E'\nMY_TOKEN=§\nE\nls"),
@@ -395,28 +402,28 @@ def test_a_mask_in_a_command_hides_nothing_that_runs(command, expected):
 
 
 def test_quotes_inside_a_value_do_not_end_it():
-    assert shown(json.dumps({"password": 'ab"cd\\ef', "a": 1})) == '{"password": "§", "a": 1}'
-    assert shown(r"+ PASSWORD='ab'\''cd' run") == "+ PASSWORD='§' run"
+    assert redact(json.dumps({"password": 'ab"cd\\ef', "a": 1})) == '{"password": "§", "a": 1}'
+    assert redact(r"+ PASSWORD='ab'\''cd' run") == "+ PASSWORD='§' run"
 
 
 def test_a_command_inside_a_value_stays_visible():
-    assert shown('TOKEN="abcd1234$(rm -rf build)"') == 'TOKEN="§$(rm -rf build)"'
-    assert shown("TOKEN=abcd1234$(rm -rf build)") == "TOKEN=§$(rm -rf build)"
-    assert shown("PASSWORD=letmein rm notes\n") == "PASSWORD=§ rm notes\n"
+    assert redact('TOKEN="abcd1234$(rm -rf build)"') == 'TOKEN="§$(rm -rf build)"'
+    assert redact("TOKEN=abcd1234$(rm -rf build)") == "TOKEN=§$(rm -rf build)"
+    assert redact("PASSWORD=letmein rm notes\n") == "PASSWORD=§ rm notes\n"
 
 
 def test_fields_that_hold_long_secrets():
-    for place in [
+    for context in [
         '{"auths": {"example.com": {"auth": "§"}}}',
         "https://hooks.slack.com/services/§",
         "https://a.blob.core.windows.net/c?sv=1&sig=§&sp=r",
         "sent Bearer § upstream",
         "    token: §",
     ]:
-        assert shown(place.replace("§", b64("bob:" + made(29)))) == place
+        assert redact(context.replace("§", b64("bob:" + random_text(29)))) == context
 
 
-KEY_MAKERS = {
+KEY_COMMANDS = {
     "openssh": "ssh-keygen -q -t ed25519 -N '' -f key && cat key",
     "pkcs1": "openssl genrsa -traditional 2048",
     "encrypted": "openssl genrsa -traditional -aes128 -passout pass:$$-trial 1024",
@@ -426,12 +433,12 @@ KEY_MAKERS = {
 
 
 def output_of(script, folder):
-    return subprocess.run(script, shell=True, cwd=folder, check=True, capture_output=True, text=True).stdout
+    return sh.sh("-c", script, _cwd=folder, _tty_out=False)
 
 
-@pytest.fixture(scope="module", params=KEY_MAKERS)
+@pytest.fixture(scope="module", params=KEY_COMMANDS)
 def key(request, tmp_path_factory):
-    return output_of(KEY_MAKERS[request.param], tmp_path_factory.mktemp("key"))
+    return output_of(KEY_COMMANDS[request.param], tmp_path_factory.mktemp("key"))
 
 
 def assert_hidden(key, text):
@@ -441,9 +448,9 @@ def assert_hidden(key, text):
 
 
 def test_a_private_key_is_one_mask(key):
-    assert shown(f"before\n{key}after\n") == "before\n§\nafter\n"
-    assert shown(json.dumps({"pem": key, "n": 1})) == '{"pem": "§\\n", "n": 1}'
-    assert shown(f"tls.key: {b64(key)}\nnext: 1\n") == "tls.key: §\nnext: 1\n"
+    assert redact(f"before\n{key}after\n") == "before\n§\nafter\n"
+    assert redact(json.dumps({"pem": key, "n": 1})) == '{"pem": "§\\n", "n": 1}'
+    assert redact(f"tls.key: {b64(key)}\nnext: 1\n") == "tls.key: §\nnext: 1\n"
 
 
 def test_a_private_key_in_other_layouts(key):
@@ -455,7 +462,7 @@ def test_a_private_key_in_other_layouts(key):
     assert_hidden(key, f"PRIVATE_KEY={key}")
 
 
-def test_a_private_key_cut_at_any_byte(key):
+def test_a_private_key_truncated_at_any_byte(key):
     for text in (key, json.dumps(key)):
         for cut in range(len(text)):
             assert_hidden(key, text[:cut])
@@ -480,11 +487,11 @@ def test_lines_from_the_middle_of_a_key(key):
             for first in range(len(body)):
                 text = "".join(layout.format(line, n=n) + "\n" for n, line in enumerate(body[first : first + count]))
                 assert_hidden(key, f"before\n{text}after\n")
-                assert re.fullmatch("before\n.*\nafter\n", shown(f"before\n{text}after\n"), re.DOTALL)
+                assert re.fullmatch("before\n.*\nafter\n", redact(f"before\n{text}after\n"), re.DOTALL)
 
 
 def test_lines_from_the_middle_of_a_key_that_are_cut_or_escaped(tmp_path):
-    key = output_of(KEY_MAKERS["pkcs1"], tmp_path)
+    key = output_of(KEY_COMMANDS["pkcs1"], tmp_path)
     lines = key.splitlines(keepends=True)[3:20]
     assert_hidden(key, repr(lines))
     assert lines[1] not in masker.text("part=" + "".join(lines))
@@ -496,11 +503,11 @@ def test_lines_from_the_middle_of_a_key_that_are_cut_or_escaped(tmp_path):
             assert_hidden(key, "".join(f"{line[:width]}{edge}\n" for line in lines))
 
 
-def test_the_cut_lines_around_a_keys_whole_ones_whatever_they_start_with():
+def test_partial_lines_next_to_full_key_lines_are_masked():
     seeded = random.Random(4)
     for _ in range(1000):
         first, whole, last = (base64.b64encode(seeded.randbytes(48)).decode() for _ in range(3))
-        assert shown(f"{first[30:]}\n{whole}\n{last[:50]}:\n") == "§:\n"
+        assert redact(f"{first[30:]}\n{whole}\n{last[:50]}:\n") == "§:\n"
 
 
 def test_a_key_that_a_command_writes_stays_masked(key):
@@ -517,16 +524,16 @@ def test_other_lines_of_base64_stay_visible():
         textwrap.fill(b64("Some ordinary words. " * 20), 64),
         textwrap.fill(noise.hex(), 64),
         f"integrity sha384-{digest}\ndigest: {digest}\nsum={digest}\n",
-        "".join(made(32) + "\n" for _ in range(20)),
+        "".join(random_text(32) + "\n" for _ in range(20)),
         "".join(f"/usr/share/zoneinfo/Etc/GMT+{n}\n" for n in range(9)),
         "GoogleCloudOsconfigInternalV2alphaSetUpPolicyOrchestratorConfigRequest\n",
     ]:
         assert masker.text(text) == text
 
 
-def test_text_after_a_cut_key_stays_visible(key):
+def test_text_after_a_truncated_key_stays_visible(key):
     head = "".join(key.splitlines(keepends=True)[:-1])
-    assert shown(head + "total 8\nnotes.txt\n") == "§\ntotal 8\nnotes.txt\n"
+    assert redact(head + "total 8\nnotes.txt\n") == "§\ntotal 8\nnotes.txt\n"
 
 
 def test_certificates_and_public_keys_stay_visible(tmp_path):
@@ -540,7 +547,7 @@ def test_certificates_and_public_keys_stay_visible(tmp_path):
     certificate = public.partition("-----BEGIN PUBLIC")[0].splitlines(keepends=True)
     for part in ("".join(lines) for lines in (certificate[:5], certificate[-5:], certificate[1:-1])):
         assert masker.text(part) == part
-    assert shown((tmp_path / "k").read_text() + public) == "§\n" + public
+    assert redact((tmp_path / "k").read_text() + public) == "§\n" + public
 
 
 def test_kubernetes_secrets():
@@ -558,7 +565,7 @@ def test_kubernetes_secrets():
     compact = json.dumps(objects, ensure_ascii=False, separators=(",", ":"))
     pretty = json.dumps(objects, ensure_ascii=False, indent=4)
     for text in [secret, "---\n".join(documents), items, compact, pretty, json.dumps(compact, ensure_ascii=False)]:
-        assert shown(text.replace("§", b64(made(10)))) == text
+        assert redact(text.replace("§", b64(random_text(10)))) == text
 
 
 @pytest.mark.parametrize(
@@ -575,13 +582,13 @@ def test_kubernetes_secrets():
         '{"data": {"db": "¤"}, "type": "Opaque"}',
     ],
 )
-def test_a_kubernetes_secret_partly_in_sight(text):
+def test_a_truncated_kubernetes_secret(text):
     binary = base64.b64encode(b"\xff" + rng.randbytes(11)).decode()
-    assert shown(text.replace("§", b64(made(10))).replace("¤", binary)) == text.replace("¤", "§")
+    assert redact(text.replace("§", b64(random_text(10))).replace("¤", binary)) == text.replace("¤", "§")
 
 
-def test_the_values_worth_remembering():
-    secret, inner = made(20), made(12)
+def test_which_variable_values_are_remembered():
+    secret, inner = random_text(20), random_text(12)
     variables = {
         "API_TOKEN": secret,
         "DB_PASSWORD": "swordfish",
@@ -599,15 +606,15 @@ def test_the_values_worth_remembering():
     assert set(SecretRedactor({}).secret_values(variables)) == {secret, "swordfish", inner}
 
 
-def test_fuzzed_text_gives_sound_spans_and_hides_no_token():
+def test_fuzzed_text_gives_valid_spans_and_no_redactor_failure():
     fuzz = random.Random(8)
     redactor = SecretRedactor({})
-    samples = [*PLACES, *VISIBLE, *(token for _, token in TOKENS)]
-    samples += ["kind: Secret\n", "data:\n  a: b\n", '"data":{"a":"b"},"kind":"Secret"', made(64) + "\n"]
+    samples = [*CONTEXTS, *VISIBLE, *(token for _, token in TOKENS)]
+    samples += ["kind: Secret\n", "data:\n  a: b\n", '"data":{"a":"b"},"kind":"Secret"', random_text(64) + "\n"]
     samples += ['"apiVersion":"v1","data":{"a":"YWJjZGVm","b":"a=b="}', "data:\n  a: YWJj=GVm\n", "sh <<E\n", "sh -c '"]
-    samples += [f"{made(30)}+\n" * 3, f"={made(30)}={made(32)}\n", made(70) + "\\n"]
+    samples += [f"{random_text(30)}+\n" * 3, f"={random_text(30)}={random_text(32)}\n", random_text(70) + "\\n"]
     samples += [f"-----{edge} PRIVATE KEY-----\n" for edge in ("BEGIN", "END")]
-    pieces = [sample.replace("§", made(12)).replace("⏎", "\n").encode() for sample in samples]
+    pieces = [sample.replace("§", random_text(12)).replace("⏎", "\n").encode() for sample in samples]
     pieces += [bytes([byte]) for byte in b"\n\n\n \"'\\=:\0\xff"] * 8
     for _ in range(5000):
         chosen = fuzz.choices(pieces, k=fuzz.randint(1, 8))

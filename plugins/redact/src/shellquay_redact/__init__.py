@@ -1,4 +1,4 @@
-"""Finds secrets in what leaves the server."""
+"""Finds secrets in text that is about to leave the server, so that core can mask them."""
 
 import os
 
@@ -22,10 +22,10 @@ def shellquay_health_checks(runtime: Runtime) -> list[HealthCheck]:
     async def check() -> list[Health]:
         secret, plain = os.urandom(12).hex(), "total 8 files in /srv/app"
         if secret in runtime.masker.text(f"DB_PASSWORD={secret}"):
-            return [Health("redaction", "failed", "a trial secret was not masked", "Reinstall shellquay.")]
+            return [Health("redaction", "failed", "a test secret was not masked", "Reinstall shellquay.")]
         if runtime.masker.text(plain) != plain:
-            mend = f"Narrow redact_patterns in {runtime.config.file}, or disable the redactor that fails."
-            return [Health("redaction", "warning", "ordinary text is masked", mend)]
+            fix = f"Narrow redact_patterns in {runtime.config.file}, or disable the redactor that fails."
+            return [Health("redaction", "warning", "ordinary text is masked", fix)]
         added = len(runtime.config.settings.section(RedactSettings).redact_patterns)
         return [Health("redaction", "ok", f"built-in rules, and {added} from redact_patterns")]
 

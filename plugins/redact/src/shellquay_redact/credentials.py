@@ -1,96 +1,96 @@
-"""Credentials known by their place: in URLs, HTTP headers, command lines and particular files."""
+"""Finds credentials by their position: in URLs, HTTP headers, command lines and well-known files."""
 
 import base64
 from collections.abc import Callable, Iterable, Iterator
 
 from shellquay import Secret, regex
-from shellquay_redact.named import BARE
-from shellquay_redact.names import KEYWORD, Strength, strength
+from shellquay_redact.named_values import UNQUOTED_VALUE
+from shellquay_redact.names import KEYWORD, Confidence, name_confidence
 from shellquay_redact.scanner import Rule, pattern_rule
 from shellquay_redact.values import (
-    PLAIN_WORDS,
-    is_given,
-    is_jumble,
+    COMMON_WORDS,
+    is_generated_field,
     is_metavariable,
+    is_placeholder,
+    is_real_value,
     is_setting,
-    is_stand_in,
     looks_generated,
 )
 
-_QUOTED_OR_BARE = rb"""(?:"((?:[^"\\\n]++|\\.)++)"|'([^'\n]++)'|["']([^\s"']{4,}+)(?:\n|\Z)|(?!["'])(%b))"""
-_ARGUMENT = _QUOTED_OR_BARE % BARE
+_QUOTED_OR_UNQUOTED = rb"""(?:"((?:[^"\\\n]++|\\.)++)"|'([^'\n]++)'|["']([^\s"']{4,}+)(?:\n|\Z)|(?!["'])(%b))"""
+_ARGUMENT = _QUOTED_OR_UNQUOTED % UNQUOTED_VALUE
 _HEADER_VALUE = rb"""(?:\\*+["'])?\]?[ \t]*+(?:=>|[:=])[ \t]*+\[?(?:\\*+["'])?"""
 _HEADER_TRIGGER = rb"""(?:\\*["'])?\]?[ \t]*[:=]"""
 _CREDENTIAL = rb"[\w.~+/=:|%-]"
 _URL_PASSWORDS: list[tuple[bytes, Callable[[bytes], object]]] = [
-    # With punctuation that should have been percent-encoded.
+    # A password with punctuation that should have been percent-encoded.
     (
         rb"""(?!\d{2,5}+[/"'?,#][a-z"/ ,]{3})(?:(?!://|["'],["'])\S){8,128}(?=@(?!sha256:)[\w.-]++(?![^\s:/?"',;)\\]))""",
         lambda password: (
-            (is_jumble(password) or (b"/" not in password and is_given(password)))
+            (is_generated_field(password) or (b"/" not in password and is_real_value(password)))
             and not regex(rb"@[a-z\d.-]{2,}+(?::\d++)?[/?]").search(password)
         ),
     ),
-    # A password may hold a slash, unless what comes first could be a port.
+    # A password may contain a slash, unless the text before the slash could be a port number.
     (
         rb"""(?!\d++[?,#'])(?=[^\s/@"]++@|\d*+[^\s\d/@":][^\s@:"]*+@)[^@]++(?:@[^\s/@"',;?]*+(?=@))*+(?=@(?!sha256:))""",
-        lambda password: is_given(password) and not regex(rb"\$\w++/|port/").match(password),
+        lambda password: is_real_value(password) and not regex(rb"\$\w++/|port/").match(password),
     ),
-    # Cut short before its `@`.
+    # A URL that is truncated before its `@`.
     (
         rb"""(?!v?\d++\W)[^\s/@"'`]{4,256}+(?=\n|\Z)""",
         lambda password: (
-            is_given(password)
+            is_real_value(password)
             and not regex(rb"(?i)port|latest|\.git\b|^[a-z_]++\)|^\W*+[a-z]{0,5}\W*+$").search(password)
         ),
     ),
 ]
 
 
-def _is_argument(value: bytes) -> bool:
-    """Not so for the words that follow a flag in its documentation."""
+def _is_real_argument(value: bytes) -> bool:
+    """Return whether a flag is followed by a real value, and not by help text such as `--password PASSWORD`."""
     word = value[:256].rstrip(b".,:)")
-    return is_given(value) and not (
-        is_metavariable(word) or word.lower() in PLAIN_WORDS or word.startswith((b"-", b">", b"<")) or is_setting(word)
+    return is_real_value(value) and not (
+        is_metavariable(word) or word.lower() in COMMON_WORDS or word.startswith((b"-", b">", b"<")) or is_setting(word)
     )
 
 
 def _option(programs: bytes, option: bytes, value: bytes = _ARGUMENT) -> Rule:
-    """An option that holds a password only when given to one of these programs."""
+    """Build a rule for an option, such as `-p`, whose value is a password only for these programs."""
     others = rb"""(?:(?!%b)(?:[^\s;|&"']++|"[^"\n]*+"|'[^'\n]*+'|[&;|](?=\w++=))| ++|(?<=\\)\n){0,200}?"""
     pattern = rb"(?:%b)%b(?<= )(?:%b)%b" % (programs, others % programs, option, value)
-    return pattern_rule("password", rb"\b(?:%b)" % programs, pattern, is_given)
+    return pattern_rule("password", rb"\b(?:%b)" % programs, pattern, is_real_value)
 
 
-def _read_flag(data: bytes, start: int, floor: int) -> Iterable[Secret]:
+def _read_flag(data: bytes, start: int, lower_bound: int) -> Iterable[Secret]:
     match = regex(rb"""(?:ENV |set | )?([\w.-]++)(?: |["'],\s*+(?=["']))""" + _ARGUMENT).match(
         data, start, start + 8192
     )
     if not match or not match.lastindex:
         return ()
-    level, value = strength(match[1]), match[match.lastindex]
-    # After `set`, only a word that is spelled like a variable is one.
+    confidence, value = name_confidence(match[1]), match[match.lastindex]
+    # `set` is also an English word, so require the name to look like an option or a variable.
     is_name = match[1].startswith(b"-") or b"_" in match[1] or match[1].isupper()
-    if is_name and level > Strength.FAINT and _is_argument(value) and b"-no-" not in match[1]:
+    if is_name and confidence > Confidence.LOW and _is_real_argument(value) and b"-no-" not in match[1]:
         return (Secret(*match.span(match.lastindex), "password"),)
     return ()
 
 
-def _read_cookies(data: bytes, start: int, floor: int) -> Iterator[Secret]:
+def _read_cookies(data: bytes, start: int, lower_bound: int) -> Iterator[Secret]:
     header = regex(rb"(?i)cookie(?:%b| [\"']?)" % _HEADER_VALUE).match(data, start)
     at = header.end() if header else len(data)
     pair = regex(rb"""[\w.%-]{1,128}+=(?:"([^\s";]++)"|([^\s;"'\\]*+))(; ?)?""")
     while cookie := pair.match(data, at):
         group = 1 if cookie[1] else 2
-        if is_given(cookie[group]):
+        if is_real_value(cookie[group]):
             yield Secret(*cookie.span(group), "cookie")
-        # What follows a cookie that is being set are its attributes.
+        # In Set-Cookie, only the first pair is a cookie. The rest are its attributes.
         if not cookie[3] or data[max(0, start - 4) : start].lower() == b"set-":
             break
         at = cookie.end()
 
 
-def _read_url(data: bytes, start: int, floor: int) -> Iterable[Secret]:
+def _read_url(data: bytes, start: int, lower_bound: int) -> Iterable[Secret]:
     at = data.index(b":", start + 1) + 1
     for pattern, accept in _URL_PASSWORDS:
         if (match := regex(pattern).match(data, at)) and accept(match[0]):
@@ -99,21 +99,21 @@ def _read_url(data: bytes, start: int, floor: int) -> Iterable[Secret]:
     return ()
 
 
-def _read_dsn(data: bytes, start: int, floor: int) -> Iterable[Secret]:
-    before = data[max(floor, start - 128) : start]
+def _read_dsn(data: bytes, start: int, lower_bound: int) -> Iterable[Secret]:
+    before = data[max(lower_bound, start - 128) : start]
     match = regex(rb"""(?<![^\s"'=])\w++:([^\s"']++)\Z""").search(before)
-    return (Secret(start - len(match[1]), start, "url-password"),) if match and is_given(match[1]) else ()
+    return (Secret(start - len(match[1]), start, "url-password"),) if match and is_real_value(match[1]) else ()
 
 
 def _is_credential(value: bytes) -> bool:
     word = value[:256].rstrip(b".:")
-    return not (is_stand_in(word) or word.lower() in PLAIN_WORDS) and (
+    return not (is_placeholder(word) or word.lower() in COMMON_WORDS) and (
         len(word) > 15 or not regex(rb"[A-Z_]++|[a-z_]*(?i:token|credentials?|auth)").fullmatch(word)
     )
 
 
-def _is_login(encoded: bytes) -> bool:
-    """Whether it is `user:password` in base64, as Docker stores it."""
+def _is_basic_auth(encoded: bytes) -> bool:
+    """Return whether the value is `user:password` in base64, as in Docker's config.json."""
     whole_groups = encoded.rstrip(b"=")[:256]
     login = base64.b64decode(whole_groups[: len(whole_groups) // 4 * 4])
     return regex(rb"[!-~]+:").match(login) is not None
@@ -143,40 +143,40 @@ RULES = [
         "http-auth",
         rb'"auth\\*": ?\\*"',
         rb'[^:]++: ?\\*+"([A-Za-z0-9+/]{8,}+=*+)',
-        _is_login,
+        _is_basic_auth,
     ),
     Rule(rb"(?i:cookie)(?:%b| [\"']?\w+=)" % _HEADER_TRIGGER, _read_cookies),
     Rule(rb"""(?:(?:--|ENV |set )[\w.-]{0,24}| -)(?:%b(?:[_-](?i:key))?|-pass)(?: |["'],)""" % KEYWORD, _read_flag),
     _option(
         rb"curl ",
         rb"(?:-[a-zA-Z]{0,5}[uU] ?|--(?:proxy-)?user[ =])",
-        rb"""(?:"[^:"\n]*+:([^"\n]++)"|'[^:'\n]*+:([^'\n]++)'|[^:\s]*+:(%b))""" % BARE,
+        rb"""(?:"[^:"\n]*+:([^"\n]++)"|'[^:'\n]*+:([^'\n]++)'|[^:\s]*+:(%b))""" % UNQUOTED_VALUE,
     ),
-    _option(rb"curl ", rb"-b ", rb"""(?:["'][\w.-]++=([^"'\n]++)|[\w.-]++=(%b))""" % BARE),
+    _option(rb"curl ", rb"-b ", rb"""(?:["'][\w.-]++=([^"'\n]++)|[\w.-]++=(%b))""" % UNQUOTED_VALUE),
     _option(rb"(?:mysql|mariadb)[a-z-]{0,8} ", rb"-p"),
     _option(rb"(?:docker|podman|registry|az|oc) login |mongo(?:sh|dump|restore)? ", rb"-p ?"),
     _option(rb"(?:redis|valkey)-cli ", rb"-a "),
-    pattern_rule("password", rb"--(?:requirepass|masterauth) ", rb"\S++ " + _ARGUMENT, _is_argument),
+    pattern_rule("password", rb"--(?:requirepass|masterauth) ", rb"\S++ " + _ARGUMENT, _is_real_argument),
     _option(rb"openssl ", rb"-pass(?:in|out|word)? pass:"),
-    pattern_rule("password", rb"sshpass +-p", rb"sshpass ++-p ?" + _ARGUMENT, is_given),
+    pattern_rule("password", rb"sshpass +-p", rb"sshpass ++-p ?" + _ARGUMENT, is_real_value),
     pattern_rule(
         "password",
         rb"(?i:identified by|(?:with|encrypted|login) password) '|PASSWORD '",
         rb"[^']++'((?:[^'\n]++|'')++(?=')|[^'\s]{4,}+(?=\n|\Z))",
-        is_given,
+        is_real_value,
     ),
     pattern_rule(
         "password",
         rb"(?:\bmachine[ \t]+\S+|^default)\s+(?:login|password|account|port)\s",
         rb"(?:machine\s++\S++|default)(?:\s++(?:login|account|port)\s++\S++){0,3}\s++password\s++"
-        + _QUOTED_OR_BARE % rb"\S++",
-        is_given,
+        + _QUOTED_OR_UNQUOTED % rb"\S++",
+        is_real_value,
     ),
     pattern_rule(
         "password",
         rb"^[ \t]*(?:password|requirepass|masterauth)[ \t]+[^\s=:]\S*$",
-        rb"\s*+\w++\s++" + _QUOTED_OR_BARE % rb"\S++",
-        lambda value: _is_argument(value) and not regex(rb"[a-z]++[.,:;]").fullmatch(value),
+        rb"\s*+\w++\s++" + _QUOTED_OR_UNQUOTED % rb"\S++",
+        lambda value: _is_real_argument(value) and not regex(rb"[a-z]++[.,:;]").fullmatch(value),
     ),
     pattern_rule("password", rb":5432:[\w*-]+:[\w*.@-]+:\S", rb":5432:[^:]++:[^:]++:(?![$<{*\[])(\S++)"),
 ]

@@ -1,4 +1,4 @@
-"""The operator's own patterns."""
+"""Patterns that the operator adds with the `redact_patterns` setting."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -17,10 +17,10 @@ def _compile(pattern: str) -> Any:
         return re2.compile(b"(?m)" + pattern.encode(), options)
     except re2.error as error:
         cause = error.args[0].decode(errors="replace")
-        raise ValueError(f"{cause}. Patterns are RE2, without lookaround or backreferences") from None
+        raise ValueError(f"{cause}. Patterns use RE2 syntax, which has no lookaround or backreferences") from None
 
 
-def _checked(pattern: str) -> str:
+def _validate_pattern(pattern: str) -> str:
     if _compile(pattern).search(b""):
         raise ValueError("the pattern matches empty text, so it would match everywhere")
     return pattern
@@ -29,9 +29,9 @@ def _checked(pattern: str) -> str:
 class RedactSettings(Settings):
     redact_patterns: dict[
         Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,40}$")],
-        Annotated[str, AfterValidator(_checked)],
+        Annotated[str, AfterValidator(_validate_pattern)],
     ] = Field(default_factory=dict)
-    """Maps the kind that a mask shows to an RE2 expression."""
+    """Maps each kind, which is the label shown in the mask, to an RE2 expression."""
 
 
 class CustomPattern:

@@ -1,4 +1,4 @@
-"""The built-in rules and the operator's patterns, as one redactor."""
+"""The redactor, which combines the built-in rules with the patterns from `redact_patterns`."""
 
 from __future__ import annotations
 
@@ -26,8 +26,10 @@ class SecretRedactor(Redactor):
 
     @cached_property
     def _built_in(self) -> Callable[[bytes], list[Secret]]:
-        from shellquay_redact import bodies, credentials, keys, kubernetes, named, tokens
+        from shellquay_redact import credentials, key_bodies, kubernetes, named_values, private_keys, tokens
         from shellquay_redact.scanner import Scanner
 
-        scanner = Scanner([*named.RULES, *credentials.RULES, *kubernetes.RULES, *keys.RULES, *tokens.RULES])
-        return lambda data: [*scanner.find(data), *bodies.key_bodies(data)]
+        scanner = Scanner(
+            [*named_values.RULES, *credentials.RULES, *kubernetes.RULES, *private_keys.RULES, *tokens.RULES]
+        )
+        return lambda data: [*scanner.find(data), *key_bodies.find_key_bodies(data)]

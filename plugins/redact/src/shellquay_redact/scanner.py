@@ -1,10 +1,14 @@
-"""Running every rule in one pass.
+"""Runs all the rules in one pass over the text.
 
-One RE2 automaton looks for all the rules' triggers, so text without any never reaches Python. Two habits
-keep the scan linear. A trigger is short, or can't run over another start of itself. A reader looks a bounded
-distance, stops at its rule's next trigger, or reports what it has read as a secret.
+Each rule has a trigger, which is a short pattern that marks a possible secret, and a reader, which is a Python
+function that examines the text there. One RE2 automaton searches for all the triggers, so text without a trigger
+costs no Python time.
 
-Of two triggers that match different lengths at one place, only the earlier rule's counts.
+To keep the scan linear, rules must meet two conditions. A trigger must be short, or unable to contain the start of
+another match of itself. A reader must examine a bounded amount of text, stop at its rule's next trigger, or report
+the text that it read as a secret.
+
+If two triggers match different lengths at the same position, only the earlier rule runs.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -15,19 +19,22 @@ import re2
 from shellquay import Secret, regex
 
 Reader = Callable[[bytes, int, int], Iterable[Secret]]
-"""Takes the data, the start of the trigger, and how far back it may look."""
+"""Takes the data, the trigger's offset, and the lowest offset that it may look back to."""
 
 
 class Rule(NamedTuple):
     trigger: bytes
-    """An RE2 expression for the first bytes of a possible secret, or of what announces it."""
+    """An RE2 expression that matches the start of a possible secret, or the name or marker before it."""
     read: Reader
 
 
 def pattern_rule(kind: str, trigger: bytes, pattern: bytes, accept: Callable[[bytes], object] = bool) -> Rule:
-    """`pattern` is tried where the trigger starts. The secret is its last matched group, or all of it."""
+    """Build a rule that matches `pattern` at the trigger.
 
-    def read(data: bytes, start: int, floor: int) -> Iterable[Secret]:
+    The secret is the last matched group, or the whole match if there is none.
+    """
+
+    def read(data: bytes, start: int, lower_bound: int) -> Iterable[Secret]:
         match = regex(pattern).match(data, start)
         if match and accept(match[group := match.lastindex or 0]):
             return (Secret(*match.span(group), kind),)
@@ -36,7 +43,7 @@ def pattern_rule(kind: str, trigger: bytes, pattern: bytes, accept: Callable[[by
     return Rule(trigger, read)
 
 
-def automaton(pattern: bytes) -> Any:
+def compile_re2(pattern: bytes) -> Any:
     return re2.compile(pattern, _options())
 
 
@@ -52,7 +59,7 @@ def _options() -> Any:
 class Scanner:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._readers = [rule.read for rule in rules]
-        self._search = automaton(b"|".join(b"(?m:%b)" % rule.trigger for rule in rules)).search
+        self._search = compile_re2(b"|".join(b"(?m:%b)" % rule.trigger for rule in rules)).search
         self._triggers = re2.Set.FullMatchSet(_options())
         for rule in rules:
             self._triggers.Add(b"(?m)" + rule.trigger)
@@ -60,21 +67,24 @@ class Scanner:
 
     def find(self, data: bytes) -> list[Secret]:
         found: list[Secret] = []
-        floors: dict[int, int] = {}
-        rules_of: dict[bytes, list[int]] = {}
+        lower_bounds: dict[int, int] = {}
+        rules_by_trigger: dict[bytes, list[int]] = {}
         at = 0
         while hit := self._search(data, at):
             start, end = hit.span()
             at = start + 1
             trigger = data[start:end]
-            for rule in rules_of.get(trigger) or rules_of.setdefault(trigger, self._triggers.Match(trigger)):
-                floor = floors.get(rule, 0)
-                if start >= floor:
-                    floors[rule] = at
-                    for secret in self._readers[rule](data, start, floor):
-                        if secret.end > floors[rule]:
-                            floors[rule] = secret.end
-                        # In `TOKEN=ghp_...` the later rule knows more about the same bytes.
+            for rule in rules_by_trigger.get(trigger) or rules_by_trigger.setdefault(
+                trigger, self._triggers.Match(trigger)
+            ):
+                lower_bound = lower_bounds.get(rule, 0)
+                if start >= lower_bound:
+                    lower_bounds[rule] = at
+                    for secret in self._readers[rule](data, start, lower_bound):
+                        if secret.end > lower_bounds[rule]:
+                            lower_bounds[rule] = secret.end
+                        # In `TOKEN=ghp_...` two rules match the same bytes. Keep the later one, which is more
+                        # specific.
                         if found and found[-1].start == secret.start and found[-1].end <= secret.end:
                             found.pop()
                         found.append(secret)

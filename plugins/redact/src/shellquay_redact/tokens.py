@@ -1,10 +1,10 @@
-"""Tokens that their issuers mark with a prefix."""
+"""Finds tokens by their issuer's prefix, such as `ghp_` for GitHub."""
 
 from collections.abc import Iterable
 
 from shellquay import Secret, regex
 from shellquay_redact.scanner import Rule, pattern_rule
-from shellquay_redact.values import is_filler
+from shellquay_redact.values import is_sample_token
 
 # The start of a word, which may follow an escape such as `\n` or `%3D`.
 _WORD_START = rb"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
@@ -13,26 +13,30 @@ _URL_SAFE = rb"[\w-]"
 _NAME = rb"(?:(?:[a-z]{0,15}+|[A-Z]{1,15}+|(?:[a-z]{3,}+)?(?:[A-Z][a-z]{3,}+)++)\d{0,2}+(?:[_.-]|\Z))++"
 
 
-def _token(kind: str, prefix: bytes, alphabet: bytes, least: int, end: bytes = b"") -> Rule:
-    """One of fewer than `least` bytes was cut short, unless it reads like a name: `hf_hub_download`."""
-    # Each alphabet is read to its end, so that a longer form of a token leaves no tail.
+def _token(kind: str, prefix: bytes, alphabet: bytes, full_length: int, end: bytes = b"") -> Rule:
+    """Build the rule for one token format.
+
+    A match shorter than `full_length` is treated as a truncated token, unless it looks like an identifier such as
+    `hf_hub_download`.
+    """
+    # Match as many characters as possible, so that a longer variant of a token is masked completely.
     pattern = b"%b%b(%b++)%b" % (_WORD_START, prefix, alphabet, end)
 
-    def read(data: bytes, start: int, floor: int) -> Iterable[Secret]:
+    def read(data: bytes, start: int, lower_bound: int) -> Iterable[Secret]:
         match = regex(pattern).match(data, start)
         if not match:
             return ()
         body = match[1].rstrip(b".")
         in_name = b"_" in (data[start - 1 : start], data[match.end() : match.end() + 1])
-        if len(body) < least and (len(body) < 6 or in_name or regex(_NAME).fullmatch(body)):
+        if len(body) < full_length and (len(body) < 6 or in_name or regex(_NAME).fullmatch(body)):
             return ()
-        return (Secret(*match.span(), kind),) if _is_issued(body) else ()
+        return (Secret(*match.span(), kind),) if _is_real_token(body) else ()
 
     return Rule(b"%b%b{4}" % (prefix, alphabet), read)
 
 
-def _is_issued(token: bytes) -> bool:
-    return len(token) > 256 or not is_filler(token)
+def _is_real_token(token: bytes) -> bool:
+    return len(token) > 256 or not is_sample_token(token)
 
 
 RULES = [

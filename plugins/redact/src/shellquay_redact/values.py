@@ -1,11 +1,11 @@
-"""What a value looks like."""
+"""Heuristics that tell secret values from code, templates, placeholders and ordinary words."""
 
 import re
 
 from shellquay import MASK_PREFIX, regex
-from shellquay_redact.names import Strength, words
+from shellquay_redact.names import Confidence, word_set
 
-_STAND_IN = regex(
+_PLACEHOLDER = regex(
     rb"""\\?\$(?:[({]|\d$|[A-Z_][A-Z0-9_]*+(?![a-z])|(?:[a-z_]++\d|[a-z_][A-Za-z_]*+)(?:$|[^\w!@\#%^&*]))
     | \{\{ | \{% | \{[\w.\[\]'"()!:]*\}$ | \{[a-z_.(\[]+$ | \#\{ | <% | %\( | (?:%[sdv]\W?)+$ | %\w+%$ | `
     | <[A-Za-z][\w .:/|-]*>? $ | \[[A-Za-z _-]+\]?$ | \([a-z ]+\)?$ | @[A-Z_]+@$ | __[A-Z_]+__$
@@ -15,15 +15,15 @@ _STAND_IN = regex(
     + re.escape(MASK_PREFIX.encode()),
     re.VERBOSE,
 )
-_PLACE = regex(
+_LOCATION = regex(
     rb"(?:~|\.\.?)/[\w./-]*$|/[a-z_.][a-z0-9_.-]*(?:/[\w.@-]*)+$|/Users/|[A-Z]:\\|https?://[^?@]*$|arn:aws|fileb?://|[\w./-]+\.(?:json|pem|ya?ml|txt|p12)$"
 )
 _VERSION = regex(
     rb"[~^<>=v ]*\d+\.\d+\.[\dx]+(?:-[\w.]+)?(?: .*)?$|[~^]\d|\d+\.\d+$|0x[\dA-Fa-f]{1,6}$|\d{4}-\d\d-\d\d(?:$|[T ])"
 )
 _MIXED = regex(rb"\d[A-Za-z+/]+\d|[A-Za-z]\d{4}|\d{4}[A-Za-z]|(?:[a-z]{1,2}[A-Z]{1,3}){4}")
-_RUN = regex(rb"[A-Z]+|[a-z]+|\d+|[^A-Za-z\d]")
-_ORDERLY = regex(
+_CHARACTER_CLASS_RUN = regex(rb"[A-Z]+|[a-z]+|\d+|[^A-Za-z\d]")
+_STRUCTURED_TEXT = regex(
     rb"""[\w+/=.~%-]{6,}+(?:[;&,]++[\w.-]{2,}+[=:]|&&|["'\\<]|\$\(|[,;)\]}]*$)"""  # a word, then the next field
     rb"""|\$\{\w++[}:]|\$\([a-z]{2}|\$?\{\{|\$[A-Z_]{3}|[A-Z]?[a-z_.:]{3,}+[(\[]|.*["']"""  # templates and code
 )
@@ -35,23 +35,23 @@ _EXPRESSION = regex(
 )
 _WORD = rb"(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}(?![a-z])|Or|Of|On|To|By|As|I[dns]|Db)"
 _WORDS = regex(rb"(?:[\W_]++|(?:[A-Za-z]?\d*+|[a-z]?%b++\d*+(?:[a-z]|%b++)?)(?![A-Za-z\d]))*+" % (_WORD, _WORD))
-_PLAINLY_CODE = regex(
+_OBVIOUS_CODE = regex(
     rb"""(?=[\w.]*(?:[a-z]{5}|[a-z]{3}\.[A-Z][a-z]{2}))[\w.]{8,}+[(\[]|[a-z_.]{3,}+[(\[{]$|[brf]{1,2}(["']).*\1,?$"""
     rb"|\$?\{\{\.?[A-Za-z][a-z]{2}[\w.]*+\}\}$"
 )
 _SYMBOL = regex(rb"[^\w./+-]")
 _METAVARIABLE = regex(rb"\[?(?:[A-Z]+[_-])*(?:[A-Z]{1,5}|PASS(?:WORD|WD|PHRASE)|SECRET|STRING|CREDENTIALS?|APIKEY)\]?")
-_FILLER = regex(rb"(?i)x{12}|\.\.\.|your[_-]")
+_SAMPLE_TOKEN = regex(rb"(?i)x{12}|\.\.\.|your[_-]")
 
-LITERALS = words("none null nullptr nil true false yes no on off undefined empty unset required optional n/a")
-SMALL_WORDS = words("""
+LITERALS = word_set("none null nullptr nil true false yes no on off undefined empty unset required optional n/a")
+STOP_WORDS = word_set("""
     a an the to of for from in into is are was be been not and or if it its this that these with without as
     by at has have must can cannot will should may you your when which no
 """)
-PLAIN_WORDS = (
+COMMON_WORDS = (
     LITERALS
-    | SMALL_WORDS
-    | words("""
+    | STOP_WORDS
+    | word_set("""
     str string strings stringarray bytes int integer bool boolean float number any object text char list dict
     array unknown never value values result option options argument flag parameter default await new lambda
     function async yield return typeof self this read write inherit include omit same-origin invalid missing
@@ -61,73 +61,87 @@ PLAIN_WORDS = (
 )
 
 
-def is_stand_in(value: bytes) -> bool:
-    """Whether it is empty, a template, a placeholder, a key's class or already masked."""
-    return _STAND_IN.match(value) is not None
+def is_placeholder(value: bytes) -> bool:
+    """Return whether the value is empty, a template, a placeholder, a key's class name or an existing mask."""
+    return _PLACEHOLDER.match(value) is not None
 
 
 def is_setting(value: bytes) -> bool:
-    """Whether it is a switch, a version, a date or the place where a secret is kept."""
-    return value.lower() in LITERALS or bool(_PLACE.match(value) or _VERSION.match(value))
+    """Return whether the value is a boolean or similar literal, a version, a date, or a path or URL."""
+    return value.lower() in LITERALS or bool(_LOCATION.match(value) or _VERSION.match(value))
 
 
-def is_filler(token: bytes) -> bool:
-    """Whether a token is a sample such as `ghp_xxxx...`."""
-    return _FILLER.search(token) is not None
+def is_sample_token(token: bytes) -> bool:
+    """Return whether a token is a documentation sample such as `ghp_xxxx...`."""
+    return _SAMPLE_TOKEN.search(token) is not None
 
 
 def looks_generated(value: bytes) -> bool:
-    """Too loose to find secrets by itself; it only settles what a name has left in doubt."""
+    """Return whether the value mixes letters and digits as generated ones do.
+
+    This is too imprecise to find secrets by itself. It only decides cases where the name is ambiguous.
+    """
     return len(value) >= 12 and b" " not in value and _MIXED.search(value) is not None
 
 
-def is_scrambled(word: bytes, longest_runs: int = 2) -> bool:
-    """Whether it is a generated password whose punctuation would pass for code or a template.
+def is_generated_word(word: bytes, max_average_run: int = 2) -> bool:
+    """Return whether a word is a generated password, even though its punctuation resembles code or a template.
 
-    It changes between cases, digits and symbols more often than every `longest_runs` bytes.
+    Such a word switches often between upper case, lower case, digits and symbols: the average run of one class is
+    shorter than `max_average_run`.
     """
-    if not 10 <= len(word) <= 128 or _ORDERLY.match(word) or b" " in word or word in (word.lower(), word.upper()):
+    if (
+        not 10 <= len(word) <= 128
+        or _STRUCTURED_TEXT.match(word)
+        or b" " in word
+        or word in (word.lower(), word.upper())
+    ):
         return False
-    return len(_RUN.findall(word)) * longest_runs > len(word)
+    return len(_CHARACTER_CLASS_RUN.findall(word)) * max_average_run > len(word)
 
 
-def is_words(value: bytes) -> bool:
-    """Whether its letters and digits could all be parts of names."""
+def is_made_of_words(value: bytes) -> bool:
+    """Return whether all the letters and digits in the value could be parts of identifiers."""
     return _WORDS.fullmatch(value) is not None
 
 
 def is_expression(field: bytes) -> bool:
-    """Whether all of it is code, a template or plain words."""
-    return bool(_PLAINLY_CODE.match(field) or (is_words(field) and _EXPRESSION.fullmatch(field)))
+    """Return whether the entire field is code, a template or ordinary words."""
+    return bool(_OBVIOUS_CODE.match(field) or (is_made_of_words(field) and _EXPRESSION.fullmatch(field)))
 
 
-def is_jumble(field: bytes) -> bool:
-    """Whether a whole field is a generated password with punctuation, and so no code or template."""
+def is_generated_field(field: bytes) -> bool:
+    """Return whether an entire field is a generated password with punctuation, and not code or a template.
+
+    Unlike `is_generated_word`, this is for a value whose end is known, so it can check all of it as an expression.
+    """
     if len(field) < 8 or b" " in field or not _SYMBOL.search(field) or field in (field.lower(), field.upper()):
         return False
-    changes_often = len(_RUN.findall(field)) * (2 if is_words(field) else 3) > len(field)
+    changes_often = len(_CHARACTER_CLASS_RUN.findall(field)) * (2 if is_made_of_words(field) else 3) > len(field)
     return changes_often and MASK_PREFIX.encode() not in field and not is_expression(field)
 
 
-def is_no_secret(value: bytes, level: Strength) -> bool:
-    """Whether a name of this strength is too little reason to hide the value."""
-    if level == Strength.FAINT and not looks_generated(value):
+def is_not_secret(value: bytes, confidence: Confidence) -> bool:
+    """Return whether the value should stay visible, given how strongly its name suggests a secret."""
+    if confidence == Confidence.LOW and not looks_generated(value):
         return True
     mixed = value.isalnum() and not (value.isalpha() or value.isdigit())
-    if len(value) < (3 if level == Strength.STRONG else 6 if mixed else 8):
+    if len(value) < (3 if confidence == Confidence.HIGH else 6 if mixed else 8):
         return True
-    return (is_stand_in(value) or is_setting(value)) and not (is_scrambled(value) or is_jumble(value[:256]))
+    return (is_placeholder(value) or is_setting(value)) and not (
+        is_generated_word(value) or is_generated_field(value[:256])
+    )
 
 
 def is_metavariable(word: bytes) -> bool:
-    """As in a program's help: `--password PASSWORD`."""
+    """Return whether the word is an argument's placeholder in help text, as in `--password PASSWORD`."""
     return _METAVARIABLE.fullmatch(word) is not None
 
 
 def is_prose(value: bytes) -> bool:
-    return b" " in value and not SMALL_WORDS.isdisjoint(value.lower().split())
+    return b" " in value and not STOP_WORDS.isdisjoint(value.lower().split())
 
 
-def is_given(value: bytes) -> bool:
-    """Whether it is a real value, in a place where only a secret can stand."""
-    return not is_stand_in(value[:256]) or is_jumble(value[:256])
+def is_real_value(value: bytes) -> bool:
+    """Return whether the value is not a placeholder. For positions where any real value is a secret."""
+    return not is_placeholder(value[:256]) or is_generated_field(value[:256])
