@@ -1,4 +1,4 @@
-"""Changing one entry of a file, and nothing else."""
+"""Editing one entry of a configuration file must leave the rest unchanged."""
 
 import json
 import random
@@ -61,7 +61,7 @@ def test_a_new_entry_follows_the_files_layout(edit):
 
 
 @pytest.mark.parametrize("text", ["", " \n", "\ufeff", "{}", "// none yet", '{"servers": {}}', '{"a": 1 /* b */}'])
-def test_an_empty_file_or_section_is_ordinary(edit, text):
+def test_an_empty_file_or_section_is_accepted(edit, text):
     added = edit(jsonc, text, ENTRY)
     assert jsonc.parse(added.removeprefix("\ufeff"))["servers"] == {"ours": ENTRY}
     assert ("none yet" in added) == ("none yet" in text)
@@ -117,12 +117,12 @@ def test_updating_an_entry_keeps_the_comments_within_it(edit, syntax, text):
         (toml, "mcp_servers = 3", "mcp_servers is not a table"),
     ],
 )
-def test_what_cannot_be_understood_is_refused_with_the_cause(edit, syntax, content, cause):
-    with pytest.raises(QuayError, match=f"{cause}.*left as it is"):
+def test_an_invalid_file_is_refused_with_the_cause(edit, syntax, content, cause):
+    with pytest.raises(QuayError, match=f"{cause}.*was not changed"):
         edit(syntax, content, ENTRY)
 
 
-def test_comments_survive_wherever_they_stand(edit):
+def test_comments_are_preserved_in_any_position(edit):
     chance = random.Random(7)
     for _ in range(300):
         names = chance.sample(["a", "b", "ours"], chance.randrange(4))

@@ -57,7 +57,7 @@ def succeed(quay, *argv):
         ("codex", "user", "~/.codex/config.toml", "mcp_servers", {"env_vars": ["SSH_AUTH_SOCK", "DOCKER_HOST"]}),
     ],
 )
-def test_each_client_gets_its_own_form(quay, client, scope, path, key, extra):
+def test_each_client_gets_its_own_entry_format(quay, client, scope, path, key, extra):
     assert succeed(quay, "install", client, "--scope", scope).stdout == ""
     file = Path(path).expanduser()
     entry = (tomllib if client == "codex" else json).loads(file.read_text())[key]["shellquay"]
@@ -110,7 +110,7 @@ def test_a_dry_run_changes_nothing_and_shows_no_other_entry(quay, cursor):
     assert not (quay.home / "backups").exists()
 
 
-def test_a_strangers_entry_needs_force_and_leaves_none_of_its_credentials(quay, cursor):
+def test_replacing_another_servers_entry_needs_force_and_drops_its_credentials(quay, cursor):
     for command in ("install", "uninstall"):
         refused = quay.cli(command, "cursor", "--name", "other")
         assert (refused.returncode, servers(cursor)) == (1, {"other": OTHER})
@@ -173,7 +173,7 @@ def test_a_terminal_is_offered_a_list_with_detected_clients_marked(quay, cursor)
 
 @pytest.fixture
 def claude_calls(quay, monkeypatch):
-    """A stand-in for the `claude` command that records its arguments. The real one is not run."""
+    """A fake `claude` command that records its arguments. The real one is not run."""
     program, log = quay.work / "bin/claude", quay.work / "calls"
     program.parent.mkdir()
     program.write_text(f'#!/bin/sh\necho "$@" >> "{log}"\n[ "$3" != bad ] || {{ echo no >&2; exit 1; }}\n')

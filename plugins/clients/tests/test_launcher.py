@@ -15,7 +15,7 @@ FROM_GIT = {"url": REPOSITORY, "vcs_info": {"vcs": "git", "commit_id": "abc123"}
 
 @pytest.fixture
 def uvx(tmp_path, monkeypatch):
-    """Lays out an environment as uvx does, and gives a function that installs into it."""
+    """Creates an environment like one from uvx, and returns a function that installs packages into it."""
     environment = tmp_path / "uv/archive-v0/Xy12"
     environment.mkdir(parents=True)
     (tmp_path / "uv/uv").touch(mode=0o755)
@@ -39,7 +39,7 @@ def uvx(tmp_path, monkeypatch):
     return install, command
 
 
-def test_without_its_script_the_module_is_run_apart_from_the_working_folder(tmp_path, monkeypatch):
+def test_without_the_script_the_module_is_run_with_a_safe_import_path(tmp_path, monkeypatch):
     monkeypatch.setattr(sysconfig, "get_path", lambda name: str(tmp_path))
     assert launch_command() == [sys.executable, "-P", "-m", "shellquay"]
 
@@ -55,7 +55,7 @@ def test_under_uvx_the_same_sources_extras_and_plugins_are_recorded(uvx, tmp_pat
     assert recorded[-5:] == ["--from", f"shellquay[ssh] @ git+{REPOSITORY}@abc123", "--with", "guard==2.0", "shellquay"]
 
 
-def test_a_selective_install_under_uvx_is_recorded_part_by_part(uvx):
+def test_a_selective_install_under_uvx_records_each_package(uvx):
     install, command = uvx
     install("shellquay-core", FROM_GIT | {"subdirectory": "core"})
     install("shellquay-ssh", {"url": "file:///wheels/ssh.whl"}, plugin="ssh")
@@ -66,7 +66,7 @@ def test_a_selective_install_under_uvx_is_recorded_part_by_part(uvx):
     ]
 
 
-def test_a_bare_name_of_ours_is_never_recorded(uvx):
+def test_a_package_with_an_unknown_source_is_refused(uvx):
     install, command = uvx
     install("shellquay-core", None)
     with pytest.raises(QuayError, match="source of shellquay-core is unknown"):

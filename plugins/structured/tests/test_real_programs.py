@@ -1,4 +1,4 @@
-"""The real programs, through a real server. Only the objects that kubectl is served are samples."""
+"""Runs the real programs through a real server. Only the objects that the fake API serves to kubectl are samples."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+import sh
 
 from support.dockerd import IMAGE, docker_engine, docker_missing
 
@@ -22,8 +23,8 @@ def needs(program):
     return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 
 
-def text_of(command):
-    return subprocess.run(command, shell=True, check=True, capture_output=True, text=True).stdout
+def shell_output(command):
+    return sh.sh("-c", command, _tty_out=False)
 
 
 @pytest.fixture
@@ -46,7 +47,7 @@ def parsed(client):
 
 @pytest.fixture
 def sleeper(tmp_path, monkeypatch):
-    """A process whose name and arguments hold spaces, and overflow the screen."""
+    """A process whose name and arguments contain spaces and are wider than the terminal."""
     monkeypatch.setenv("COLUMNS", "80")
     program = tmp_path / "my nap"
     shutil.copy(shutil.which("dash"), program)
@@ -54,7 +55,7 @@ def sleeper(tmp_path, monkeypatch):
         yield process
 
 
-async def test_the_result_names_what_ran_and_text_is_untouched(client):
+async def test_the_result_shows_the_rewritten_command_and_text_format_is_not_rewritten(client):
     as_json = await client.call("exec", command="df -h /", format="json")
     as_text = await client.call("exec", command="df -h /", format="text")
     assert as_json["command"] == "df -kP /"
@@ -62,7 +63,7 @@ async def test_the_result_names_what_ran_and_text_is_untouched(client):
     assert not {"command", "parsed", "parse_error"} & as_text.keys()
 
 
-async def test_fences_hold_for_the_rewritten_command(client):
+async def test_allow_and_deny_lists_apply_to_the_rewritten_command(client):
     session = await client.session(allow=["free", "df", "git status", "ip"], deny=["ip addr", "df -h"])
     assert "parsed" in await client.run(session, "free", format="json")
     for command in ["ip addr", "df -h"]:
@@ -104,14 +105,14 @@ async def test_ps_lists_every_process(parsed, sleeper, command):
     assert any(str(value).endswith(("my nap", "a  b " + "c" * 300)) for value in rows[sleeper.pid].values())
 
 
-async def test_ps_columns_that_hold_spaces(parsed, sleeper):
+async def test_ps_columns_that_contain_spaces(parsed, sleeper):
     (row,) = await parsed(f"ps -p {sleeper.pid} -o args,comm,lstart,ppid -o pcpu=")
-    started = text_of(f"ps -p {sleeper.pid} -o lstart=").strip()
+    started = shell_output(f"ps -p {sleeper.pid} -o lstart=").strip()
     assert isinstance(row.pop("cpu_percent"), float)
     assert row == {"args": " ".join(map(str, sleeper.args)), "comm": "my nap", "lstart": started, "ppid": os.getpid()}
 
 
-async def test_ps_of_no_process(parsed):
+async def test_ps_with_no_matching_process(parsed):
     assert await parsed("ps -C no-such-program") == []
 
 
@@ -120,7 +121,7 @@ async def test_df_du_and_free(quay, parsed, prefix):
     root = os.statvfs("/")
     assert [row["size_bytes"] for row in await parsed(f"{prefix}df -h /")] == [root.f_blocks * root.f_frsize]
     assert (await parsed(f"{prefix}df -iT /"))[0]["inodes"] == root.f_files
-    assert len(await parsed(f"{prefix}df -a")) == len(text_of(f"{prefix}df -aP || true").splitlines()) - 1
+    assert len(await parsed(f"{prefix}df -a")) == len(shell_output(f"{prefix}df -aP || true").splitlines()) - 1
 
     file = quay.work / " é b"
     file.write_bytes(os.urandom(300_000))
@@ -144,7 +145,7 @@ async def test_a_host_whose_programs_are_busybox(quay, client, parsed, monkeypat
 async def test_ip(parsed):
     assert (await parsed("ip -4 addr show lo"))[0]["addr_info"][0]["local"] == "127.0.0.1"
     assert "lo" in [link["ifname"] for link in await parsed("ip -c -br link")]
-    assert len(await parsed("ip route")) == len(text_of("ip route").splitlines())
+    assert len(await parsed("ip route")) == len(shell_output("ip route").splitlines())
 
 
 @needs("ss")
@@ -160,13 +161,13 @@ async def test_ss(parsed, tmp_path):
 
 async def test_lsblk_and_findmnt(parsed):
     disks = (await parsed("lsblk -d"))["blockdevices"]
-    assert [disk["name"] for disk in disks] == text_of("lsblk -dno NAME").split()
+    assert [disk["name"] for disk in disks] == shell_output("lsblk -dno NAME").split()
     assert (await parsed("findmnt -n /proc"))["filesystems"][0]["fstype"] == "proc"
 
 
 @needs("systemctl")
 async def test_systemctl(quay, parsed):
-    """Listing unit files is what works without a running systemd."""
+    """Lists unit files, because that works without a running systemd."""
     units = quay.work / "etc/systemd/system"
     units.mkdir(parents=True)
     (units / "web.service").write_text("[Service]\nExecStart=/bin/true\n")
@@ -183,7 +184,7 @@ async def test_journalctl(quay, parsed):
         f"PRIORITY={n}\nMESSAGE={message}\n\n"
         for n, message in enumerate(messages, 1)
     )
-    subprocess.run([JOURNAL_REMOTE, "-o", quay.work / "a.journal", "-"], input=export.encode(), check=True)
+    sh.Command(JOURNAL_REMOTE)("-o", quay.work / "a.journal", "-", _in=export, _tty_out=False)
     entries = await parsed("journalctl --file a.journal")
     assert [entry["MESSAGE"] for entry in entries] == ["started", "[quay-redacted:github-token]", messages[2]]
     assert entries[0].keys() == {"__REALTIME_TIMESTAMP", "PRIORITY", "MESSAGE"}
@@ -194,12 +195,12 @@ async def test_journalctl(quay, parsed):
 async def test_git(quay, parsed):
     message = "Subject\n\n    indented\ncommit abc\n1\t2\tnot a file\nauthor nobody"
     (quay.user_home / "message").write_text(message)
-    text_of(
+    shell_output(
         "git init -qb main && git config user.name 'Zoë A' && git config user.email z@example.com"
         " && git config color.ui always && git config log.decorate full && git config format.pretty oneline"
     )
     assert (await parsed("git status"))["branch"] == "main"
-    text_of(
+    shell_output(
         "mkdir d && echo 1 > 'é \"q\"' && seq 9 > 'd/a b' && git add . && git commit -qF ~/message"
         " && git branch base && git branch -qu base && git mv 'd/a b' d/c && git commit -qm Move"
         " && git mv d/c 'x -> y' && echo 2 > 'é \"q\"' && touch new"

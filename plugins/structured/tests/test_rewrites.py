@@ -1,4 +1,4 @@
-"""What each command becomes, and how output is read. Every output in this file is a sample."""
+"""How each command is rewritten and its output is parsed. All the output in this file is sample text."""
 
 import json
 import random
@@ -7,8 +7,8 @@ import pytest
 
 from shellquay import ParseError, Source
 from shellquay_structured.invocation import Invocation
+from shellquay_structured.parsing import json_document, json_if_present
 from shellquay_structured.programs import REWRITES
-from shellquay_structured.reading import json_by_chance, json_document
 
 pytestmark = pytest.mark.anyio
 DOCKER = "--no-trunc --format '{{json .}}'"
@@ -45,7 +45,7 @@ REWRITTEN = {
     "git log --oneline -3 -- --stat": "git log --format='commit %H%n %s' --no-color --no-show-signature"
     " --encoding=UTF-8 -3 -- --stat",
 }
-LEFT_ALONE = [
+NOT_REWRITTEN = [
     *["ps aux | head", "df -h > out", "df -h 2>&1", "df -h; free", "df -h && free", "df -h &", "df -h\nfree"],
     *["df $(pwd)", "df `pwd`", 'df "$(pwd)"', "df -h # disks", "(df -h)", "df -h 'open", "", "sudo", "sudo -e df"],
     *["ip addr add 10.0.0.1/8 dev eth0", "ip link s eth0 down", "ip route flush all", "ip r d default"],
@@ -58,7 +58,7 @@ LEFT_ALONE = [
 ]
 
 
-def offer(command, variant="procps"):
+def rewrite_for(command, variant="procps"):
     invocation = Invocation.of(command)
     return REWRITES[invocation.program](invocation, variant)
 
@@ -68,7 +68,7 @@ async def rewrite(quay):
     quay.configure("local", "structured", "classify")
     runtime = quay.runtime()
     host = runtime.hosts.registered()["local"]
-    # The pipeline offers nothing where the classifier would grade the rewrite differently.
+    # The pipeline discards a rewrite that the classifier would grade differently from the original.
     yield lambda command: runtime.pipeline.rewrite(Source(command), host)
     await runtime.close()
 
@@ -79,7 +79,7 @@ async def test_rewrites_keep_their_grade(rewrite):
 
 
 async def test_other_commands_run_as_written(rewrite):
-    for command in LEFT_ALONE:
+    for command in NOT_REWRITTEN:
         unchanged = await rewrite(command)
         assert unchanged.command == command
         with pytest.raises(ParseError, match="not_rewritable"):
@@ -88,11 +88,11 @@ async def test_other_commands_run_as_written(rewrite):
 
 def test_any_words_give_one_simple_command_or_none():
     seeded = random.Random(4)
-    words = [word for command in (*REWRITTEN, *LEFT_ALONE) for word in command.split()[1:]]
+    words = [word for command in (*REWRITTEN, *NOT_REWRITTEN) for word in command.split()[1:]]
     words += ["''", "-", "-o", "'-o'x", "-\\h", '-h"a b"', "-h$X", "--", "=", "\\", "-o'a;b'", "\\\n"]
     for _ in range(20_000):
         command = " ".join([seeded.choice(list(REWRITES)), *seeded.choices(words, k=seeded.randint(0, 4))])
-        if Invocation.of(command) and (rewritten := offer(command, seeded.choice(["procps", "bsd", "busybox"]))):
+        if Invocation.of(command) and (rewritten := rewrite_for(command, seeded.choice(["procps", "bsd", "busybox"]))):
             assert Invocation.of(rewritten.command), command
 
 
@@ -107,7 +107,7 @@ def test_any_words_give_one_simple_command_or_none():
     ],
 )
 def test_json_and_json_lines(text, data):
-    assert json_document(text, 0) == json_by_chance(text, 1) == data
+    assert json_document(text, 0) == json_if_present(text, 1) == data
 
 
 @pytest.mark.parametrize(
@@ -129,33 +129,33 @@ def test_json_and_json_lines(text, data):
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_output_that_cannot_be_read(command, text, exit_code, code):
+def test_output_that_cannot_be_parsed(command, text, exit_code, code):
     with pytest.raises(ParseError, match=code):
-        offer(command).parse(text, exit_code)
+        rewrite_for(command).parse(text, exit_code)
 
 
 def test_df_in_german_and_on_macos():
     german = "Dateisystem 1024-Blöcke Benutzt Verfügbar Kapazität Eingehängt auf\n//nas/a b 10 4 6 40% /mnt/a b\n"
     macos = "Filesystem 1024-blocks Used Available Capacity  Mounted on\nmap auto_home 0 0 0 100% /home\n"
     sizes = {"size_bytes": 10240, "used_bytes": 4096, "available_bytes": 6144, "use_percent": 40}
-    assert offer("df").parse(german, 0) == [{"filesystem": "//nas/a b", **sizes, "mounted_on": "/mnt/a b"}]
-    assert offer("df -h", "bsd").parse(macos, 0)[0]["filesystem"] == "map auto_home"
-    assert offer("df -T nfs", "bsd") is None
+    assert rewrite_for("df").parse(german, 0) == [{"filesystem": "//nas/a b", **sizes, "mounted_on": "/mnt/a b"}]
+    assert rewrite_for("df -h", "bsd").parse(macos, 0)[0]["filesystem"] == "map auto_home"
+    assert rewrite_for("df -T nfs", "bsd") is None
 
 
 def test_ps_on_macos_with_a_decimal_comma():
     text = "USER PID %CPU %MEM VSZ RSS TT STAT STARTED TIME COMMAND\nbob 7 1,5 0,2 9 8 ?? S 9:41AM 0:01.20 a  b,c\n"
-    rewritten = offer("ps aux", "bsd")
+    rewritten = rewrite_for("ps aux", "bsd")
     (process,) = rewritten.parse(text, 0)
     assert rewritten.command == "ps wwaux"
     assert (process["cpu_percent"], process["mem_percent"], process["command"]) == (1.5, 0.2, "a  b,c")
-    assert offer("ps -o comm,pid 7", "bsd").command == "ps -ww -o pid,comm 7"
-    assert offer("ps -o comm,args", "bsd") is None
+    assert rewrite_for("ps -o comm,pid 7", "bsd").command == "ps -ww -o pid,comm 7"
+    assert rewrite_for("ps -o comm,args", "bsd") is None
 
 
 def test_free_before_procps_3_3_10():
     text = "  total used free shared buffers cached\nMem: 9 6 3 0 1 2\n-/+ buffers/cache: 3 6\nSwap: 0 0 0\n"
-    assert [(row["type"], row["total"]) for row in offer("free").parse(text, 0)] == [("Mem", 9), ("Swap", 0)]
+    assert [(row["type"], row["total"]) for row in rewrite_for("free").parse(text, 0)] == [("Mem", 9), ("Swap", 0)]
 
 
 def test_systemctl_before_and_since_version_246():
@@ -163,7 +163,7 @@ def test_systemctl_before_and_since_version_246():
         "NEXT                         LEFT     UNIT            ACTIVATES\n"
         "Sat 2027-01-02 00:00:00 UTC  7h left  logrotate.timer logrotate.service\n\n1 timers listed.\n"
     )
-    parse = offer("systemctl list-timers").parse
+    parse = rewrite_for("systemctl list-timers").parse
     assert parse(timers, 0) == [
         {
             "next": "Sat 2027-01-02 00:00:00 UTC",

@@ -1,4 +1,4 @@
-"""The MCP clients, and where each keeps its servers."""
+"""The supported MCP clients, and where each one stores its list of servers."""
 
 import os
 import shutil
@@ -17,15 +17,15 @@ class McpClient:
     name: str
     title: str
     program: str | None
-    """Its command, where it has one."""
+    """The name of the client's executable, if it has one."""
     files: Mapping[str, Callable[[], Path]]
-    """Its file for each scope."""
+    """For each scope, a function that returns the path of the configuration file."""
     key: str = "mcpServers"
     syntax: Syntax = jsonc
     extra: Mapping[str, Any] = field(default_factory=dict)
-    """What its entries need besides the command."""
-    edits_itself: bool = False
-    """Whether its files are only read, and changed through its own command."""
+    """Keys that this client needs in a server entry, in addition to the command."""
+    managed_by_cli: bool = False
+    """If true, shellquay only reads the client's files, and changes them through the client's own command."""
 
     def read(self, scope: str, file: Path | None = None) -> ConfigFile:
         section = ["projects", _project_root().as_posix(), self.key] if scope == "local" else [self.key]
@@ -33,8 +33,8 @@ class McpClient:
 
     def detected(self) -> bool:
         file = self.files["user"]()
-        trace = file if file.parent == Path.home() else file.parent
-        return os.path.exists(trace) or bool(self.program and shutil.which(self.program))
+        evidence = file if file.parent == Path.home() else file.parent
+        return os.path.exists(evidence) or bool(self.program and shutil.which(self.program))
 
 
 def _folder(variable: str, default: str) -> Path:
@@ -78,7 +78,7 @@ CLIENTS = {
             "Claude Code",
             "claude",
             {"user": _claude_code, "project": lambda: Path.cwd() / ".mcp.json", "local": _claude_code},
-            edits_itself=True,
+            managed_by_cli=True,
         ),
         McpClient("claude-desktop", "Claude Desktop", None, {"user": _claude_desktop}),
         McpClient(

@@ -1,4 +1,4 @@
-"""Claude Code rewrites its file all the time, so changes go through its own command."""
+"""Registers with Claude Code through `claude mcp`. It rewrites its file often, so direct edits could be lost."""
 
 import asyncio
 import shutil
@@ -7,11 +7,11 @@ from contextlib import suppress
 from shellquay import QuayError, shorten
 from shellquay_clients.config_file import Entry
 
-ANSWER_WITHIN_SEC = 60
+TIMEOUT_SEC = 60
 
 
 def commands(name: str, scope: str, exists: bool, entry: Entry | None) -> list[list[str]]:
-    """The command lines that set an entry, or remove it for None."""
+    """Return the command lines that set the entry, or that remove it if `entry` is None."""
     claude = shutil.which("claude")
     if claude is None:
         raise QuayError("config_invalid", "Claude Code's command, claude, is not on PATH. Install it first.")
@@ -31,12 +31,12 @@ async def run(argv: list[str]) -> None:
             *argv, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
         )
         try:
-            out, err = await asyncio.wait_for(process.communicate(), ANSWER_WITHIN_SEC)
+            out, err = await asyncio.wait_for(process.communicate(), TIMEOUT_SEC)
         finally:
             with suppress(ProcessLookupError):
                 process.kill()
     except OSError as error:
-        problem = str(error) or f"no answer in {ANSWER_WITHIN_SEC} s"
+        problem = str(error) or f"timed out after {TIMEOUT_SEC} s"
     else:
         if process.returncode == 0:
             return

@@ -1,4 +1,4 @@
-"""A client's configuration file. It holds other servers' credentials, so every change is checked."""
+"""Reads and edits a client's configuration file. It contains other servers' credentials, so edits are verified."""
 
 import codecs
 import json
@@ -18,12 +18,12 @@ Entry = dict[str, Any]
 class Syntax(Protocol):
     def parse(self, text: str) -> Any: ...
     def put(self, text: str, path: Sequence[str], value: Any) -> str: ...
-    def drop(self, text: str, path: Sequence[str]) -> str: ...
+    def remove(self, text: str, path: Sequence[str]) -> str: ...
 
 
 class ConfigFile:
     def __init__(self, path: Path, syntax: Syntax, section: Sequence[str]) -> None:
-        """Read the file, whose servers stand under the keys in `section`. A missing file is empty."""
+        """Read the file. `section` is the path of keys to its table of servers. A missing file is treated as empty."""
         self.path = path
         self._syntax = syntax
         self._section = section
@@ -36,14 +36,14 @@ class ConfigFile:
             self._text = text.replace("\r\n", "\n") if self._crlf else text
             self.servers = self._split(self._text)[0]
         except UnicodeDecodeError as error:
-            raise self._untouched("it is not UTF-8 text") from error
+            raise self._error("it is not UTF-8 text") from error
         except (json.JSONDecodeError, tomllib.TOMLDecodeError) as error:
-            raise self._untouched(f"it has a syntax error: {error}") from error
+            raise self._error(f"it has a syntax error: {error}") from error
         except (OSError, ValueError, RecursionError) as error:
-            raise self._untouched(error) from error
+            raise self._error(error) from error
 
     def with_entry(self, name: str, entry: Entry | None) -> bytes:
-        """The file's content with one server set, or removed by None."""
+        """Return the file's content with one server's entry set, or removed if `entry` is None."""
         expected = {**self.servers, name: entry}
         if entry is None:
             del expected[name]
@@ -51,13 +51,13 @@ class ConfigFile:
             text = self._edit(name, entry)
             if self._split(text) != (expected, self._split(self._text)[1]):
                 raise ValueError("its layout is too unusual to edit safely")
-            mark = codecs.BOM_UTF8 if self._original.startswith(codecs.BOM_UTF8) else b""
-            return mark + (text.replace("\n", "\r\n") if self._crlf else text).encode()
+            bom = codecs.BOM_UTF8 if self._original.startswith(codecs.BOM_UTF8) else b""
+            return bom + (text.replace("\n", "\r\n") if self._crlf else text).encode()
         except ValueError as error:
-            raise self._untouched(error) from error
+            raise self._error(error) from error
 
     def back_up(self, folder: Path) -> Path | None:
-        """Copy it to a private folder: a copy beside a project's file could get committed."""
+        """Copy the file to a private folder. A backup next to a project's file could be committed by accident."""
         if not self._original:
             return None
         try:
@@ -67,31 +67,31 @@ class ConfigFile:
             os.close(descriptor)
             write_atomically(Path(backup), self._original)
         except OSError as error:
-            raise self._untouched(f"it can't be backed up ({error})") from error
+            raise self._error(f"it can't be backed up ({error})") from error
         return Path(backup)
 
     def write(self, content: bytes) -> None:
         try:
             if self.path.exists() and not os.access(self.path, os.W_OK):
-                raise self._untouched("it is read-only")
+                raise self._error("it is read-only")
             self.path.resolve().parent.mkdir(parents=True, exist_ok=True)
             write_atomically(self.path, content)
-        except (OSError, RuntimeError) as error:  # The latter is a loop of symlinks.
-            raise self._untouched(error) from error
+        except (OSError, RuntimeError) as error:  # RuntimeError means a symlink loop.
+            raise self._error(error) from error
 
     def _edit(self, name: str, entry: Entry | None) -> str:
         path, old, text = [*self._section, name], self.servers.get(name), self._text
         if entry is not None and isinstance(old, dict) and old.keys() <= entry.keys():
-            # Key by key, so that comments within the entry stay.
+            # Update one key at a time, to preserve comments inside the entry.
             for key in (key for key in entry if old.get(key) != entry[key]):
                 text = self._syntax.put(text, [*path, key], entry[key])
             return text
         if name in self.servers:
-            text = self._syntax.drop(text, path)
+            text = self._syntax.remove(text, path)
         return text if entry is None else self._syntax.put(text, path, entry)
 
     def _split(self, text: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-        """The servers, and everything else."""
+        """Parse the text, and return its table of servers separately from the rest of its data."""
         inner, rest, name = self._syntax.parse(text), [], "the top level"
         for key in self._section:
             if not isinstance(inner, dict):
@@ -102,5 +102,5 @@ class ConfigFile:
             raise ValueError(f"{name} is not a table of keys and values")
         return inner, rest
 
-    def _untouched(self, problem: object) -> QuayError:
-        return QuayError("config_invalid", f"Can't use {self.path}: {problem}. It was left as it is.")
+    def _error(self, problem: object) -> QuayError:
+        return QuayError("config_invalid", f"Can't use {self.path}: {problem}. The file was not changed.")

@@ -1,4 +1,4 @@
-"""A server's entry in a client's file."""
+"""Creates, recognises and updates shellquay's entry in a client's configuration file."""
 
 from pathlib import Path, PureWindowsPath
 from typing import Any, TypeGuard
@@ -16,16 +16,16 @@ def new_entry(client: McpClient, home: Path | None) -> Entry:
     return {"command": command, "args": args, **client.extra, **environment}
 
 
-def is_ours(entry: Any) -> TypeGuard[Entry]:
+def is_shellquay_entry(entry: Any) -> TypeGuard[Entry]:
     if not isinstance(entry, dict) or not isinstance(entry.get("command"), str):
         return False
-    # This kind of path splits at both kinds of slash.
+    # PureWindowsPath splits at both `/` and `\`, so this works for an entry from any system.
     program = PureWindowsPath(entry["command"]).name.lower().removesuffix(".exe")
     args = entry.get("args")
     return program == "shellquay" or (isinstance(args, list) and args[-1:] == ["shellquay"])
 
 
-def home_of(entry: Entry) -> Path:
+def entry_home(entry: Entry) -> Path:
     environment = entry.get("env")
     named = environment.get(HOME_VARIABLE) if isinstance(environment, dict) else None
     return Path(str(named)) if named else default_home()
@@ -35,8 +35,8 @@ def default_home() -> Path:
     return Path.home() / ".shellquay"
 
 
-def updated(old: Entry, new: Entry) -> Entry:
-    """Our own entry with a new command, and all that the user has added to it."""
+def merge_entry(old: Entry, new: Entry) -> Entry:
+    """Return an existing shellquay entry updated from `new`, keeping the keys and variables that the user added."""
     merged = old | new
     if isinstance(old.get("env"), dict):
         merged["env"] = old["env"] | new.get("env", {})

@@ -1,4 +1,4 @@
-"""Whether each registration can still start the server. Entries are read and never run."""
+"""The `doctor` check that each client's entry can still start the server. It never runs an entry's command."""
 
 import os
 import shlex
@@ -8,15 +8,15 @@ from pathlib import Path
 
 from shellquay import Health, QuayError
 from shellquay_clients.catalogue import CLIENTS, McpClient
-from shellquay_clients.entries import is_ours
+from shellquay_clients.entries import is_shellquay_entry
 from shellquay_clients.launcher import is_temporary
 
 
 async def check_registrations() -> list[Health]:
-    # In the home folder, a project's file is the user's file. Each finding is given once.
+    # When run from the home folder, the project and user scopes are the same file, so remove duplicates.
     found = {(each.subject, each.message): each for client in CLIENTS.values() for each in _check(client)}
-    unused = Health("clients", "ok", "registered with no client; `shellquay install` does that")
-    return list(found.values()) or [unused]
+    not_registered = Health("clients", "ok", "not registered with any client; use `shellquay install`")
+    return list(found.values()) or [not_registered]
 
 
 def _check(client: McpClient) -> Iterator[Health]:
@@ -28,16 +28,16 @@ def _check(client: McpClient) -> Iterator[Health]:
             yield Health(subject, "warning", error.message, "Correct the file, so that the client can read it.")
             continue
         for name, entry in file.servers.items():
-            if not is_ours(entry):
+            if not is_shellquay_entry(entry):
                 continue
             command = entry["command"]
             starts = f"{name} in {file.path} starts {command}"
-            mend = f"Run: shellquay install {client.name} --scope {scope} --name {shlex.quote(name)} --force"
+            fix = f"Run: shellquay install {client.name} --scope {scope} --name {shlex.quote(name)} --force"
             if not os.path.isabs(command):
-                yield Health(subject, "warning", f"{starts}, which the client's PATH may not lead to", mend)
+                yield Health(subject, "warning", f"{starts}, which may not be on the client's PATH", fix)
             elif not shutil.which(command):
-                yield Health(subject, "failed", f"{starts}, which is gone or can't be run", mend)
+                yield Health(subject, "failed", f"{starts}, which is missing or not executable", fix)
             elif is_temporary(Path(command).parent.parent):
-                yield Health(subject, "warning", f"{starts}, in a cache that may be emptied", mend)
+                yield Health(subject, "warning", f"{starts}, which is in a cache that may be deleted", fix)
             else:
                 yield Health(subject, "ok", starts)

@@ -1,6 +1,6 @@
-"""Editing JSON that may hold comments and trailing commas, changing no more of the text than needed.
+"""Edits JSON that may contain comments and trailing commas, changing as little of the text as possible.
 
-Comments are blanked out with spaces, so the standard parser's offsets hold for the original text.
+Comments are replaced with spaces before parsing, so offsets from the standard parser are valid in the original text.
 """
 
 import json
@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from shellquay import regex
 
-# An unclosed string or comment still matches, or each of its characters would start a new search.
+# These also match an unclosed string or comment. Otherwise the search would restart inside it, and take quadratic
+# time.
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 _COMMENT = rf"({_STRING})|//[^\r\n]*|/\*.*?\*/|(/\*.*)"
 _TRAILING_COMMA = rf"({_STRING})|,(?=\s*[\]}}])"
@@ -30,7 +31,7 @@ def parse(text: str) -> Any:
 
 
 def put(text: str, path: Sequence[str], value: Any) -> str:
-    """Set the value at `path`, adding the objects that lead to it."""
+    """Set the value at `path`, creating any missing parent objects."""
     if not _blank(_COMMENT, text).strip():
         text = (text.rstrip() + "\n{}\n").lstrip()
     source = _Source(text)
@@ -46,8 +47,8 @@ def put(text: str, path: Sequence[str], value: Any) -> str:
     return text[:opening] + source.render(value, source.indent_at(member.start)) + text[member.end :]
 
 
-def drop(text: str, path: Sequence[str]) -> str:
-    """Remove the member at `path`, which exists."""
+def remove(text: str, path: Sequence[str]) -> str:
+    """Remove the member at `path`, which must exist."""
     source = _Source(text)
     parent = value_start = source.root
     for key in path:
@@ -74,23 +75,23 @@ class _Source:
         self._text = text
         self._uncommented = _blank(_COMMENT, text)
         self._plain = _blank(_TRAILING_COMMA, self._uncommented)
-        self.root = self._next(0)
+        self.root = self._skip_whitespace(0)
         members, _ = self.members(self.root)
-        self._step = (self.indent_at(members[0].start) if members else "") or "  "
+        self._indent_unit = (self.indent_at(members[0].start) if members else "") or "  "
 
     def members(self, opening: int) -> tuple[list[_Member], int]:
-        """The members of the object that opens here, and where it closes."""
+        """Return the members of the object that starts at offset `opening`, and the offset of its closing brace."""
         decode = json.JSONDecoder().raw_decode
         members = []
-        at = self._next(opening + 1)
+        at = self._skip_whitespace(opening + 1)
         while self._plain[at] != "}":
             key, key_end = decode(self._plain, at)
-            value_start = self._next(self._next(key_end) + 1)
+            value_start = self._skip_whitespace(self._skip_whitespace(key_end) + 1)
             _, end = decode(self._plain, value_start)
-            following = self._next(end)
+            following = self._skip_whitespace(end)
             comma = following if self._uncommented[following] == "," else None
             members.append(_Member(key, at, value_start, end, comma))
-            at = following if comma is None else self._next(comma + 1)
+            at = following if comma is None else self._skip_whitespace(comma + 1)
         return members, at
 
     def find(self, opening: int, key: str) -> _Member | None:
@@ -109,7 +110,7 @@ class _Source:
             added = f" {json.dumps({key: value}, ensure_ascii=False)[1:-1]}{trailing}"
         else:
             outer = self.indent_at(opening)
-            indent = self.indent_at(last.start) if last else outer + self._step
+            indent = self.indent_at(last.start) if last else outer + self._indent_unit
             added = f"\n{indent}{json.dumps(key)}: {self.render(value, indent)}{trailing}"
             if "\n" not in text[at:closing]:
                 added += f"\n{outer}"
@@ -118,13 +119,13 @@ class _Source:
         return text[:at] + added + text[at:]
 
     def render(self, value: Any, indent: str) -> str:
-        return json.dumps(value, indent=self._step, ensure_ascii=False).replace("\n", f"\n{indent}")
+        return json.dumps(value, indent=self._indent_unit, ensure_ascii=False).replace("\n", f"\n{indent}")
 
     def indent_at(self, position: int) -> str:
         line = self._text[self._text.rfind("\n", 0, position) + 1 : position]
         return line[: len(line) - len(line.lstrip(" \t"))]
 
-    def _next(self, position: int) -> int:
+    def _skip_whitespace(self, position: int) -> int:
         found = regex(r"\S").search(self._uncommented, position)
         assert found
         return found.start()

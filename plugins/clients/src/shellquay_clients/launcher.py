@@ -1,4 +1,7 @@
-"""A command that starts this server, from any folder and with any PATH, after this process has gone."""
+"""Builds the command that a client uses to start this server.
+
+It must work from any folder, with any PATH, and after a temporary environment has been deleted.
+"""
 
 import importlib.metadata
 import json
@@ -14,32 +17,32 @@ from shellquay import QuayError
 
 def launch_command() -> list[str]:
     if is_temporary(Path(sys.prefix)):
-        return _through_uv()
+        return _uv_command()
     if script := shutil.which(os.path.join(sysconfig.get_path("scripts"), "shellquay")):
         return [script]
-    # Without -P, files in the client's working folder could stand in for our imports.
+    # Without -P, Python files in the client's working folder could shadow the modules that shellquay imports.
     return [sys.executable, "-P", "-m", "shellquay"]
 
 
 def is_temporary(environment: Path) -> bool:
-    """Whether it is one that `uvx` or `pipx run` made in its cache, and may delete."""
+    """Return whether this environment is in the cache of `uvx` or `pipx run`, and so may be deleted."""
     cache = environment.resolve().parent
     if re.fullmatch(r"(archive|builds|environments)-v\d+", cache.name):
         return True
     return cache.name.lower() in ("pipx", ".cache", "cache") and (cache / "CACHEDIR.TAG").exists()
 
 
-def _through_uv() -> list[str]:
-    """Have uv build the same environment again, from the same sources."""
+def _uv_command() -> list[str]:
+    """Return a uv command that recreates the current environment from the same sources."""
     uv = shutil.which(os.environ.get("UV") or "uv")
     if uv is None:
-        raise _not_lasting("uv is not installed to make it again")
+        raise _temporary_environment_error("uv, which could recreate it, is not installed")
     first, *others = _requirements()
-    # A desktop client's PATH may lead to no Python that is new enough.
+    # Name the interpreter, because a desktop client's PATH may not include a recent enough Python.
     python = Path(sys.executable).resolve()
-    chosen = [] if python.is_relative_to(Path(sys.prefix).resolve()) else ["--python", str(python)]
+    python_option = [] if python.is_relative_to(Path(sys.prefix).resolve()) else ["--python", str(python)]
     plugins = [word for requirement in others for word in ("--with", requirement)]
-    return [os.path.abspath(uv), "tool", "run", *chosen, "--from", first, *plugins, "shellquay"]
+    return [os.path.abspath(uv), "tool", "run", *python_option, "--from", first, *plugins, "shellquay"]
 
 
 def _requirements() -> list[str]:
@@ -59,9 +62,10 @@ def _requirement(distribution: importlib.metadata.Distribution, extras: list[str
     name = distribution.name + (f"[{','.join(extras)}]" if extras else "")
     origin = json.loads(distribution.read_text("direct_url.json") or "{}")
     if not origin:
-        # No index can serve a local version, so one that has this name would be a stranger's.
+        # Package indexes don't accept local versions (`+src`), so a package of this name there would be someone
+        # else's.
         if "+" in distribution.version:
-            raise _not_lasting(f"the source of {distribution.name} is unknown")
+            raise _temporary_environment_error(f"the source of {distribution.name} is unknown")
         return f"{name}=={distribution.version}"
     url = origin["url"]
     if vcs := origin.get("vcs_info"):
@@ -71,7 +75,7 @@ def _requirement(distribution: importlib.metadata.Distribution, extras: list[str
     return f"{name} @ {url}"
 
 
-def _not_lasting(problem: str) -> QuayError:
+def _temporary_environment_error(problem: str) -> QuayError:
     return QuayError(
         "config_invalid",
         f"shellquay is running from a temporary environment, and {problem}. Install it with "

@@ -1,7 +1,7 @@
-"""Editing TOML. Whole tables are added and removed as text.
+"""Edits TOML. Whole tables are added and removed as text, instead of through tomlkit.
 
-tomlkit counts the comment above a table as the end of the table before it. Left to itself, it would
-insert between that comment and its table, and delete the comment along with ours.
+tomlkit treats the comment above a table as part of the previous table. It would insert a new table between such a
+comment and the table that it describes, and later delete the comment together with the new table.
 """
 
 import tomllib
@@ -16,13 +16,13 @@ def parse(text: str) -> Any:
 
 
 def put(text: str, path: Sequence[str], value: Any) -> str:
-    """Set the value at `path`, adding the tables that lead to it."""
+    """Set the value at `path`, creating any missing parent tables."""
     import tomlkit
 
     if isinstance(value, dict):
         table = tomlkit.dumps(reduce(lambda inner, key: {key: inner}, reversed(path), value))
         appended = (text.removesuffix("\n") + "\n\n" if text.strip() else "") + table
-        # This fails where the table exists, or its parent is written inline.
+        # Appending is invalid if the table already exists or its parent is an inline table.
         with suppress(tomllib.TOMLDecodeError):
             parse(appended)
             return appended
@@ -31,8 +31,8 @@ def put(text: str, path: Sequence[str], value: Any) -> str:
     return tomlkit.dumps(document)
 
 
-def drop(text: str, path: Sequence[str]) -> str:
-    """Remove the table at `path`, which exists."""
+def remove(text: str, path: Sequence[str]) -> str:
+    """Remove the table at `path`, which must exist."""
     import tomlkit
 
     kept: list[str] = []
@@ -46,12 +46,12 @@ def drop(text: str, path: Sequence[str]) -> str:
             kept.append(line)
     document = tomlkit.parse("".join(kept))
     with suppress(KeyError):
-        del _table(document, path[:-1])[path[-1]]  # What was written inline or with dotted keys.
+        del _table(document, path[:-1])[path[-1]]  # For an inline table or dotted keys.
     return tomlkit.dumps(document)
 
 
 def _header(line: str, path: Sequence[str]) -> bool | None:
-    """Whether the line opens the table at `path` or one within it; None if it opens none."""
+    """Return whether the line is the header of the table at `path` or a subtable; None if it is not a header."""
     if not line.lstrip().startswith("["):
         return None
     try:

@@ -1,4 +1,4 @@
-"""Serves `format: "json"`."""
+"""Implements `format: "json"`: rewrites a command to print machine-readable output, and parses that output."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 from shellquay import Health, HealthCheck, Host, Rewrite, Rewriter, hookimpl
 
 if TYPE_CHECKING:
-    from shellquay_structured.programs import Programs
+    from shellquay_structured.programs import ProgramRewriter
 
 
 class JsonRewriter(Rewriter):
     async def rewrite(self, command: str, host: Host) -> Rewrite:
-        return await self._programs.rewrite(command, host)
+        return await self._rewriter.rewrite(command, host)
 
     @cached_property
-    def _programs(self) -> Programs:
-        from shellquay_structured.programs import Programs
+    def _rewriter(self) -> ProgramRewriter:
+        from shellquay_structured.programs import ProgramRewriter
 
-        return Programs()
+        return ProgramRewriter()
 
 
 @hookimpl

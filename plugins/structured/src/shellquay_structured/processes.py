@@ -1,4 +1,4 @@
-"""ps. Its options for choosing processes differ between systems, so those are passed on untouched."""
+"""JSON output for ps. The options that select processes differ between systems, so they are passed on unchanged."""
 
 import re
 import shlex
@@ -7,18 +7,34 @@ from functools import partial
 
 from shellquay import Rewrite, regex
 from shellquay_structured.invocation import Invocation, unquoted
-from shellquay_structured.reading import Row, lines, require, with_jc
+from shellquay_structured.parsing import Row, lines, parse_with_jc, require
 
 _FORMAT = regex(r"(-?[AadeHLNTwxcfm]*)o(.*)|()--format(?:=(.*))?")
 _TAKES_VALUE = regex(r"-[A-Za-z]*[CGUgpqstuk]|--(?:sort|pid|ppid|user|User|group|Group|sid|tty)")
 _UNSUPPORTED = regex(r"--(?:help|version|info|headers|cols|columns|width).*|-?[A-Za-z]*[VO]|L")
-# Holds the place of the first `-o`, because ps reads no options after a bare process id.
-_COLUMNS_HERE = ""
-_COMMANDS = ("args", "cmd", "command")
-# Columns that can hold spaces, with a width that holds any of their values.
-_SPACED = {"comm": 64, "ucmd": 64, "ucomm": 64, "fname": 64, "lstart": 48, "start": 24, "bsdstart": 24}
-_KEYS = {"pcpu": "%cpu", "pmem": "%mem"}
-_NUMBERS = ("uid", "gid", "pgid", "sid", "lwp", "nlwp", "tid", "spid", "ni", "nice", "pri", "sz", "etimes", "psr")
+# Marks the position of the first `-o`. The new `-o` must go there, because ps ignores options after a bare process
+# id.
+_FORMAT_PLACEHOLDER = ""
+_COMMAND_COLUMNS = ("args", "cmd", "command")
+# Columns whose values can contain spaces, each with a width that fits any value.
+_FIXED_WIDTHS = {"comm": 64, "ucmd": 64, "ucomm": 64, "fname": 64, "lstart": 48, "start": 24, "bsdstart": 24}
+_COLUMN_ALIASES = {"pcpu": "%cpu", "pmem": "%mem"}
+_NUMERIC_COLUMNS = (
+    "uid",
+    "gid",
+    "pgid",
+    "sid",
+    "lwp",
+    "nlwp",
+    "tid",
+    "spid",
+    "ni",
+    "nice",
+    "pri",
+    "sz",
+    "etimes",
+    "psr",
+)
 
 
 def ps(command: Invocation, variant: str) -> Rewrite | None:
@@ -27,25 +43,29 @@ def ps(command: Invocation, variant: str) -> Rewrite | None:
         return None
     kept, columns = split
     if variant != "busybox":
-        # Whole command lines, whatever COLUMNS says. A dashless first word must stay first.
+        # `ww` prints full command lines, regardless of COLUMNS. A first word without a dash (`aux`) must stay
+        # first.
         kept = [f"ww{kept[0]}", *kept[1:]] if kept and kept[0].isalpha() else ["-ww", *kept]
     if not columns:
-        return Rewrite(command.with_arguments(*kept), partial(_processes, (), ()))
-    spaced = sorted((each for each in columns if each in (*_COMMANDS, *_SPACED)), key=_COMMANDS.__contains__)
-    plain = [each for each in columns if each not in spaced]
-    # One such column can go last. procps can give the others a fixed width, at the front.
-    fixed, last = spaced[:-1], spaced[-1:]
-    if fixed and (variant != "procps" or not set(fixed) <= _SPACED.keys()):
+        return Rewrite(command.with_arguments(*kept), partial(_parse_processes, (), ()))
+    with_spaces = sorted(
+        (each for each in columns if each in (*_COMMAND_COLUMNS, *_FIXED_WIDTHS)), key=_COMMAND_COLUMNS.__contains__
+    )
+    plain = [each for each in columns if each not in with_spaces]
+    # One column with spaces can be parsed by putting it last. Any others need a fixed width and go first, which
+    # only procps supports.
+    fixed, last = with_spaces[:-1], with_spaces[-1:]
+    if fixed and (variant != "procps" or not set(fixed) <= _FIXED_WIDTHS.keys()):
         return None
     wide = {"user": "user:32", "group": "group:32"} if variant == "procps" else {}
-    layout = [*(f"{each}:{_SPACED[each]}" for each in fixed), *(wide.get(each, each) for each in plain), *last]
-    at = kept.index(_COLUMNS_HERE)
+    layout = [*(f"{each}:{_FIXED_WIDTHS[each]}" for each in fixed), *(wide.get(each, each) for each in plain), *last]
+    at = kept.index(_FORMAT_PLACEHOLDER)
     rewritten = command.with_arguments(*kept[:at], "-o", shlex.quote(",".join(layout)), *kept[at + 1 :])
-    return Rewrite(rewritten, partial(_processes, fixed, [*plain, *last]))
+    return Rewrite(rewritten, partial(_parse_processes, fixed, [*plain, *last]))
 
 
 def _split(words: Sequence[str]) -> tuple[list[str], list[str]] | None:
-    """The words that don't choose columns, and the columns."""
+    """Return the words other than format options, and the requested columns. Return None if unsupported."""
     kept: list[str] = []
     columns: list[str] = []
     remaining = iter(words)
@@ -62,9 +82,9 @@ def _split(words: Sequence[str]) -> tuple[list[str], list[str]] | None:
             if match[1] not in ("-", "", None):
                 kept.append(match[1])
             elif plain.startswith("o"):
-                kept.append("w")  # Any dashless option widens the selection.
+                kept.append("w")  # Any option without a dash makes ps select more processes, so keep one.
             if not columns:
-                kept.append(_COLUMNS_HERE)
+                kept.append(_FORMAT_PLACEHOLDER)
             columns += re.findall(r"(?:^|[, ])([\w%]+)", wanted)
         elif _UNSUPPORTED.fullmatch(plain) or (dashless_option and "h" in plain):
             return None
@@ -73,27 +93,27 @@ def _split(words: Sequence[str]) -> tuple[list[str], list[str]] | None:
     return kept, list(dict.fromkeys(columns))
 
 
-def _processes(fixed: Sequence[str], columns: Sequence[str], text: str, exit_code: int) -> list[Row]:
+def _parse_processes(fixed: Sequence[str], columns: Sequence[str], text: str, exit_code: int) -> list[Row]:
     header, *rows = lines(text)
-    names = [_KEYS.get(each, each) for each in columns] or header.split()
+    names = [_COLUMN_ALIASES.get(each, each) for each in columns] or header.split()
     require(columns or ("PID" in names and names[-1] in ("CMD", "COMMAND")), "header_unrecognized")
-    fronts: list[Row] = [{} for _ in rows]
+    fixed_fields: list[Row] = [{} for _ in rows]
     for column in fixed:
         for at, row in enumerate(rows):
-            fronts[at][column], rows[at] = row[: _SPACED[column]].strip(), row[_SPACED[column] + 1 :]
+            fixed_fields[at][column], rows[at] = row[: _FIXED_WIDTHS[column]].strip(), row[_FIXED_WIDTHS[column] + 1 :]
     # jc drops a decimal comma, and would read 1,5 as 15.
-    shares = [at for at, name in enumerate(names) if name.lower() in ("%cpu", "%mem")]
-    rows = [_with_decimal_points(row, shares) for row in rows] if shares else rows
-    processes = with_jc("ps", [" ".join(names), *rows])
+    percent_columns = [at for at, name in enumerate(names) if name.lower() in ("%cpu", "%mem")]
+    rows = [_with_decimal_points(row, percent_columns) for row in rows] if percent_columns else rows
+    processes = parse_with_jc("ps", [" ".join(names), *rows])
     require(len(processes) == len(rows))
     for process in processes:
         require(len(process) == len(set(names)))
-        # A space in a column that should have none shifts the rest.
+        # An unexpected space in one column would shift the following ones, so check that they look right.
         require(process.get("pid", 0) is not None and re.fullmatch(r"[\d:.,-]+", process.get("time", "0")))
-        for key in process.keys() & _NUMBERS:
+        for key in process.keys() & _NUMERIC_COLUMNS:
             if re.fullmatch(r"-?\d+", process[key]):
                 process[key] = int(process[key])
-    return [front | process for front, process in zip(fronts, processes, strict=True)]
+    return [fields | process for fields, process in zip(fixed_fields, processes, strict=True)]
 
 
 def _with_decimal_points(row: str, columns: Sequence[int]) -> str:

@@ -1,13 +1,13 @@
-"""Choosing how to rewrite a command."""
+"""Selects the rewrite function for a command's program, and detects which variant of it the host has."""
 
 from collections.abc import Callable
 
 from shellquay import Host, QuayError, Rewrite, run_script
 from shellquay_structured import containers, git, network, processes, storage, systemd
 from shellquay_structured.invocation import Invocation
-from shellquay_structured.reading import json_by_chance, json_document
+from shellquay_structured.parsing import json_document, json_if_present
 
-# Each takes the command and the program's variant, and returns None to have it run as written.
+# Each function takes the command and the program's variant. It returns None if the command should run unchanged.
 REWRITES: dict[str, Callable[[Invocation, str], Rewrite | None]] = {
     "df": storage.df,
     "docker": containers.docker,
@@ -28,7 +28,7 @@ _VARIANTS = {b"BusyBox": "busybox", b"procps": "procps", b"coreutils": "gnu", b"
 _PROBE_TIMEOUT_SEC = 10
 
 
-class Programs:
+class ProgramRewriter:
     def __init__(self) -> None:
         self._variants: dict[tuple[str, str, str], str] = {}
 
@@ -37,11 +37,14 @@ class Programs:
         if command and command.program not in REWRITES:
             return Rewrite(text, json_document)
         if command and (variant := await self._variant(command, host)):
-            return REWRITES[command.program](command, variant) or Rewrite(text, json_by_chance)
-        return Rewrite(text, json_by_chance)
+            return REWRITES[command.program](command, variant) or Rewrite(text, json_if_present)
+        return Rewrite(text, json_if_present)
 
     async def _variant(self, command: Invocation, host: Host) -> str | None:
-        """Which implementation the host has, or None if it didn't say. The probe is fixed and read-only."""
+        """Return the host's variant of the program, or None if the probe failed.
+
+        Probes are fixed, read-only commands.
+        """
         if command.in_busybox:
             return "busybox"
         if command.program not in _PROBES:
@@ -49,13 +52,13 @@ class Programs:
         key = (host.name, host.address, command.program)
         if key not in self._variants:
             try:
-                said = await run_script(host, _PROBES[command.program], timeout_sec=_PROBE_TIMEOUT_SEC)
+                probe = await run_script(host, _PROBES[command.program], timeout_sec=_PROBE_TIMEOUT_SEC)
             except QuayError:
                 return None
-            output = said.stdout + said.stderr
-            variant = next((name for mark, name in _VARIANTS.items() if mark in output), "bsd")
-            if said.exit_code == 127:
-                # It may yet be installed, or be on the session's own PATH.
+            output = probe.stdout + probe.stderr
+            variant = next((name for marker, name in _VARIANTS.items() if marker in output), "bsd")
+            if probe.exit_code == 127:
+                # Don't cache "not found": the program may be installed later, or be on the session's own PATH.
                 return variant
             self._variants[key] = variant
         return self._variants[key]

@@ -1,19 +1,26 @@
-"""systemctl and journalctl."""
+"""JSON output for systemctl and journalctl."""
 
 import re
 from itertools import takewhile
 from typing import Any
 
 from shellquay import Cleaner, Rewrite
-from shellquay_structured.invocation import Invocation, has, only, operands, values, without
-from shellquay_structured.reading import Row, json_document, json_values, lines, require
+from shellquay_structured.invocation import (
+    Invocation,
+    has_option,
+    only_options,
+    operands,
+    option_values,
+    without_options,
+)
+from shellquay_structured.parsing import Row, json_document, json_values, lines, require
 
 _LISTINGS = ("list-units", "list-timers", "list-sockets", "list-unit-files")
-_SYSTEMCTL_VALUED = "-t --type --state -H --host -M --machine -o --output --root"
+_SYSTEMCTL_VALUE_OPTIONS = "-t --type --state -H --host -M --machine -o --output --root"
 _SYSTEMCTL_LAYOUT = "-o --output --no-pager --no-legend --legend --plain -l --full -q --quiet"
 _SYSTEMCTL_OPTIONS = "-a --all --failed --user --system -r --recursive --show-types --no-ask-password"
 
-_JOURNAL_VALUED = """
+_JOURNAL_VALUE_OPTIONS = """
     -u --unit --user-unit -t --identifier -p --priority -g --grep -S --since -U --until -c --cursor
     --after-cursor -D --directory --file --root -M --machine --namespace --facility -o --output --output-fields
 """
@@ -22,25 +29,25 @@ _JOURNAL_OPTIONS = """
     --case-sensitive --no-hostname
 """
 _JOURNAL_LAYOUT = "-o --output -a --all -l --full --no-full --no-pager -q --quiet -x --catalog"
-# These fill most of an entry, and say little about it.
-_BOOKKEEPING = re.compile(
+# Journal fields that are omitted by default: they make up most of an entry and are rarely useful.
+_METADATA_FIELDS = re.compile(
     r"__(?!REALTIME)|_SOURCE_|_SYSTEMD_(?!UNIT|USER_UNIT)|_AUDIT_|_SELINUX_|CODE_"
     r"|(?:_BOOT_ID|_MACHINE_ID|_STREAM_ID|_CAP_EFFECTIVE|_RUNTIME_SCOPE|_TRANSPORT|_CMDLINE|_EXE|_GID)$"
 )
 
 
 def systemctl(command: Invocation, variant: str) -> Rewrite | None:
-    arguments = command.arguments(_SYSTEMCTL_VALUED)
+    arguments = command.arguments(_SYSTEMCTL_VALUE_OPTIONS)
     verb = [*operands(arguments), "list-units"][0]
-    known = only(arguments, f"{_SYSTEMCTL_VALUED} {_SYSTEMCTL_LAYOUT} {_SYSTEMCTL_OPTIONS}")
-    if verb not in _LISTINGS or not known or has(arguments, "--"):
+    known = only_options(arguments, f"{_SYSTEMCTL_VALUE_OPTIONS} {_SYSTEMCTL_LAYOUT} {_SYSTEMCTL_OPTIONS}")
+    if verb not in _LISTINGS or not known or has_option(arguments, "--"):
         return None
-    kept = without(arguments, _SYSTEMCTL_LAYOUT)
-    return Rewrite(command.with_arguments(*kept, "--output=json --no-pager --plain --full"), _units)
+    kept = without_options(arguments, _SYSTEMCTL_LAYOUT)
+    return Rewrite(command.with_arguments(*kept, "--output=json --no-pager --plain --full"), _parse_units)
 
 
-def _units(text: str, exit_code: int) -> Any:
-    """Before version 246, systemctl ignores `--output` and prints its table."""
+def _parse_units(text: str, exit_code: int) -> Any:
+    """Parse JSON, or a table: before version 246, systemctl ignores `--output` for listings."""
     if text.lstrip().startswith("["):
         return json_document(text, exit_code)
     header, *rows = takewhile(str.strip, lines(text.lstrip("\n")))
@@ -60,29 +67,34 @@ def _units(text: str, exit_code: int) -> Any:
 
 
 def journalctl(command: Invocation, variant: str) -> Rewrite | None:
-    arguments = command.arguments(_JOURNAL_VALUED)
-    # In `-b -1` the number is a value.
+    arguments = command.arguments(_JOURNAL_VALUE_OPTIONS)
+    # In `-b -1`, the number is a value and not an option.
     options = [each for each in arguments if not each.name[1:].isdigit()]
-    if not only(options, f"{_JOURNAL_VALUED} {_JOURNAL_OPTIONS} {_JOURNAL_LAYOUT}") or has(options, "--"):
+    if not only_options(options, f"{_JOURNAL_VALUE_OPTIONS} {_JOURNAL_OPTIONS} {_JOURNAL_LAYOUT}") or has_option(
+        options, "--"
+    ):
         return None
-    formats = values(options, "-o --output")
-    whole = has(options, "--output-fields") or any(each.startswith(("json", "verbose")) for each in formats)
+    formats = option_values(options, "-o --output")
+    all_fields = has_option(options, "--output-fields") or any(each.startswith(("json", "verbose")) for each in formats)
 
     def entries(text: str, exit_code: int) -> list[Row]:
         found = json_values(re.sub(r"(?m)^-- .*", "", text), exit_code)
         require(all(isinstance(entry, dict) for entry in found), "invalid_json")
         return [
-            {name: _as_text(value) for name, value in entry.items() if whole or not _BOOKKEEPING.match(name)}
+            {name: _as_text(value) for name, value in entry.items() if all_fields or not _METADATA_FIELDS.match(name)}
             for entry in found
         ]
 
-    # First, so that no optional value, such as that of `-n`, loses or gains a neighbour.
-    kept = without(arguments, _JOURNAL_LAYOUT)
+    # Put the new options first, so that they don't come between an option such as `-n` and its optional value.
+    kept = without_options(arguments, _JOURNAL_LAYOUT)
     return Rewrite(command.with_arguments("--output=json --all --no-pager", *kept), entries)
 
 
 def _as_text(value: Any) -> Any:
-    """A field with colours or stray bytes comes as an array of numbers, where no secret would be noticed."""
+    """Convert byte arrays to text, so that redaction can find secrets in them.
+
+    journalctl prints a field as an array of numbers if it has colour codes or non-UTF-8 bytes.
+    """
     if not isinstance(value, list):
         return value
     if all(isinstance(item, int) for item in value):

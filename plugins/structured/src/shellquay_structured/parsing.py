@@ -1,14 +1,12 @@
-"""Turning stdout into data. Each reader takes the text and the exit code."""
+"""Helpers for parsing stdout. A parser takes the output and the command's exit code, and returns data."""
 
 import json
 import math
 import re
-from collections.abc import Callable
 from typing import Any
 
 from shellquay import ParseError
 
-Reader = Callable[[str, int], Any]
 Row = dict[str, Any]
 MAX_DEPTH = 100
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -26,7 +24,7 @@ _DECODER = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
 
 
 def json_values(text: str, exit_code: int) -> list[Any]:
-    """Every JSON value in the text. From a command that worked, none at all is an empty listing."""
+    """Return all the JSON values in the text. Empty output from a successful command is an empty list."""
     text = text.removeprefix("\ufeff")
     found: list[Any] = []
     at = 0
@@ -37,7 +35,7 @@ def json_values(text: str, exit_code: int) -> list[Any]:
             value, at = _DECODER.raw_decode(text, space.end())
             found.append(value)
         if _SURROGATE.search(text):
-            # Half of a pair can't be sent on.
+            # Raises for an unpaired surrogate, which can't be encoded in the result.
             json.dumps(found, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         raise ParseError("invalid_json") from None
@@ -49,15 +47,15 @@ def json_values(text: str, exit_code: int) -> list[Any]:
 
 
 def json_document(text: str, exit_code: int) -> Any:
-    """One value as itself, and JSON Lines as a list."""
+    """Parse a single JSON value, or JSON Lines as a list."""
     found = json_values(text, exit_code)
     if not found:
         raise ParseError("empty_output")
     return found[0] if len(found) == 1 else found
 
 
-def json_by_chance(text: str, exit_code: int) -> Any:
-    """For a command that could not be rewritten, but may print JSON anyway."""
+def json_if_present(text: str, exit_code: int) -> Any:
+    """Parse the output of a command that could not be rewritten, in case it is JSON anyway."""
     try:
         return json_document(text, exit_code)
     except ParseError:
@@ -67,7 +65,7 @@ def json_by_chance(text: str, exit_code: int) -> Any:
 
 
 def lines(text: str) -> list[str]:
-    """The lines of a table, which must be there and whole."""
+    """Split a table into lines. Raise `ParseError` if it is empty or its last line is incomplete."""
     if not text.strip():
         raise ParseError("empty_output")
     if not text.endswith("\n"):
@@ -75,7 +73,7 @@ def lines(text: str) -> list[str]:
     return text[:-1].split("\n")
 
 
-def with_jc(parser: str, table: list[str], *, raw: bool = False) -> list[Row]:
+def parse_with_jc(parser: str, table: list[str], *, raw: bool = False) -> list[Row]:
     import importlib
 
     parse = importlib.import_module(f"jc.parsers.{parser}").parse
@@ -87,7 +85,7 @@ def with_jc(parser: str, table: list[str], *, raw: bool = False) -> list[Row]:
 
 
 def require(condition: object, code: str = "row_unparsable") -> None:
-    """jc makes something of any text, so what it returns is checked."""
+    """Raise `ParseError` unless the condition is true. jc accepts almost any text, so its results need checking."""
     if not condition:
         raise ParseError(code)
 
