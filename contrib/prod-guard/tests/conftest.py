@@ -1,5 +1,5 @@
 import sys
 from pathlib import Path
 
-# The tests hand the module to the server as an object, so it need not be installed.
+# The tests pass the plugin's module directly to the server, so it doesn't need to be installed.
 sys.path.insert(0, str(Path(__file__).parent.parent / "src"))

@@ -1,10 +1,10 @@
 import os
 import shutil
 import socket
-import subprocess
 import sys
 
 import pytest
+import sh
 
 import shellquay_sandbox
 from shellquay.testing import eventually
@@ -18,8 +18,8 @@ pytestmark = [
 
 @pytest.fixture
 def configure(quay):
-    def configure(**keys):
-        box = {"transport": "sandbox", "workspace": str(quay.work), "approval_mode": "auto", **keys}
+    def configure(**settings):
+        box = {"transport": "sandbox", "workspace": str(quay.work), "approval_mode": "auto", **settings}
         quay.configure(shellquay_sandbox, hosts={"box": box})
         return "box"
 
@@ -47,7 +47,7 @@ async def test_only_the_workspace_is_writable(quay, configure, tmp_path):
     assert not (quay.work.parent / "beside").exists()
 
 
-async def test_the_home_folder_is_hidden_around_a_workspace_in_it(quay, configure):
+async def test_a_workspace_in_the_home_folder_exposes_nothing_else_there(quay, configure):
     (quay.user_home / "project").mkdir()
     (quay.user_home / "diary").write_text("private")
     configure(workspace="~/project")
@@ -61,7 +61,7 @@ async def test_the_environment_is_clean_in_every_process(quay, configure, monkey
     assert (result["stdout"], result["exit_code"] != 0) == ("test\n", True)
 
 
-async def test_the_machine_s_processes_are_out_of_sight_and_there_are_no_privileges(quay, configure):
+async def test_commands_have_their_own_pid_namespace_and_no_privileges(quay, configure):
     configure()
     result = await run(quay, "readlink /proc/self/ns/pid; grep -E 'CapEff|NoNewPrivs' /proc/self/status")
     processes, *rights = result["stdout"].split()
@@ -69,12 +69,12 @@ async def test_the_machine_s_processes_are_out_of_sight_and_there_are_no_privile
     assert rights == ["CapEff:", "0" * 16, "NoNewPrivs:", "1"]
 
 
-@pytest.mark.parametrize("keys", [{}, {"network": True}], ids=["default", "configured"])
-async def test_the_network_is_off_unless_configured(quay, configure, keys):
-    configure(**keys)
+@pytest.mark.parametrize("settings", [{}, {"network": True}], ids=["default", "configured"])
+async def test_the_network_is_off_unless_configured(quay, configure, settings):
+    configure(**settings)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         result = await run(quay, f"bash -c ': >/dev/tcp/127.0.0.1/{listener.getsockname()[1]}'")
-    assert (result["exit_code"] == 0) == bool(keys), result
+    assert (result["exit_code"] == 0) == bool(settings), result
 
 
 async def test_calls_share_tmp_and_hosts_do_not(quay):
@@ -91,7 +91,7 @@ async def test_detached_processes_end_with_the_server(quay, configure):
     duration = f"1000.{os.getpid()}"
 
     def sleeping():
-        return f"sleep {duration}" in subprocess.run(["ps", "axo", "args"], capture_output=True, text=True).stdout
+        return f"sleep {duration}" in sh.ps("axo", "args", _tty_out=False)
 
     async with quay.client() as client:
         await client.call("exec", host="box", command=f"setsid nohup sleep {duration} >/dev/null 2>&1 &")
@@ -106,14 +106,14 @@ async def test_a_sandbox_that_ends_is_reported_and_replaced(quay, configure):
         return (await client.call("exec", host="box", command="echo again")).get("stdout") == "again\n"
 
     async with quay.client() as client:
-        starter = "$(cut -d' ' -f4 /proc/$PPID/stat)"
-        result = await client.call("exec", host="box", command=f"kill {starter}; sleep 20")
+        spawner = "$(cut -d' ' -f4 /proc/$PPID/stat)"
+        result = await client.call("exec", host="box", command=f"kill {spawner}; sleep 20")
         assert "The sandbox has ended" in result["message"]
         await eventually(works)
 
 
 @pytest.mark.parametrize(
-    "keys",
+    "settings",
     [
         {"workspace": "~"},
         {"workspace": "/"},
@@ -122,8 +122,8 @@ async def test_a_sandbox_that_ends_is_reported_and_replaced(quay, configure):
     ],
     ids=str,
 )
-async def test_walls_that_would_show_the_home_folder_are_refused(quay, configure, keys):
-    configure(**keys)
+async def test_mounts_that_would_expose_the_home_folder_are_refused(quay, configure, settings):
+    configure(**settings)
     assert (await run(quay, "true"))["error"] == "config_invalid"
 
 
@@ -133,14 +133,14 @@ async def test_a_path_that_commands_could_redirect_is_refused(quay, configure, t
     assert "through the workspace" in (await run(quay, "true"))["message"]
 
 
-async def test_a_missing_workspace_or_bwrap_is_named(quay, configure, monkeypatch):
+async def test_a_missing_workspace_or_bwrap_is_reported(quay, configure, monkeypatch):
     configure(workspace=str(quay.work / "absent"))
     assert "absent" in (await run(quay, "true"))["message"]
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable))
     assert "bubblewrap" in (await run(quay, "true"))["message"]
 
 
-async def test_it_is_inert_until_configured(quay):
+async def test_the_plugin_does_nothing_until_configured(quay):
     async def seen():
         async with quay.client() as client:
             return (await client.mcp.list_tools()).tools, await client.call("list_hosts")

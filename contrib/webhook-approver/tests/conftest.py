@@ -1,5 +1,5 @@
 import sys
 from pathlib import Path
 
-# The tests hand the module to the server themselves, so it need not be installed.
+# The tests pass the plugin's module directly to the server, so it doesn't need to be installed.
 sys.path.insert(0, str(Path(__file__).parents[1] / "src"))

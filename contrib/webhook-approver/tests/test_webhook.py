@@ -61,14 +61,14 @@ def service(quay, monkeypatch):
 
 
 async def attempt(quay, command=COUNT):
-    """The client's user would say yes, so a refusal shows that they were never asked."""
+    """Run a command. The client's user would approve it, so a refusal proves that they were not asked."""
     async with quay.client(answer=True) as client:
         result = await client.call("exec", command=command)
     assert (quay.work / "count").exists() == ("error" not in result)
     return result
 
 
-async def test_a_signed_yes_runs_the_command_and_is_audited(quay, service):
+async def test_a_signed_approval_runs_the_command_and_is_audited(quay, service):
     decisions = iter(["pending", "pending", "approve"])
     service.reply = lambda request: signed(request, decision=next(decisions), by="on-call", note="go ahead")
     assert (await attempt(quay))["approval"] == "go ahead"
@@ -79,7 +79,7 @@ async def test_a_signed_yes_runs_the_command_and_is_audited(quay, service):
         assert (await client.call("history"))["entries"][0]["approved_by"] == "webhook (on-call)"
 
 
-async def test_a_signed_no_refuses_with_its_note(quay, service):
+async def test_a_signed_denial_refuses_with_its_note(quay, service):
     service.reply = lambda request: signed(request, decision="deny", note="not\x1b today")
     result = await attempt(quay)
     assert result["error"] == "command_denied"
@@ -115,7 +115,7 @@ async def test_a_service_that_is_silent_or_down_fails_closed(quay, service):
     assert "could not be reached" in (await attempt(quay))["message"]
 
 
-async def test_a_late_yes_lets_the_repeated_call_run_once(quay, service):
+async def test_a_late_approval_lets_the_repeated_call_run_once(quay, service):
     service.configure(webhook_wait_sec=1)
     service.reply = lambda request: signed(request, decision="pending")
     async with quay.client() as client:
@@ -126,7 +126,7 @@ async def test_a_late_yes_lets_the_repeated_call_run_once(quay, service):
     assert (quay.work / "count").read_text() == "ran\n"
 
 
-async def test_secrets_are_masked_before_they_leave(quay, service):
+async def test_secrets_are_masked_in_requests(quay, service):
     service.reply = lambda request: signed(request, decision="deny")
     token = "ghp_" + secrets.token_hex(18)
     await attempt(quay, f"GITHUB_TOKEN={token} true")
@@ -147,7 +147,7 @@ async def test_doctor_pings_the_service(quay, service):
     assert await statuses() == []
 
 
-async def test_it_is_inert_until_configured(quay):
+async def test_the_plugin_does_nothing_until_configured(quay):
     quay.configure("local", "approve", plugin)
     assert (await attempt(quay))["exit_code"] == 0
 

@@ -1,4 +1,4 @@
-"""A kubectl or helm command whose context or namespace names production is at least `privileged`."""
+"""Grades a kubectl or helm command as at least `privileged` if its context or namespace is a production one."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,7 @@ class ProdGuard(Classifier):
 
 
 def targets(command: Command) -> Iterator[tuple[str, bool]]:
-    """Each context and namespace that the command names, and whether it is only known at run time."""
+    """Yield each context and namespace in the command, and whether its value is computed at run time."""
     yield from ((command.env[name], "$" in command.env[name]) for name in VARIABLES if name in command.env)
     for index, arg in enumerate(command.args):
         option, _, value = arg.partition("=")

@@ -28,8 +28,8 @@ def shellquay_health_checks(runtime: Runtime) -> list[HealthCheck]:
         try:
             await service.exchange({"type": "ping"})
         except ServiceError as error:
-            mend = "Check webhook_url, and that the service has the same webhook_secret."
-            return [Health("webhook", "failed", f"the service {error}", mend)]
+            fix = "Check webhook_url, and that the service has the same webhook_secret."
+            return [Health("webhook", "failed", f"the service {error}", fix)]
         return [Health("webhook", "ok", "the service answered a ping, with a valid signature")]
 
     return [check]

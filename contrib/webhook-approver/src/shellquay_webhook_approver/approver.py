@@ -1,4 +1,4 @@
-"""Asking the service until a person has decided."""
+"""The approver, which polls the service until a person has decided."""
 
 import asyncio
 import secrets
@@ -14,36 +14,36 @@ POLL_SEC = 1.0
 
 
 @dataclass
-class _Question:
+class _PendingRequest:
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     expires_at: float = field(default_factory=lambda: time.time() + LIFETIME_SEC)
-    received: bool = False
-    """Whether the service has said that it waits for a person."""
+    acknowledged: bool = False
+    """Whether the service has answered `pending`, which confirms that it received the request."""
 
 
 class Webhook(Approver):
     name = "webhook"
-    # It exists only once it is configured, and then the team's say comes before the caller's own.
+    # Rank first: an operator who configured a webhook wants the team to decide, not the caller's own user.
     default_rank = 0
 
     def __init__(self, service: Service, wait_sec: float) -> None:
         self._service = service
         self._wait_sec = wait_sec
-        self._open: dict[str, _Question] = {}
+        self._pending: dict[str, _PendingRequest] = {}
 
     async def ask(self, request: ApprovalRequest) -> Answer:
-        """Never returns None: a service that is down must not hand the question to a laxer backend."""
+        """Never return None, because that would pass the request to a less strict backend when the service is down."""
         call = request.call
         wait_sec = self._wait_sec if call.client.can_repeat else LIFETIME_SEC
         await call.client.progress("Waiting for the team's approval")
         try:
             async with asyncio.timeout(max(1, call.started + wait_sec - time.monotonic())):
-                return await self._decision(request)
+                return await self._poll_for_decision(request)
         except ServiceError as error:
             problem = str(error)
         except TimeoutError:
             problem = "gave no answer in time"
-            if call.client.can_repeat and self._question(request.key).received:
+            if call.client.can_repeat and self._pending_for(request.key).acknowledged:
                 raise QuayError(
                     "approval_pending",
                     "Nothing ran yet: the team has been asked and has not answered. Tell the user. "
@@ -51,42 +51,43 @@ class Webhook(Approver):
                 ) from None
         raise QuayError("approval_unavailable", f"Nothing ran: the approval service {problem}. Tell the operator.")
 
-    async def _decision(self, request: ApprovalRequest) -> Answer:
+    async def _poll_for_decision(self, request: ApprovalRequest) -> Answer:
         key, description = request.key, _describe(request)
         while True:
-            question = self._question(key)
-            asked = {"type": "approval", "id": question.id, "expires_at": int(question.expires_at)}
-            answer = await self._service.exchange(asked | description)
+            pending = self._pending_for(key)
+            message = {"type": "approval", "id": pending.id, "expires_at": int(pending.expires_at)}
+            answer = await self._service.exchange(message | description)
             decision = answer.get("decision")
             if decision == "pending":
-                question.received = True
+                pending.acknowledged = True
                 await asyncio.sleep(POLL_SEC)
             elif decision not in ("approve", "deny"):
                 raise ServiceError("gave no decision of approve, deny or pending")
-            elif self._question(key) is question:
-                # One decision serves one call. An equal call that came second asks anew.
-                del self._open[key]
+            elif self._pending_for(key) is pending:
+                # A decision applies to one call. If an identical call used it first, the loop asks again with a new
+                # id.
+                del self._pending[key]
                 by = _text(answer.get("by"), 100) or "unnamed"
                 return Answer(decision == "approve", f"webhook ({by})", _text(answer.get("note"), 500))
 
-    def _question(self, key: str) -> _Question:
-        self._open = {each: asked for each, asked in self._open.items() if asked.expires_at > time.time()}
-        return self._open.setdefault(key, _Question())
+    def _pending_for(self, key: str) -> _PendingRequest:
+        self._pending = {each: pending for each, pending in self._pending.items() if pending.expires_at > time.time()}
+        return self._pending.setdefault(key, _PendingRequest())
 
 
 def _describe(request: ApprovalRequest) -> dict[str, Any]:
-    def shown(text: str) -> str:
+    def sanitize(text: str) -> str:
         return printable(request.mask(text), keep="\n")
 
     call, action = request.call, request.action
     return {
-        "action": shown(action.text),
-        "detail": shown(action.detail),
-        "host": shown(action.host.name),
-        "address": shown(action.host.address),
-        "cwd": action.cwd and shown(action.cwd),
+        "action": sanitize(action.text),
+        "detail": sanitize(action.detail),
+        "host": sanitize(action.host.name),
+        "address": sanitize(action.host.address),
+        "cwd": action.cwd and sanitize(action.cwd),
         "grade": str(action.verdict.grade),
-        "reasons": [shown(reason) for reason in action.verdict.reasons],
+        "reasons": [sanitize(reason) for reason in action.verdict.reasons],
         "tool": call.tool,
         "session_id": action.session_id,
         "principal": call.principal.id,

@@ -1,4 +1,4 @@
-"""Signed messages to and from the team's service."""
+"""Sends signed requests to the approval service, and verifies its signed answers."""
 
 import hmac
 import json
@@ -6,15 +6,15 @@ import secrets
 import time
 from typing import Any
 
-from shellquay_webhook_approver.settings import on_this_machine
+from shellquay_webhook_approver.settings import is_loopback
 
 SIGNATURE_HEADER = "X-Shellquay-Signature"
 MAX_ANSWER_BYTES = 64 * 1024
-CONNECT_WITHIN_SEC = 10
+CONNECT_TIMEOUT_SEC = 10
 
 
 class ServiceError(Exception):
-    """Its text continues "the service". It never quotes the URL, which may hold a secret."""
+    """A failure whose message completes the sentence "the service ...". It omits the URL, which may be secret."""
 
 
 class Service:
@@ -23,7 +23,9 @@ class Service:
         self._secret = secret
 
     async def exchange(self, message: dict[str, Any]) -> dict[str, Any]:
-        """Post a message, and return the answer that the service signed for this very post."""
+        """Post a message and return the answer, after verifying its signature and that its nonce matches this
+        request.
+        """
         nonce = secrets.token_hex(16)
         body = json.dumps({"version": 1, "nonce": nonce, "sent_at": int(time.time()), **message}).encode()
         signature, content = await self._post(body)
@@ -38,7 +40,7 @@ class Service:
         return answer
 
     def _sign(self, direction: bytes, body: bytes) -> str:
-        """The direction keeps a request that is sent back from passing for an answer."""
+        """Sign a body. Including the direction prevents a reflected request from being accepted as an answer."""
         return "sha256=" + hmac.digest(self._secret, direction + b"." + body, "sha256").hex()
 
     async def _post(self, body: bytes) -> tuple[str, bytes]:
@@ -49,11 +51,11 @@ class Service:
             "Content-Type": "application/json",
             "Accept-Encoding": "identity",
         }
-        timeout = httpx2.Timeout(None, connect=CONNECT_WITHIN_SEC)
+        timeout = httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SEC)
         content = b""
         try:
             async with (
-                httpx2.AsyncClient(timeout=timeout, trust_env=not on_this_machine(self._url)) as client,
+                httpx2.AsyncClient(timeout=timeout, trust_env=not is_loopback(self._url)) as client,
                 client.stream("POST", self._url, content=body, headers=headers) as response,
             ):
                 if response.status_code != 200:

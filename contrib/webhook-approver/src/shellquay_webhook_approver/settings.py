@@ -7,7 +7,7 @@ from pydantic import Field, SecretStr, field_validator
 from shellquay import Settings
 
 
-def on_this_machine(url: str) -> bool:
+def is_loopback(url: str) -> bool:
     return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
@@ -18,8 +18,8 @@ class WebhookSettings(Settings):
 
     @field_validator("webhook_url")
     @classmethod
-    def _encrypted(cls, url: str) -> str:
+    def _require_https(cls, url: str) -> str:
         parts = urlsplit(url)
-        if not parts.hostname or parts.scheme not in ("https", "http" if on_this_machine(url) else "https"):
-            raise ValueError("give an https URL; plain http is taken only for localhost")
+        if not parts.hostname or parts.scheme not in ("https", "http" if is_loopback(url) else "https"):
+            raise ValueError("give an https URL; plain http is allowed only for localhost")
         return url

@@ -1,7 +1,7 @@
-"""Runs inside the sandbox and starts its programs, so that they share its processes, /tmp and loopback.
+"""Runs inside the sandbox and starts every program there, so that they share processes, /tmp and loopback.
 
-Each message on stdin holds a program's arguments and four descriptors: its stdin, stdout and stderr, and one
-for its exit status. It has no more rights than they have, so the server trusts it no more than them.
+Each message on stdin has a program's arguments and four file descriptors: stdin, stdout, stderr, and a pipe for the
+exit status. The spawner has the same privileges as the sandboxed programs, so the server doesn't trust it either.
 """
 
 import json
@@ -13,17 +13,17 @@ from contextlib import suppress
 
 
 def run(argv: list[str], stdin: int, stdout: int, stderr: int, status: int) -> None:
-    with suppress(OSError), open(status, "w") as report:
+    with suppress(OSError), open(status, "w") as status_file:
         try:
             child = subprocess.Popen(argv, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True)
         except OSError:
-            report.write("127")
+            status_file.write("127")
             return
         finally:
             for descriptor in (stdin, stdout, stderr):
                 os.close(descriptor)
         code = child.wait()
-        report.write(str(128 - code if code < 0 else code))
+        status_file.write(str(128 - code if code < 0 else code))
 
 
 if __name__ == "__main__":
