@@ -1,25 +1,20 @@
-"""`upload` and `download`, over any transport that offers files."""
+"""The `upload` and `download` tools, which work with any transport that implements `FileTransport`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from shellquay.contracts.calls import Arguments, Call, Result, Tool
+from shellquay import Arguments, Call, Result, Runtime, Tool, hookimpl
 from shellquay.transports.files import FileTransport
 
-if TYPE_CHECKING:
-    from shellquay.runtime import Runtime
 
-
-def _without_nul(path: str) -> str:
+def _reject_nul(path: str) -> str:
     if "\0" in path:
-        raise ValueError("a path can't hold a NUL character")
+        raise ValueError("a path can't contain a NUL character")
     return path
 
 
-_Path = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_without_nul)]
+_Path = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_reject_nul)]
 
 
 class TransferArguments(Arguments):
@@ -29,15 +24,16 @@ class TransferArguments(Arguments):
     overwrite: bool = Field(default=False, description="Replace a file, or merge into a folder")
 
 
-def transfer_tools(runtime: Runtime) -> list[Tool[Any]]:
+@hookimpl
+def shellquay_tools(runtime: Runtime) -> list[Tool[Any]]:
     if not any(isinstance(each, FileTransport) for each in runtime.hosts.transports.values()):
         return []
 
-    async def transfer(call: Call, given: TransferArguments) -> Result:
-        from shellquay.transfers.transfer import Transfer
+    async def transfer(call: Call, arguments: TransferArguments) -> Result:
+        from shellquay_transfers.transfer import Transfer
 
-        job = Transfer(runtime, call, given.local_path, given.remote_path, given.overwrite)
-        return await job.run(given.host)
+        job = Transfer(runtime, call, arguments.local_path, arguments.remote_path, arguments.overwrite)
+        return await job.run(arguments.host)
 
     descriptions = {
         "upload": "Copy a file or folder of any size from this machine to a remote host or container.",
