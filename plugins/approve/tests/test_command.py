@@ -96,7 +96,7 @@ def test_one_terminal_serves_several_servers(quay, server, terminal):
     assert person.process.wait(30) == 0
 
 
-def test_what_was_typed_early_is_no_answer_and_escapes_stay_text(server, terminal):
+def test_early_input_is_discarded_and_escapes_are_shown_as_text(server, terminal):
     server.call("exec", command="echo \x1b[2J\n" + "true\n" * 40)
     person = terminal()
     person.type("y\ny")
@@ -109,7 +109,7 @@ def test_what_was_typed_early_is_no_answer_and_escapes_stay_text(server, termina
     assert person.process.wait(30) == 128 + signal.SIGINT
 
 
-def test_a_killed_server_leaves_no_question_and_no_entry(quay, server, terminal):
+def test_a_killed_server_leaves_no_request_or_endpoint_file(quay, server, terminal):
     server.call("exec", command="true")
     person = terminal()
     person.expect("[y/N]")
@@ -125,7 +125,7 @@ def test_a_suspended_server_is_named_and_served_once_it_resumes(server, terminal
     server.process.send_signal(signal.SIGSTOP)
     try:
         person = terminal()
-        person.expect(f"pid {server.process.pid} doesn't reply")
+        person.expect(f"pid {server.process.pid} isn't responding")
     finally:
         server.process.send_signal(signal.SIGCONT)
     assert "echo late" in person.expect("[y/N]")
@@ -171,8 +171,8 @@ def test_a_servers_own_shell_is_refused_however_it_starts_the_command(quay, serv
 def test_the_server_checks_its_caller_for_itself(quay, server):
     request = server.call("exec", command="true")["request_id"]
     program = (
-        "import asyncio, pathlib; from shellquay_approve.exchange import Servers; "
-        f"asyncio.run(Servers(pathlib.Path('{quay.home}/approvals')).answer('{request}', True))"
+        "import asyncio, pathlib; from shellquay_approve.protocol import ApprovalClient; "
+        f"asyncio.run(ApprovalClient(pathlib.Path('{quay.home}/approvals')).answer('{request}', True))"
     )
     result = server.call("exec", host="free", command=shlex.join(["exec", "env", "-i", sys.executable, "-c", program]))
     assert "shellquay started can't answer approvals" in result["stderr"]

@@ -10,7 +10,7 @@ import pytest
 
 from shellquay import Action, Call, Finding, Grade, Principal, QuayError, Verdict
 from shellquay.testing import eventually
-from shellquay_approve import console, desk, endpoints
+from shellquay_approve import console, endpoints, pending
 from shellquay_approve.health import check_backends
 
 pytestmark = pytest.mark.anyio
@@ -26,7 +26,7 @@ def queue(quay):
 
 
 @asynccontextmanager
-async def attended(queue):
+async def open_console(queue):
     async def poll():
         while True:
             await queue.pending()
@@ -55,7 +55,7 @@ async def refusal(runtime, text, principal):
 @pytest.mark.parametrize("endpoint", [endpoints.NativeEndpoint, endpoints.LoopbackEndpoint])
 async def test_the_same_call_runs_once_after_approval(quay, queue, monkeypatch, endpoint):
     monkeypatch.setattr(endpoints, "NativeEndpoint", endpoint)
-    monkeypatch.setattr(console, "PRESENT_FOR_SEC", 0)
+    monkeypatch.setattr(console, "HEARTBEAT_TIMEOUT_SEC", 0)
     async with quay.client() as client:
         first = await client.call("exec", command=COUNT)
         assert first["error"] == "approval_pending"
@@ -76,7 +76,7 @@ async def test_the_same_call_runs_once_after_approval(quay, queue, monkeypatch, 
 
 @pytest.mark.parametrize("approved", [True, False])
 async def test_a_call_waits_while_a_person_is_present(quay, queue, approved):
-    async with quay.client() as client, attended(queue):
+    async with quay.client() as client, open_console(queue):
         session = await client.session()
         call = asyncio.create_task(client.run(session, COUNT))
         (request,) = await eventually(queue.pending)
@@ -86,8 +86,8 @@ async def test_a_call_waits_while_a_person_is_present(quay, queue, approved):
         assert runs(quay) == approved
 
 
-async def test_one_yes_serves_only_one_of_several_equal_calls(quay, queue):
-    async with quay.client() as client, attended(queue):
+async def test_one_approval_runs_only_one_of_several_identical_calls(quay, queue):
+    async with quay.client() as client, open_console(queue):
         calls = [asyncio.create_task(client.call("exec", command=COUNT)) for _ in range(3)]
         for approved in (True, False, False):
             (request,) = await eventually(queue.pending)
@@ -98,27 +98,27 @@ async def test_one_yes_serves_only_one_of_several_equal_calls(quay, queue):
 
 async def test_a_call_stops_waiting_before_the_client_gives_up(quay, queue):
     quay.configure("local", "approve", approval_wait_sec=0.3)
-    async with quay.client() as client, attended(queue):
+    async with quay.client() as client, open_console(queue):
         pending = await client.call("exec", command=COUNT)
         await queue.answer(pending["request_id"], False)
         assert (await client.call("exec", command=COUNT))["error"] == "command_denied"
 
 
 async def test_a_call_stops_waiting_when_the_person_leaves(quay, queue, monkeypatch):
-    monkeypatch.setattr(console, "PRESENT_FOR_SEC", 0.5)
+    monkeypatch.setattr(console, "HEARTBEAT_TIMEOUT_SEC", 0.5)
     quay.configure("local", "approve", approval_wait_sec=3600)
     async with quay.client() as client:
-        async with attended(queue):
+        async with open_console(queue):
             call = asyncio.create_task(client.call("exec", command=COUNT))
             await eventually(queue.pending)
         assert (await call)["error"] == "approval_pending"
 
 
-async def test_a_cancelled_call_takes_its_request_back(quay, queue):
+async def test_a_cancelled_call_removes_its_request(quay, queue):
     async def empty():
         return not await queue.pending()
 
-    async with quay.client() as client, attended(queue):
+    async with quay.client() as client, open_console(queue):
         call = asyncio.create_task(client.call("exec", command=COUNT))
         (request,) = await eventually(queue.pending)
         call.cancel()
@@ -126,9 +126,9 @@ async def test_a_cancelled_call_takes_its_request_back(quay, queue):
         assert not await queue.answer(request.id, True)
 
 
-async def test_silence_means_no(quay, queue):
+async def test_an_unanswered_request_is_denied(quay, queue):
     quay.configure("local", "approve", approval_ttl_sec=0.3)
-    async with quay.client() as client, attended(queue):
+    async with quay.client() as client, open_console(queue):
         result = await client.call("exec", command=COUNT)
         assert (result["error"], runs(quay), await queue.pending()) == ("command_denied", 0, [])
         assert "Nobody answered" in result["message"]
@@ -140,16 +140,16 @@ async def test_requests_and_unused_approvals_expire(quay, queue, monkeypatch, an
         first = await client.call("exec", command=COUNT)
         if answered:
             assert await queue.answer(first["request_id"], True)
-        now = desk.time.time
-        monkeypatch.setattr(desk.time, "time", lambda: now() + 601)
+        now = pending.time.time
+        monkeypatch.setattr(pending.time, "time", lambda: now() + 601)
         assert not await queue.answer(first["request_id"], True)
         again = await client.call("exec", command=COUNT)
         assert again["request_id"] != first["request_id"]
 
 
-async def test_a_remote_principal_is_served_and_cannot_crowd_out_others(quay, queue):
+async def test_each_principal_has_its_own_request_limit(quay, queue):
     runtime, guest = quay.runtime(), Principal("grant:ci", remote=True)
-    errors = [await refusal(runtime, f"job {n}", guest) for n in range(desk.MAX_OPEN_PER_PRINCIPAL + 1)]
+    errors = [await refusal(runtime, f"job {n}", guest) for n in range(pending.MAX_OPEN_PER_PRINCIPAL + 1)]
     assert [error.code for error in errors[-2:]] == ["approval_pending", "approval_unavailable"]
     assert "operator" in errors[0].message
     await queue.answer(errors[0].details["request_id"], True)
@@ -207,7 +207,7 @@ async def test_the_loopback_endpoint_ignores_a_caller_without_its_password(quay,
         (["console", "elicitation"], "warning"),
     ],
 )
-async def test_doctor_judges_the_choice_of_backends(quay, approvers, worst):
+async def test_doctor_checks_the_configured_backends(quay, approvers, worst):
     quay.configure("approve", approvers=approvers)
     assert (await check_backends(quay.runtime()))[-1].status == worst
 

@@ -1,4 +1,4 @@
-"""The token backend, and how backends take turns."""
+"""The token backend, and the order in which backends are tried."""
 
 import asyncio
 

@@ -1,14 +1,14 @@
-"""Approval backends."""
+"""Approval backends: the ways to ask a person whether an action may run."""
 
 from functools import partial
 
 from shellquay import Approver, Config, HealthCheck, Runtime, SettingsModels, Subcommand, hookimpl
 from shellquay_approve.command import COMMAND
-from shellquay_approve.console import Console
-from shellquay_approve.elicitation import Elicitation
+from shellquay_approve.console import ConsoleApprover
+from shellquay_approve.elicitation import ElicitationApprover
 from shellquay_approve.health import check_backends
 from shellquay_approve.settings import ApproveSettings
-from shellquay_approve.tokens import Tokens
+from shellquay_approve.tokens import TokenApprover
 
 
 @hookimpl
@@ -18,7 +18,7 @@ def shellquay_settings() -> list[SettingsModels]:
 
 @hookimpl
 def shellquay_approvers(config: Config) -> list[Approver]:
-    return [Elicitation(), Console(config), Tokens()]
+    return [ElicitationApprover(), ConsoleApprover(config), TokenApprover()]
 
 
 @hookimpl

@@ -1,4 +1,4 @@
-"""Asking a person at another terminal, for clients that can't ask."""
+"""The `console` backend: asks a person at another terminal, for clients that can't show a prompt."""
 
 import asyncio
 import math
@@ -8,71 +8,73 @@ from contextlib import suppress
 from pathlib import Path
 
 from shellquay import Answer, ApprovalQueue, ApprovalRequest, Client, Config, PendingApproval, QuayError, refuse_agents
-from shellquay_approve.desk import Desk, Slip
-from shellquay_approve.exchange import REPLY_WITHIN_SEC, Counter, Servers
+from shellquay_approve.pending import PendingApprovals, PendingRequest
+from shellquay_approve.protocol import REPLY_TIMEOUT_SEC, ApprovalClient, ApprovalServer
 from shellquay_approve.settings import ApproveSettings
 
-PRESENT_FOR_SEC = REPLY_WITHIN_SEC + 2
-"""How long after a console's last poll a person is taken to be there."""
-LOOK_EVERY_SEC = 0.25
+HEARTBEAT_TIMEOUT_SEC = REPLY_TIMEOUT_SEC + 2
+"""A console counts as open for this long after it last polled for requests."""
+POLL_SEC = 0.25
 
 
-def folder_in(home: Path) -> Path:
+def approvals_folder(home: Path) -> Path:
     return home / "approvals"
 
 
-class Console(ApprovalQueue):
+class ConsoleApprover(ApprovalQueue):
+    """In a server, `ask` queues requests. In a console, `pending` and `answer` reach all running servers."""
+
     name = "console"
     default_rank = 20
 
     def __init__(self, config: Config) -> None:
         self._settings = config.settings.section(ApproveSettings)
         self._home = config.home
-        folder = folder_in(config.home)
-        self._presence = folder / "last-poll"
-        self._desk = Desk(self._settings.approval_ttl_sec)
-        self._counter = Counter(folder, self._desk)
-        self.servers = Servers(folder)
+        folder = approvals_folder(config.home)
+        self._heartbeat_file = folder / "last-poll"
+        self._approvals = PendingApprovals(self._settings.approval_ttl_sec)
+        self._server = ApprovalServer(folder, self._approvals)
+        self.servers = ApprovalClient(folder)
 
     async def ask(self, request: ApprovalRequest) -> Answer | None:
         call = request.call
-        if not call.client.can_repeat and not self._attended():
+        if not call.client.can_repeat and not self._console_is_open():
             return None
-        await self._counter.open()
+        await self._server.open()
         deadline = call.started + self._settings.approval_wait_sec if call.client.can_repeat else math.inf
         while True:
-            slip = self._desk.slip_for(request)
-            if slip.answer is None and self._attended():
-                await self._wait(slip, call.client, deadline)
-            if slip.answer:
-                # One answer serves one call. An equal call that came second asks anew.
-                if self._desk.remove(slip):
-                    return slip.answer
-            elif slip.expired:
+            entry = self._approvals.get_or_create(request)
+            if entry.answer is None and self._console_is_open():
+                await self._wait(entry, call.client, deadline)
+            if entry.answer:
+                # An answer is valid for one call. A second, identical call makes a new request.
+                if self._approvals.remove(entry):
+                    return entry.answer
+            elif entry.expired:
                 return Answer(False, self.name, "Nobody answered in time.")
-            elif slip.settled.is_set():
-                continue  # An equal call was cancelled, and took the slip with it.
+            elif entry.resolved.is_set():
+                continue  # An identical call was cancelled, which removed the shared request.
             elif call.client.can_repeat:
-                slip.announced = True
-                raise self._pending_error(request, slip)
+                entry.reported_to_caller = True
+                raise self._pending_error(request, entry)
             else:
-                self._desk.remove(slip)
+                self._approvals.remove(entry)
                 return None
 
     async def close(self) -> None:
-        self._counter.close()
+        self._server.close()
 
     async def pending(self) -> list[PendingApproval]:
         requests = await self.peek()
         try:
-            self._presence.parent.mkdir(mode=0o700, exist_ok=True)
-            self._presence.touch(mode=0o600)
+            self._heartbeat_file.parent.mkdir(mode=0o700, exist_ok=True)
+            self._heartbeat_file.touch(mode=0o600)
         except OSError as error:
-            raise QuayError("approval_unavailable", f"Can't tell servers of this console: {error}") from error
+            raise QuayError("approval_unavailable", f"Can't register this console with servers: {error}") from error
         return requests
 
     async def peek(self) -> list[PendingApproval]:
-        """As `pending`, without saying that a person is present."""
+        """Return the same requests as `pending`, but don't tell servers that a console is open."""
         refuse_agents("answer approvals")
         return await self.servers.requests()
 
@@ -80,40 +82,41 @@ class Console(ApprovalQueue):
         refuse_agents("answer approvals")
         return await self.servers.answer(request_id, approved)
 
-    def _attended(self) -> bool:
+    def _console_is_open(self) -> bool:
         try:
-            return abs(time.time() - self._presence.stat().st_mtime) < PRESENT_FOR_SEC
+            return abs(time.time() - self._heartbeat_file.stat().st_mtime) < HEARTBEAT_TIMEOUT_SEC
         except OSError:
             return False
 
-    async def _wait(self, slip: Slip, client: Client, deadline: float) -> None:
+    async def _wait(self, entry: PendingRequest, client: Client, deadline: float) -> None:
+        """Wait until the request is resolved or expires, the console closes, or the deadline passes."""
         try:
             await client.progress("Waiting for a person to answer in `shellquay approve`")
-            while not (slip.settled.is_set() or slip.expired) and self._attended():
+            while not (entry.resolved.is_set() or entry.expired) and self._console_is_open():
                 if time.monotonic() >= deadline:
                     return
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(LOOK_EVERY_SEC):
-                        await slip.settled.wait()
+                    async with asyncio.timeout(POLL_SEC):
+                        await entry.resolved.wait()
         except asyncio.CancelledError:
-            if not slip.announced:
-                self._desk.remove(slip)
+            if not entry.reported_to_caller:
+                self._approvals.remove(entry)
             raise
 
-    def _pending_error(self, request: ApprovalRequest, slip: Slip) -> QuayError:
+    def _pending_error(self, request: ApprovalRequest, entry: PendingRequest) -> QuayError:
         command = "shellquay approve"
         if request.call.principal.remote:
-            whom = f"Tell the user to ask this server's operator to run `{command}`"
+            instruction = f"Tell the user to ask this server's operator to run `{command}`"
         else:
             if self._home != Path.home() / ".shellquay":
                 command = f"SHELLQUAY_HOME={shlex.quote(str(self._home))} {command}"
-            whom = f"Tell the user to run `{command}` in a terminal of their own"
+            instruction = f"Tell the user to run `{command}` in a terminal of their own"
         verdict = request.action.verdict
         return QuayError(
             "approval_pending",
             f"Nothing ran yet: this is {verdict.grade} ({verdict.findings[0].reason}) and needs approval. "
-            f"{whom} and answer request {slip.id}. When they have, repeat this call unchanged, "
+            f"{instruction} and answer request {entry.id}. When they have, repeat this call unchanged, "
             "and it runs once. You can't approve it yourself.",
-            request_id=slip.id,
-            expires_in_sec=round(slip.expires_at - time.time()),
+            request_id=entry.id,
+            expires_in_sec=round(entry.expires_at - time.time()),
         )

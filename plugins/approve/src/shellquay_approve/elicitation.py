@@ -1,14 +1,14 @@
-"""Asking through the client that made the call."""
+"""The `elicitation` backend: asks the user through the MCP client that made the call."""
 
 from shellquay import Answer, ApprovalRequest, Approver
 
-_UNSEEN = (
-    "If the user saw no prompt, their client declines by itself: the operator can set "
+_NO_PROMPT_HINT = (
+    "If the user saw no prompt, their client declined automatically: the operator can set "
     'approvers = ["console"] and answer in `shellquay approve`.'
 )
 
 
-class Elicitation(Approver):
+class ElicitationApprover(Approver):
     name = "elicitation"
     default_rank = 10
     asks_caller = True
@@ -17,4 +17,4 @@ class Elicitation(Approver):
         approved = await request.call.client.confirm(request.prompt, request.key)
         if approved is None:
             return None
-        return Answer(approved, f"elicitation ({request.call.client.name})", "" if approved else _UNSEEN)
+        return Answer(approved, f"elicitation ({request.call.client.name})", "" if approved else _NO_PROMPT_HINT)

@@ -1,4 +1,7 @@
-"""How a console reaches a server: through an entry, named after the server's pid, in a private folder."""
+"""The connection from a console to a server.
+
+Each server creates one file in a private folder, named after its pid. Consoles list that folder to find servers.
+"""
 
 import asyncio
 import os
@@ -31,12 +34,12 @@ class Endpoint(ABC):
     async def connect(self) -> Streams: ...
 
     @abstractmethod
-    async def caller(self, streams: Streams) -> int:
-        """The pid at the other end of an accepted connection."""
+    async def peer_pid(self, streams: Streams) -> int:
+        """Return the pid of the process at the other end of an accepted connection."""
 
 
 class UnixEndpoint(Endpoint):
-    """The entry is a socket, and the kernel says who calls."""
+    """A Unix socket. The kernel reports the pid of each peer."""
 
     async def listen(self, handler: Handler) -> asyncio.Server:
         listener = socket.socket(socket.AF_UNIX)
@@ -53,7 +56,7 @@ class UnixEndpoint(Endpoint):
         with self._short_path() as path:
             return await asyncio.open_unix_connection(path)
 
-    async def caller(self, streams: Streams) -> int:
+    async def peer_pid(self, streams: Streams) -> int:
         connection = streams[1].get_extra_info("socket")
         if sys.platform == "linux":
             credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
@@ -63,17 +66,18 @@ class UnixEndpoint(Endpoint):
 
     @contextmanager
     def _short_path(self) -> Iterator[str]:
+        """Yield a path to the socket that fits the system's length limit, through a symlink if necessary."""
         if len(bytes(self.path)) <= MAX_SOCKET_PATH_BYTES:
             yield str(self.path)
             return
-        # TMPDIR may be just as long.
-        with tempfile.TemporaryDirectory(dir="/tmp") as detour:
-            os.symlink(self.path.parent, f"{detour}/to")
-            yield f"{detour}/to/{self.path.name}"
+        # Use /tmp, because TMPDIR may be too long as well.
+        with tempfile.TemporaryDirectory(dir="/tmp") as link_folder:
+            os.symlink(self.path.parent, f"{link_folder}/to")
+            yield f"{link_folder}/to/{self.path.name}"
 
 
 class LoopbackEndpoint(Endpoint):
-    """For systems that can't name a socket's caller. The entry holds a port and its password."""
+    """A loopback TCP port, for systems that can't report a peer's pid. The file holds the port and a password."""
 
     async def listen(self, handler: Handler) -> asyncio.Server:
         self._password = secrets.token_hex(32).encode()
@@ -87,7 +91,7 @@ class LoopbackEndpoint(Endpoint):
         writer.write(b"%b %d\n" % (password, os.getpid()))
         return reader, writer
 
-    async def caller(self, streams: Streams) -> int:
+    async def peer_pid(self, streams: Streams) -> int:
         password, pid = (await streams[0].readline()).split()
         if not secrets.compare_digest(password, self._password):
             raise ConnectionError("wrong password")

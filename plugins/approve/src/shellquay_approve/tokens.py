@@ -1,4 +1,4 @@
-"""The two-step flow: the caller gets a token, is told to ask its user, and repeats the call with it."""
+"""The `token` backend: the caller gets a token, is told to ask its user, and repeats the call with the token."""
 
 import secrets
 import time
@@ -10,7 +10,7 @@ from pydantic import Field
 from shellquay import Answer, ApprovalRequest, Approver, Arguments, Call, ErrorCode, QuayError, shorten
 
 LIFETIME_SEC = 300
-MAX_REMEMBERED = 4096
+MAX_TOKENS = 4096
 MAX_PROMPT_CHARS = 4000
 UNVERIFIED = "Confirmed with a token. The server can't verify that a person agreed."
 
@@ -20,20 +20,20 @@ class TokenArguments(Arguments):
 
 
 @dataclass
-class _Issued:
+class _IssuedToken:
     key: str
     expires_at: float
-    spent_by: weakref.ref[Call] | None = None
+    used_by: weakref.ref[Call] | None = None
 
 
-class Tokens(Approver):
+class TokenApprover(Approver):
     name = "token"
     asks_caller = True
     arguments = TokenArguments
 
     def __init__(self) -> None:
-        # Spent and expired tokens are kept too, so that each failure can be named.
-        self._issued: dict[str, _Issued] = {}
+        # Used and expired tokens are kept too, so that the error can say why a token was rejected.
+        self._issued: dict[str, _IssuedToken] = {}
 
     async def ask(self, request: ApprovalRequest) -> Answer | None:
         call = request.call
@@ -45,23 +45,23 @@ class Tokens(Approver):
         issued = self._issued.get(token)
         if issued is None:
             raise _refusal("confirmation_token_invalid", "is not one that this server knows")
-        if issued.spent_by:
-            if issued.spent_by() is call:
-                # This call has a second action, such as a command after its new connection.
+        if issued.used_by:
+            if issued.used_by() is call:
+                # The same call needs a second approval, for example to run a command after opening a connection.
                 raise self._issue(request)
             raise _refusal("confirmation_token_used", "was already used")
         if time.time() >= issued.expires_at:
             raise _refusal("confirmation_token_expired", f"is over {LIFETIME_SEC // 60} minutes old")
         if issued.key != request.key:
             raise _refusal("confirmation_token_mismatch", "is for another action, host, session or folder")
-        issued.spent_by = weakref.ref(call)
+        issued.used_by = weakref.ref(call)
         return Answer(True, "token (unverified)", UNVERIFIED)
 
     def _issue(self, request: ApprovalRequest) -> QuayError:
-        if len(self._issued) >= MAX_REMEMBERED:
+        if len(self._issued) >= MAX_TOKENS:
             del self._issued[next(iter(self._issued))]
         token = secrets.token_hex(12)
-        self._issued[token] = _Issued(request.key, time.time() + LIFETIME_SEC)
+        self._issued[token] = _IssuedToken(request.key, time.time() + LIFETIME_SEC)
         return QuayError(
             "confirmation_required",
             "Nothing ran yet. Show the user the prompt, and wait for their answer. "

@@ -1,4 +1,4 @@
-"""What consoles and servers say to each other: one JSON line and one reply on each connection."""
+"""The protocol between consoles and servers. Each connection carries one line of JSON and one JSON reply."""
 
 import asyncio
 import json
@@ -11,25 +11,25 @@ from typing import Any
 
 from shellquay import Answer, PendingApproval, QuayError, printable, refuse_agents
 from shellquay_approve import endpoints
-from shellquay_approve.desk import Desk
+from shellquay_approve.pending import PendingApprovals
 
 SUFFIX = ".v1"
-"""Ends each entry's name, and changes with the messages, so that releases can run side by side."""
-REPLY_WITHIN_SEC = 2
+"""The protocol version, which ends each endpoint's file name. Different releases can then run side by side."""
+REPLY_TIMEOUT_SEC = 2
 
 
-class Counter:
-    """A server's side: lets consoles read and answer what is on its desk."""
+class ApprovalServer:
+    """The server side: lets consoles list and answer this server's pending requests."""
 
-    def __init__(self, folder: Path, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, folder: Path, approvals: PendingApprovals) -> None:
+        self._approvals = approvals
         self._endpoint = endpoints.NativeEndpoint(folder / f"{os.getpid()}-{secrets.token_hex(4)}{SUFFIX}")
         self._server: asyncio.Server | None = None
-        self._opening = asyncio.Lock()
+        self._open_lock = asyncio.Lock()
 
     async def open(self) -> None:
-        """Start listening, and start again if someone has removed the entry."""
-        async with self._opening:
+        """Start listening, or restart if the endpoint's file has been deleted."""
+        async with self._open_lock:
             if self._endpoint.path.exists():
                 return
             self.close()
@@ -48,11 +48,11 @@ class Counter:
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError, ValueError, KeyError, TypeError):
-            async with asyncio.timeout(REPLY_WITHIN_SEC):
-                caller = await self._endpoint.caller((reader, writer))
+            async with asyncio.timeout(REPLY_TIMEOUT_SEC):
+                peer_pid = await self._endpoint.peer_pid((reader, writer))
                 message = json.loads(await reader.readline())
             try:
-                reply = self._reply(message, refuse_agents("answer approvals", caller))
+                reply = self._reply(message, refuse_agents("answer approvals", peer_pid))
             except QuayError as error:
                 reply = {"refused": error.message}
             writer.write(json.dumps(reply).encode())
@@ -60,54 +60,54 @@ class Counter:
     def _reply(self, message: dict[str, Any], user: str) -> dict[str, Any]:
         if "answer" in message:
             answer = Answer(message["approved"] is True, f"console ({user})")
-            return {"taken": self._desk.answer(message["answer"], answer)}
-        # A prompt can be megabytes, and consoles ask several times a second.
+            return {"taken": self._approvals.answer(message["answer"], answer)}
+        # Omit prompts that the console already has: they can be megabytes, and it polls several times a second.
         known = set(message["known"])
         return {
             "open": {
-                slip.id: None if slip.id in known else [slip.prompt, slip.expires_at, slip.session_id]
-                for slip in self._desk.unanswered()
+                entry.id: None if entry.id in known else [entry.prompt, entry.expires_at, entry.session_id]
+                for entry in self._approvals.unanswered()
             }
         }
 
 
-class Servers:
-    """A console's side: all running servers that share this home folder."""
+class ApprovalClient:
+    """The console side: talks to all running servers that use the same home folder."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._open: dict[Path, dict[str, PendingApproval]] = {}
-        self.silent: set[str] = set()
-        """The pids of servers that have been found not to reply."""
+        self._requests_by_server: dict[Path, dict[str, PendingApproval]] = {}
+        self.unresponsive_pids: set[str] = set()
+        """The pids of servers that have failed to reply in time."""
 
     async def requests(self) -> list[PendingApproval]:
-        """The open requests, those that expire soonest first."""
-        entries = list(self._folder.glob(f"[0-9]*-*{SUFFIX}"))
-        found = await asyncio.gather(*map(self._requests_of, entries))
-        self._open = dict(zip(entries, found, strict=True))
+        """Return the pending requests of all servers, sorted by expiry time."""
+        paths = list(self._folder.glob(f"[0-9]*-*{SUFFIX}"))
+        found = await asyncio.gather(*map(self._requests_of, paths))
+        self._requests_by_server = dict(zip(paths, found, strict=True))
         return sorted((each for by_id in found for each in by_id.values()), key=lambda each: each.expires_at)
 
     async def answer(self, request_id: str, approved: bool) -> bool:
         await self.requests()
-        for entry, by_id in self._open.items():
+        for path, by_id in self._requests_by_server.items():
             if request_id in by_id:
                 try:
-                    return bool((await _exchange(entry, {"answer": request_id, "approved": approved}))["taken"])
+                    return bool((await _send_request(path, {"answer": request_id, "approved": approved}))["taken"])
                 except (OSError, ValueError) as error:
                     message = "The server did not confirm the answer. `shellquay history` shows what it did."
                     raise QuayError("approval_unavailable", message) from error
         return False
 
-    async def _requests_of(self, entry: Path) -> dict[str, PendingApproval]:
-        known = self._open.get(entry, {})
+    async def _requests_of(self, path: Path) -> dict[str, PendingApproval]:
+        known = self._requests_by_server.get(path, {})
         try:
-            reply = await _exchange(entry, {"known": list(known)})
+            reply = await _send_request(path, {"known": list(known)})
         except TimeoutError:
-            self.silent.add(_pid_of(entry))
-            # The server is only busy or suspended, so its requests still stand.
+            self.unresponsive_pids.add(_pid_of(path))
+            # The server is probably busy or suspended, so keep the requests that it listed earlier.
             return {id_: each for id_, each in known.items() if each.expires_at > time.time()}
         except (OSError, ValueError):
-            _remove_if_orphaned(entry)
+            _remove_if_orphaned(path)
             return {}
         return {
             id_: PendingApproval(id_, printable(new[0], keep="\n"), *new[1:]) if new else known[id_]
@@ -115,9 +115,9 @@ class Servers:
         }
 
 
-async def _exchange(entry: Path, message: dict[str, Any]) -> dict[str, Any]:
-    async with asyncio.timeout(REPLY_WITHIN_SEC):
-        reader, writer = await endpoints.NativeEndpoint(entry).connect()
+async def _send_request(path: Path, message: dict[str, Any]) -> dict[str, Any]:
+    async with asyncio.timeout(REPLY_TIMEOUT_SEC):
+        reader, writer = await endpoints.NativeEndpoint(path).connect()
         with closing(writer):
             writer.write(json.dumps(message).encode() + b"\n")
             reply: dict[str, Any] = json.loads(await reader.read())
@@ -126,14 +126,14 @@ async def _exchange(entry: Path, message: dict[str, Any]) -> dict[str, Any]:
     return reply
 
 
-def _pid_of(entry: Path) -> str:
-    return entry.name.partition("-")[0]
+def _pid_of(path: Path) -> str:
+    return path.name.partition("-")[0]
 
 
-def _remove_if_orphaned(entry: Path) -> None:
-    """A server that was killed leaves its entry behind."""
+def _remove_if_orphaned(path: Path) -> None:
+    """Delete the endpoint file of a server that was killed before it could clean up."""
     import psutil
 
     with suppress(OSError, ValueError):
-        if not psutil.pid_exists(int(_pid_of(entry))):
-            entry.unlink()
+        if not psutil.pid_exists(int(_pid_of(path))):
+            path.unlink()

@@ -1,4 +1,4 @@
-"""Lines from the terminal, without blocking the event loop."""
+"""Reads lines from the terminal without blocking the event loop."""
 
 import asyncio
 import os
@@ -7,14 +7,14 @@ import threading
 from contextlib import suppress
 
 
-class Keyboard:
+class LineReader:
     def __init__(self) -> None:
         self._lines: asyncio.Queue[bytes] = asyncio.Queue()
-        # Windows can't poll a terminal, and a pool's thread would hold up the exit.
+        # Use a daemon thread: Windows can't poll a terminal, and a thread pool's worker would delay the exit.
         threading.Thread(target=self._read, args=(asyncio.get_running_loop(),), daemon=True).start()
 
     async def line(self, timeout_sec: float) -> str | None:
-        """The next line, or None if none comes in time. Raises `EOFError` at the end of input."""
+        """Return the next line, or None on timeout. Raise `EOFError` at the end of input."""
         try:
             async with asyncio.timeout(timeout_sec):
                 line = await self._lines.get()
@@ -25,7 +25,7 @@ class Keyboard:
         return line.decode(errors="replace").strip()
 
     def discard(self) -> None:
-        """Forget what was typed so far: it can't be the answer to a question that is yet to be shown."""
+        """Discard everything typed so far, so that it isn't taken as the answer to the next question."""
         if sys.platform != "win32":
             import termios
 
