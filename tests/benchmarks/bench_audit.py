@@ -38,7 +38,7 @@ def write_log(home, entries):
     for n in range(entries):
         stamp = {"v": 1, "time": records.timestamp(START + YEAR * n / entries), "pid": 1, "server": "0"}
         for event in action(n, chance):
-            line, head = records.chained(records.encode(stamp | event), head)
+            line, head = records.add_hashes(records.encode(stamp | event), head)
             lines.append(line)
         if len(lines) >= 16_000 or n == entries - 1:
             files.path(number).write_bytes(b"".join(lines))

@@ -103,7 +103,7 @@ async def test_huge_commands_are_stored_whole_and_listed_briefly(log, quay):
     assert max(len(json.dumps(page)) for page in pages) < 70_000
 
 
-async def test_the_command_pages_escapes_and_leaves_the_sdk_alone(log, quay):
+async def test_the_command_pages_and_escapes_without_importing_the_sdk(log, quay):
     server = log.server()
     await server.run("older", host="db")
     await server.run("echo \x1b[2J\nforged")

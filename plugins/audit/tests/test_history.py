@@ -15,19 +15,19 @@ from shellquay_audit.verify import verify
 pytestmark = pytest.mark.anyio
 
 
-async def fill(server, chance, count):
+async def fill(server, rng, count):
     """Overlapping actions and refusals. Return the entries that history should list."""
     listed, running = [], []
     for n in range(count):
-        where = {"host": chance.choice(["web", "web", "db", "é"]), "tool": chance.choice(["exec", "upload"])}
-        command = f"{n} " + chance.choice(["", '"host":"db"', "\n", "x" * chance.choice([9, 9, 9, 70_000])])
-        if chance.random() < 0.1:
+        where = {"host": rng.choice(["web", "web", "db", "é"]), "tool": rng.choice(["exec", "upload"])}
+        command = f"{n} " + rng.choice(["", '"host":"db"', "\n", "x" * rng.choice([9, 9, 9, 70_000])])
+        if rng.random() < 0.1:
             listed.append(await server.record("result", command=command, outcome="refused", **where))
             continue
         running.append(await server.begin(command, **where))
         listed.append(running[-1] | {"outcome": "running"})
-        while running and chance.random() < 0.4:
-            intent, outcome = running.pop(chance.randrange(len(running))), chance.choice(["ok", "failed"])
+        while running and rng.random() < 0.4:
+            intent, outcome = running.pop(rng.randrange(len(running))), rng.choice(["ok", "failed"])
             await server.finish(intent, outcome)
             listed = [each for each in listed if each["id"] != intent["id"]] + [intent | {"outcome": outcome}]
     return listed[::-1]
@@ -55,7 +55,7 @@ async def test_pages_list_each_matching_action_once_newest_first(log, file_mb):
 
 
 @pytest.mark.parametrize("file_mb", [0.001, 8])
-async def test_paging_is_undisturbed_by_what_happens_meanwhile(log, file_mb):
+async def test_new_records_do_not_affect_paging(log, file_mb):
     server = log.server(audit_file_mb=file_mb)
     job = await server.begin("job")
     for command in "abc":
@@ -136,12 +136,12 @@ async def test_summaries_are_only_a_cache(log):
     assert len(expected) == 4
 
 
-def damage(data, chance):
+def damage(data, rng):
     pieces = [b"\n", b"\0" * 9, b"\xff", b'"', b"{}", b"[" * 3000, b"null", b"\\ud800", b"1e999", b"\r\n"]
-    for _ in range(chance.randint(1, 4)):
-        at, length = chance.randrange(len(data) + 1), chance.choice([0, 1, 1, 7, 400])
-        start = chance.randrange(len(data) + 1)
-        piece = chance.choice([*pieces, b"", b"", data[start : start + 500], chance.randbytes(2)])
+    for _ in range(rng.randint(1, 4)):
+        at, length = rng.randrange(len(data) + 1), rng.choice([0, 1, 1, 7, 400])
+        start = rng.randrange(len(data) + 1)
+        piece = rng.choice([*pieces, b"", b"", data[start : start + 500], rng.randbytes(2)])
         data = data[:at] + piece + data[at + length :]
     return data
 
@@ -153,9 +153,9 @@ async def test_fuzzed_files_never_stop_a_reader_or_hide_an_undamaged_record(log,
     for n in range(8):
         await server.run(f"echo {n}", outcome="failed", session_id="s1", reasons=["a reason"])
     original = log.lines()
-    chance = random.Random(2027)
+    rng = random.Random(2027)
     for _ in range(300):
-        log.rewrite([damage(b"".join(original), chance)])
+        log.rewrite([damage(b"".join(original), rng)])
         lines = log.files.path(1).read_bytes().split(b"\n")
         intact = [line for line in original if line[:-1] in lines]
         listed = {each["id"] for page in await log.pages(5) for each in page["entries"]}

@@ -30,7 +30,7 @@ async def filled(log):
         (lambda lines: [*lines, lines[-1].replace(b"}\n", b" }\n")], "is not part of the chain"),
     ],
 )
-async def test_an_edit_is_found_and_placed(filled, edit, problem):
+async def test_an_edit_is_reported_with_its_line(filled, edit, problem):
     filled.rewrite(edit(filled.lines()))
     assert problem in (await verify(filled.files)).problems[0]
 
@@ -68,13 +68,13 @@ async def test_the_command_reports_archived_files_and_a_cut_end(filled, quay):
     assert "cut short" in json.loads(cut.stdout)["problems"][0]
 
 
-async def test_doctor_is_content_with_an_unused_and_a_healthy_log(log):
+async def test_doctor_passes_an_unused_and_a_healthy_log(log):
     assert [each.status for each in await check(log.files)] == ["ok"]
     await log.server().run("true")
     assert [each.status for each in await check(log.files)] == ["ok"]
 
 
-async def test_doctor_says_how_to_mend_each_fault(log):
+async def test_doctor_says_how_to_fix_each_fault(log):
     log.files.folder.write_text("in the way")
     (blocked,) = await check(log.files)
     assert blocked.status == "failed"

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from shellquay_audit import trail
+from shellquay_audit import sink
 from shellquay_audit.locks import open_folder_lock, try_lock
 from shellquay_audit.verify import verify
 
@@ -91,7 +91,7 @@ async def test_several_processes_write_at_once(log, quay):
     assert (await verify(log.files)).problems == []
 
 
-async def test_old_files_are_pruned_only_on_request_and_on_record(log):
+async def test_pruning_is_opt_in_and_recorded(log):
     server = log.server(audit_file_mb=0.002, audit_keep_files=3)
     for n in range(50):
         await server.run(f"echo {n}")
@@ -121,7 +121,7 @@ async def test_a_full_disk_leaves_no_part_of_a_line_and_results_follow_later(log
     assert (report.records, report.torn, report.problems) == (4, 0, [])
 
 
-async def test_a_result_that_is_still_owed_is_written_at_exit(log):
+async def test_an_unwritten_result_is_written_at_exit(log):
     server = log.server()
     intent = await server.begin("first")
     with files_limited_to(1), pytest.raises(OSError, match="too large"):
@@ -130,7 +130,7 @@ async def test_a_result_that_is_still_owed_is_written_at_exit(log):
     assert await log.outcomes() == [("first", "ok")]
 
 
-async def test_a_part_that_cannot_be_taken_back_becomes_a_torn_line(log, monkeypatch):
+async def test_a_partial_write_that_cannot_be_undone_becomes_a_torn_line(log, monkeypatch):
     def append_only(*arguments):
         raise PermissionError(errno.EPERM, "append-only")
 
@@ -146,7 +146,7 @@ async def test_a_part_that_cannot_be_taken_back_becomes_a_torn_line(log, monkeyp
 
 @pytest.mark.parametrize("rotates", [False, True])
 @pytest.mark.parametrize("cut", [1, 2, 3, 70, 150, 300])
-async def test_the_next_server_steps_over_a_torn_last_line(log, cut, rotates):
+async def test_the_next_server_skips_a_torn_last_line(log, cut, rotates):
     killed = log.server()
     await killed.run("x" * 600)
     await killed.runtime.close()
@@ -160,7 +160,7 @@ async def test_the_next_server_steps_over_a_torn_last_line(log, cut, rotates):
     assert (await log.page())["skipped"] == torn
 
 
-async def test_a_folder_removed_under_a_server_loses_no_later_event_and_shows(log):
+async def test_removing_the_folder_loses_no_later_event_and_is_detected(log):
     server = log.server()
     await server.run("before")
     shutil.rmtree(log.files.folder)
@@ -184,7 +184,7 @@ async def test_a_held_lock_is_waited_for_but_not_for_ever(log, monkeypatch):
     holder = open_folder_lock(log.files.folder)
     assert try_lock(holder)
     with monkeypatch.context() as patch:
-        patch.setattr(trail, "LOCK_WAIT_SEC", 0.02)
+        patch.setattr(sink, "LOCK_WAIT_SEC", 0.02)
         with pytest.raises(TimeoutError, match="locks"):
             await server.begin("refused")
     asyncio.get_running_loop().call_later(0.02, os.close, holder)

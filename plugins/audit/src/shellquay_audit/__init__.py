@@ -1,4 +1,4 @@
-"""The audit log and its readers. Each hook imports its own part, to keep every start short."""
+"""The audit log, and the tool and commands that read it. Hooks import modules lazily to keep start-up fast."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ def shellquay_settings() -> list[SettingsModels]:
 
 @hookimpl
 def shellquay_audit_sinks(config: Config) -> list[AuditSink]:
-    from shellquay_audit.trail import AuditLog
+    from shellquay_audit.sink import AuditLog
 
     return [AuditLog(config)]
 

@@ -19,7 +19,7 @@ def _positive(text: str) -> int:
 def _configure_history(parser: ArgumentParser, runtime: Runtime) -> None:
     from shellquay_audit.query import GradeName, OutcomeName, make_filter
 
-    def moment(text: str) -> str:
+    def time_argument(text: str) -> str:
         try:
             make_filter(text, None, None)
         except QuayError as error:
@@ -27,12 +27,12 @@ def _configure_history(parser: ArgumentParser, runtime: Runtime) -> None:
         return text
 
     parser.add_argument("--host", help="only actions on this host")
-    parser.add_argument("--since", type=moment, metavar="TIME", help="an age (2h, 7d), a date or a time")
-    parser.add_argument("--until", type=moment, metavar="TIME", help="as --since; a date includes its day")
+    parser.add_argument("--since", type=time_argument, metavar="TIME", help="an age (2h, 7d), a date or a time")
+    parser.add_argument("--until", type=time_argument, metavar="TIME", help="as --since; a date includes its day")
     parser.add_argument("--grade", choices=get_args(GradeName))
     parser.add_argument("--tool", help="only actions of this tool, such as upload")
     parser.add_argument("--outcome", choices=get_args(OutcomeName))
-    parser.add_argument("--principal", help="only actions under this grant, or of the owner")
+    parser.add_argument("--principal", help="only actions of this principal: owner, or a grant id")
     parser.add_argument("--limit", type=_positive, default=20, help="entries on a page (default: 20)")
     parser.add_argument("--cursor", help="continue after an earlier page")
     parser.add_argument("--json", action="store_true", help="print whole entries as JSON")
@@ -41,10 +41,10 @@ def _configure_history(parser: ArgumentParser, runtime: Runtime) -> None:
 async def _history(runtime: Runtime, arguments: Namespace) -> int:
     from shellquay_audit.files import LogFiles
     from shellquay_audit.history import page
-    from shellquay_audit.index import KIND_FIELDS
+    from shellquay_audit.index import INDEXED_FIELDS
     from shellquay_audit.query import make_filter
 
-    equal = {name: getattr(arguments, name) for name in KIND_FIELDS}
+    equal = {name: getattr(arguments, name) for name in INDEXED_FIELDS}
     wanted = make_filter(arguments.since, arguments.until, None, **equal)
     found = await page(LogFiles(runtime.config.home), wanted, arguments.limit, arguments.cursor)
     if arguments.json:
@@ -76,9 +76,9 @@ def _configure_audit(parser: ArgumentParser, runtime: Runtime) -> None:
         "verify", help="check that no record was changed, removed or moved", allow_abbrev=False
     )
     verify.add_argument(
-        "--from", dest="first", type=_positive, default=1, metavar="N", help="start at this file's number"
+        "--from", dest="first", type=_positive, default=1, metavar="N", help="start at the file with this number"
     )
-    verify.add_argument("--expect", metavar="HASH", help="a head printed earlier, which must still be there")
+    verify.add_argument("--expect", metavar="HASH", help="a head hash from an earlier run that must still be present")
     verify.add_argument("--json", action="store_true", help="print JSON")
 
 

@@ -1,6 +1,6 @@
-"""The numbered files of the log, and reading their lines in either direction.
+"""The numbered files of the audit log, and how to read their lines forwards and backwards.
 
-A file is only ever appended to and keeps its name, so a number and an offset name a line for good.
+Files are append-only and never renamed, so a file number and an offset identify a line permanently.
 """
 
 import os
@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 BLOCK_BYTES = 64 * 1024
-"""How much a reader takes on between two turns of the event loop."""
+"""How much to read before yielding to the event loop."""
 
 _NAME = re.compile(r"audit-([0-9]{8})\.jsonl")
 
@@ -23,7 +23,7 @@ class LogFiles:
         return self.folder / f"audit-{number:08}.jsonl"
 
     def numbers(self) -> list[int]:
-        """Oldest first."""
+        """Return the numbers of the existing files, oldest first."""
         try:
             names = os.listdir(self.folder)
         except FileNotFoundError:
@@ -43,18 +43,19 @@ class LogFiles:
         return b""
 
     def forward(self, number: int, start: int = 0) -> Iterator[list[bytes]]:
-        """Batches of lines with their line ends. Only the last line can lack one."""
+        """Yield batches of lines, including their newlines. Only the last line can lack a newline."""
         with suppress(FileNotFoundError), open(self.path(number), "rb", buffering=BLOCK_BYTES) as file:
             file.seek(start)
             while lines := file.readlines(BLOCK_BYTES):
-                # Another server may be half-way through a line. Its rest must not pass for a new one.
+                # Another server may be in the middle of writing a line. Stop there, or the rest of that line would be
+                # read as a new one.
                 cut = next((n for n, line in enumerate(lines, 1) if line[-1] != 10), 0)
                 yield lines[:cut] if cut else lines
                 if cut:
                     return
 
     def blocks_backward(self, number: int, end: int, size: int = BLOCK_BYTES) -> Iterator[tuple[int, bytes]]:
-        """Blocks of whole lines before `end`, last first, each with its offset."""
+        """Yield `(offset, block)` for blocks of whole lines, from `end` back to the start of the file."""
         with suppress(FileNotFoundError), open(self.path(number), "rb", buffering=0) as file:
             span = size
             while end > 0:
@@ -70,7 +71,7 @@ class LogFiles:
 
 
 def lines_backward(offset: int, block: bytes) -> Iterator[tuple[int, bytes]]:
-    """The lines of a block, last first, each with its offset."""
+    """Yield `(offset, line)` for each line of a block, last line first."""
     end = len(block)
     while end:
         start = block.rfind(b"\n", 0, end - 1) + 1

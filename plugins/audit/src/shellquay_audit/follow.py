@@ -1,37 +1,37 @@
-"""Reading the log as it grows."""
+"""Follows the audit log as it grows, like `tail -f`."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 
 from shellquay_audit import records
 from shellquay_audit.files import LogFiles, lines_backward
-from shellquay_audit.index import ENDS, STARTS, Index, subject
-from shellquay_audit.locks import Presence
+from shellquay_audit.index import END_EVENTS, START_EVENTS, Index, pairing_key
+from shellquay_audit.locks import ServerRegistry
 from shellquay_audit.records import Record
 
 POLL_SEC = 0.1
 
 
 async def follow(files: LogFiles, backlog: int) -> AsyncIterator[Record]:
-    """Yield what is still going on from before the backlog, then the backlog, then each new event.
+    """Yield older sessions and actions that are still open, then the last `backlog` events, then new events.
 
-    What a stopped server left unfinished gets an ending, which is not stored.
+    If a server stops without ending a session or action, an end event is generated for it. That event is not stored.
     """
-    presence = Presence(files.folder)
+    servers = ServerRegistry(files.folder)
     number, offset = await _start_of_backlog(files, backlog)
     unfinished = {
-        subject(record): record
+        pairing_key(record): record
         for record in await _unfinished_before(files, number, offset)
-        if presence.running(record["server"])
+        if servers.is_running(record["server"])
     }
     for record in unfinished.values():
         yield _event(record)
     while True:
-        # Both are looked at before reading, so that the last lines of a file or a server are not missed.
-        stopped = {each for each in {r["server"] for r in unfinished.values()} if not presence.running(each)}
+        # List stopped servers and files before reading, so that the last lines of either are not missed.
+        stopped = {each for each in {r["server"] for r in unfinished.values()} if not servers.is_running(each)}
         numbers = files.numbers()
         if numbers and number > numbers[-1]:
-            number, offset = numbers[0], 0  # The log was moved away, and a new one begun.
+            number, offset = numbers[0], 0  # The log was moved away and a new one was started.
         for current in (each for each in numbers if each >= number):
             offset = min(offset, files.size(current)) if current == number else 0
             number = current
@@ -39,11 +39,11 @@ async def follow(files: LogFiles, backlog: int) -> AsyncIterator[Record]:
                 for line in lines:
                     if line.endswith(b"\n") or number != numbers[-1]:
                         offset += len(line)
-                        if new := _shown(line):
+                        if new := _parse_event(line):
                             _track(unfinished, new)
                             yield _event(new)
                 await asyncio.sleep(0)
-        for ending in _endings(unfinished, stopped):
+        for ending in _synthetic_end_events(unfinished, stopped):
             yield _event(ending)
         await asyncio.sleep(POLL_SEC)
 
@@ -56,7 +56,7 @@ async def _start_of_backlog(files: LogFiles, backlog: int) -> tuple[int, int]:
                 if not backlog and line.endswith(b"\n"):
                     return number, offset + len(line)
                 start = (number, offset)
-                backlog -= bool(backlog and _shown(line))
+                backlog -= bool(backlog and _parse_event(line))
             await asyncio.sleep(0)
     return start
 
@@ -64,31 +64,31 @@ async def _start_of_backlog(files: LogFiles, backlog: int) -> tuple[int, int]:
 async def _unfinished_before(files: LogFiles, last_number: int, last_offset: int) -> list[Record]:
     index = Index(files)
     numbers = files.numbers()
-    places: dict[str, tuple[int, int]] = {}
+    positions: dict[str, tuple[int, int]] = {}
     for number in numbers:
         summary = await index.summary(number, growing=number == numbers[-1])
         for ended in summary.late:
-            places.pop(ended, None)
-        places |= {each: (number, offset) for each, offset in summary.unfinished.items()}
-    earlier = sorted(place for place in places.values() if place < (last_number, last_offset))
-    lines = (next(files.forward(*place), [b""])[0] for place in earlier)
-    return [record for line in lines if (record := _shown(line))]
+            positions.pop(ended, None)
+        positions |= {each: (number, offset) for each, offset in summary.unfinished.items()}
+    earlier = sorted(position for position in positions.values() if position < (last_number, last_offset))
+    lines = (next(files.forward(*position), [b""])[0] for position in earlier)
+    return [record for line in lines if (record := _parse_event(line))]
 
 
-def _shown(line: bytes) -> Record | None:
+def _parse_event(line: bytes) -> Record | None:
     record = records.parse(line)
-    return record if record and record["event"] in STARTS + ENDS else None
+    return record if record and record["event"] in START_EVENTS + END_EVENTS else None
 
 
 def _track(unfinished: dict[str, Record], record: Record) -> None:
-    if record["event"] in STARTS:
-        unfinished[subject(record)] = record
+    if record["event"] in START_EVENTS:
+        unfinished[pairing_key(record)] = record
     else:
-        unfinished.pop(subject(record), None)
+        unfinished.pop(pairing_key(record), None)
 
 
-def _endings(unfinished: dict[str, Record], stopped: set[str]) -> Iterator[Record]:
-    # Last first, so that a command ends before its session.
+def _synthetic_end_events(unfinished: dict[str, Record], stopped: set[str]) -> Iterator[Record]:
+    # In reverse order, so that a command ends before its session does.
     for key in reversed([key for key, record in unfinished.items() if record["server"] in stopped]):
         record = unfinished.pop(key) | {"message": "Its server stopped."}
         if record["event"] == "intent":
@@ -98,4 +98,4 @@ def _endings(unfinished: dict[str, Record], stopped: set[str]) -> Iterator[Recor
 
 
 def _event(record: Record) -> Record:
-    return {name: value for name, value in record.items() if name not in records.BOOKKEEPING}
+    return {name: value for name, value in record.items() if name not in records.INTERNAL_FIELDS}

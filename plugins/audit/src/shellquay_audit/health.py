@@ -1,4 +1,4 @@
-"""What `shellquay doctor` says about the log."""
+"""`shellquay doctor` checks for the audit log."""
 
 import os
 import shlex
@@ -17,31 +17,31 @@ async def check(files: LogFiles) -> list[Health]:
     try:
         return await _check(files)
     except OSError as error:
-        mend = f"Make {files.folder} a folder that you own and can write to, on a disk with free space."
-        return [Health(SUBJECT, "failed", f"It can't be used, so nothing can run: {error}.", mend)]
+        advice = f"Make {files.folder} a folder that you own and can write to, on a disk with free space."
+        return [Health(SUBJECT, "failed", f"It can't be used, so nothing can run: {error}.", advice)]
 
 
 async def _check(files: LogFiles) -> list[Health]:
     numbers = files.numbers()
-    place = files.folder if files.folder.exists() else files.folder.parent
-    with tempfile.TemporaryFile(dir=place, buffering=0) as probe:
+    folder = files.folder if files.folder.exists() else files.folder.parent
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
         probe.write(b"\n")
     if numbers:
         open(files.path(numbers[-1]), "ab").close()
 
     found = []
-    if (free := shutil.disk_usage(place).free) < LOW_SPACE_BYTES:
+    if (free := shutil.disk_usage(folder).free) < LOW_SPACE_BYTES:
         message = f"Its disk has {free // 2**20} MB left. When it is full, nothing can run."
         found.append(Health(SUBJECT, "warning", message, "Free some space, or set audit_keep_files."))
     if os.name == "posix" and any(path.stat().st_mode & 0o077 for path in map(files.path, numbers)):
-        mend = f"Run: chmod -R go= {shlex.quote(str(files.folder))}"
-        found.append(Health(SUBJECT, "warning", "Its files are open to other users.", mend))
+        advice = f"Run: chmod -R go= {shlex.quote(str(files.folder))}"
+        found.append(Health(SUBJECT, "warning", "Its files are open to other users.", advice))
     if not numbers:
-        return found or [Health(SUBJECT, "ok", f"Nothing is recorded yet; it will be, in {files.folder}.")]
+        return found or [Health(SUBJECT, "ok", f"Nothing is recorded yet. The log will be in {files.folder}.")]
 
-    # The whole log can be gigabytes; `audit verify` reads it all.
+    # Verify only the two newest files, because the whole log can be gigabytes.
     if problems := (await verify(files, numbers[-2:][0])).problems:
-        mend = f"Run `shellquay audit verify` and find the cause. To start anew, move {files.folder} away."
-        found.append(Health(SUBJECT, "failed", f"The chain is broken: {problems[0]}", mend))
+        advice = f"Run `shellquay audit verify` and find the cause. To start a new log, move {files.folder} away."
+        found.append(Health(SUBJECT, "failed", f"The chain is broken: {problems[0]}", advice))
     megabytes = sum(map(files.size, numbers)) / 2**20
-    return found or [Health(SUBJECT, "ok", f"{megabytes:.1f} MB in {files.folder}; its newest part verifies.")]
+    return found or [Health(SUBJECT, "ok", f"{megabytes:.1f} MB in {files.folder}; the newest files are intact.")]

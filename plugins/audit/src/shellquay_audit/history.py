@@ -1,6 +1,6 @@
-"""Finding actions in the log, newest first.
+"""Searches the audit log for actions, newest first.
 
-An action is listed once: at its result or, while it has none, at its intent.
+Each action is listed once: at the position of its result record or, if it has no result yet, of its intent record.
 """
 
 import asyncio
@@ -14,37 +14,38 @@ from typing import Any
 from shellquay import QuayError
 from shellquay_audit import records
 from shellquay_audit.files import LogFiles, lines_backward
-from shellquay_audit.index import KIND_FIELDS, Index, Summary, subject
-from shellquay_audit.locks import Presence
+from shellquay_audit.index import INDEXED_FIELDS, Index, Summary, pairing_key
+from shellquay_audit.locks import ServerRegistry
 from shellquay_audit.records import Record
 
 UNFINISHED = ("running", "unknown")
 Position = tuple[int, int]
-"""A file's number, and an offset in it."""
+"""A file number and an offset in that file."""
 
 
 @dataclass(frozen=True)
 class Filter:
     equal: dict[str, str] = field(default_factory=dict)
-    """The values wanted, for some of `KIND_FIELDS`."""
+    """The required value of each field to filter on. The keys are among `INDEXED_FIELDS`."""
     since: str | None = None
     until: str | None = None
 
-    def admits(self, entry: Record) -> bool:
+    def matches(self, entry: Record) -> bool:
         return self._overlaps(entry["time"], entry["time"]) and self.equal.items() <= entry.items()
 
-    def may_admit(self, summary: Summary, with_intents: bool) -> bool:
+    def may_match(self, summary: Summary, with_intents: bool) -> bool:
+        """Return False if a file's summary shows that the file contains no match."""
         if not self._overlaps(summary.earliest, summary.latest):
             return False
-        wanted = [(KIND_FIELDS.index(name), value) for name, value in self._stored().items()]
+        wanted = [(INDEXED_FIELDS.index(name), value) for name, value in self._stored().items()]
         wants_intents = self.equal.get("outcome") in UNFINISHED
         return any(
             (not wants_intents if kind[-1] else with_intents) and all(kind[n] == value for n, value in wanted)
             for kind in summary.kinds
         )
 
-    def needles(self) -> list[bytes]:
-        """What the line of each match contains, so that most lines need no parsing."""
+    def required_substrings(self) -> list[bytes]:
+        """Return byte strings that every matching line contains, so that most lines can be skipped unparsed."""
         return [records.encode({name: value})[1:-1] for name, value in self._stored().items()]
 
     def _stored(self) -> dict[str, str]:
@@ -56,26 +57,26 @@ class Filter:
 
 @dataclass(frozen=True)
 class _Cursor:
-    top: Position
+    log_end: Position
     """Where the log ended when the first page was read."""
     end: Position
     """Where the line of the next entry ends."""
     check: str
-    """A checksum of that line's end, which is part of its hash."""
+    """A checksum of that line's last bytes, which are part of its hash. It detects a changed file."""
 
     def __str__(self) -> str:
-        return ".".join([*(f"{part:x}" for part in (*self.top, *self.end)), self.check])
+        return ".".join([*(f"{part:x}" for part in (*self.log_end, *self.end)), self.check])
 
     @classmethod
     def read(cls, text: str, files: LogFiles) -> "_Cursor":
         if not re.fullmatch(r"([0-9a-f]{1,10}\.){4}[0-9a-f]{8}", text):
             raise QuayError("invalid_arguments", "cursor must be the next_cursor of an earlier page.")
         *parts, check = text.split(".")
-        top_number, top_size, number, end = (int(part, 16) for part in parts)
+        log_end_number, log_end_size, number, end = (int(part, 16) for part in parts)
         if check != _checksum(files, (number, end)):
             message = "The log file that this cursor points into is gone or changed. Start without a cursor."
             raise QuayError("history_cursor_stale", message)
-        return cls((top_number, top_size), (number, end), check)
+        return cls((log_end_number, log_end_size), (number, end), check)
 
 
 def _checksum(files: LogFiles, end: Position) -> str:
@@ -88,10 +89,10 @@ async def page(
     wanted: Filter,
     limit: int,
     cursor: str | None = None,
-    shape: Callable[[Record], Record] = lambda entry: entry,
+    transform: Callable[[Record], Record] = lambda entry: entry,
     max_bytes: int | None = None,
 ) -> dict[str, Any]:
-    """The result of `history`. The page ends early once its shaped entries reach `max_bytes`."""
+    """Return one page of `history`. It ends early once the entries, after `transform`, reach `max_bytes`."""
     entries: list[Record] = []
     next_cursor, used = None, 0
     try:
@@ -99,10 +100,10 @@ async def page(
         async with aclosing(search.matches()) as matches:
             async for end, entry in matches:
                 if len(entries) == limit or (max_bytes and used >= max_bytes):
-                    next_cursor = str(_Cursor(search.top, end, _checksum(files, end)))
+                    next_cursor = str(_Cursor(search.log_end, end, _checksum(files, end)))
                     break
-                hidden = records.BOOKKEEPING | {"event"}
-                entries.append(shape({name: value for name, value in entry.items() if name not in hidden}))
+                hidden = records.INTERNAL_FIELDS | {"event"}
+                entries.append(transform({name: value for name, value in entry.items() if name not in hidden}))
                 used += len(records.encode(entries[-1])) if max_bytes else 0
     except OSError as error:
         raise QuayError("audit_unavailable", f"The audit log can't be read: {error}.") from error
@@ -111,26 +112,26 @@ async def page(
 
 class _Search:
     def __init__(self, files: LogFiles, wanted: Filter, cursor: _Cursor | None) -> None:
-        self.top = cursor.top if cursor else (0, 0)
+        self.log_end = cursor.log_end if cursor else (0, 0)
         self.skipped = 0
-        """The unreadable lines that have been passed."""
+        """The number of unreadable lines passed so far."""
         self._files = files
         self._index = Index(files)
-        self._presence = Presence(files.folder)
+        self._servers = ServerRegistry(files.folder)
         self._wanted = wanted
         self._cursor = cursor
         self._ended: set[str] = set()
-        self._ended_since: set[str] = set()
+        self._ended_after_first_page: set[str] = set()
 
     async def matches(self) -> AsyncGenerator[tuple[Position, Record]]:
         numbers = self._files.numbers()
         for number in reversed(numbers):
             summary = await self._index.summary(number, growing=number == numbers[-1])
             if self._cursor is None:
-                self.top = max(self.top, (number, summary.size))
-            elif number >= self.top[0]:
+                self.log_end = max(self.log_end, (number, summary.size))
+            elif number >= self.log_end[0]:
                 await self._note_later_results(number, summary)
-            start = self._cursor.end if self._cursor else self.top
+            start = self._cursor.end if self._cursor else self.log_end
             if number <= start[0]:
                 end = start[1] if number == start[0] else summary.size
                 unreadable = [offset for offset in summary.unreadable if offset < end]
@@ -145,27 +146,29 @@ class _Search:
             await asyncio.sleep(0)
 
     async def _note_later_results(self, number: int, summary: Summary) -> None:
-        """A result that came after the first page is on no page, so its intent has to stand in."""
-        if number == self.top[0]:
-            summary = Summary(size=self.top[1])
+        """Track results written after the first page was read. No page has them, so their intents are listed."""
+        if number == self.log_end[0]:
+            summary = Summary(size=self.log_end[1])
             await self._index.extend(summary, number)
-        self._ended_since |= summary.late
+        self._ended_after_first_page |= summary.late
 
     async def _matches_in(self, number: int, end: int, summary: Summary) -> AsyncGenerator[tuple[int, Record]]:
-        unfinished = (summary.unfinished.keys() - self._ended) | self._ended_since
-        if not self._wanted.may_admit(summary, any(each.startswith("action") for each in unfinished)):
+        unfinished = (summary.unfinished.keys() - self._ended) | self._ended_after_first_page
+        if not self._wanted.may_match(summary, any(each.startswith("action") for each in unfinished)):
             return
-        needles = self._wanted.needles()
+        required_substrings = self._wanted.required_substrings()
         for start, block in self._files.blocks_backward(number, end):
-            if all(needle in block for needle in needles):
+            if all(part in block for part in required_substrings):
                 for offset, line in lines_backward(start, block):
-                    if not all(needle in line for needle in needles) or not (entry := records.parse(line)):
+                    if not all(part in line for part in required_substrings) or not (entry := records.parse(line)):
                         continue
-                    if entry["event"] == "intent" and subject(entry) in unfinished:
-                        running = subject(entry) in self._ended_since or self._presence.running(entry["server"])
+                    if entry["event"] == "intent" and pairing_key(entry) in unfinished:
+                        running = pairing_key(entry) in self._ended_after_first_page or self._servers.is_running(
+                            entry["server"]
+                        )
                         entry["outcome"] = "running" if running else "unknown"
                     elif entry["event"] != "result":
                         continue
-                    if self._wanted.admits(entry):
+                    if self._wanted.matches(entry):
                         yield offset + len(line), entry
             await asyncio.sleep(0)

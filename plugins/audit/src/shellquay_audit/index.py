@@ -1,6 +1,6 @@
-"""A summary of each file, so that readers can pass over most files and pair starts with ends.
+"""A summary of each log file, which lets readers skip most files and match start events to end events.
 
-Summaries are a cache. One that is missing, damaged or behind its file is made or extended on the spot.
+Summaries are only a cache. One that is missing, damaged or out of date is rebuilt or extended when it is needed.
 """
 
 import asyncio
@@ -15,17 +15,17 @@ from shellquay_audit import records
 from shellquay_audit.files import LogFiles
 from shellquay_audit.records import Record
 
-KIND_FIELDS = ("principal", "host", "tool", "grade", "outcome")
-STARTS = ("intent", "session_opened")
-ENDS = ("result", "session_closed")
+INDEXED_FIELDS = ("principal", "host", "tool", "grade", "outcome")
+START_EVENTS = ("intent", "session_opened")
+END_EVENTS = ("result", "session_closed")
 
 _VERSION = 1
 _TAIL_BYTES = 40
 _SAVE_BYTES = 256 * 1024
 
 
-def subject(record: Record) -> str:
-    """What a start and its end have in common."""
+def pairing_key(record: Record) -> str:
+    """Return the key that a start event shares with its end event."""
     if record["event"].startswith("session_"):
         return f"session {record['server']} {record.get('session_id')}"
     return f"action {record['id']}"
@@ -34,17 +34,17 @@ def subject(record: Record) -> str:
 @dataclass
 class Summary:
     size: int = 0
-    """How much of the file it covers: whole lines only."""
+    """How many bytes of the file are summarised. This always falls at the end of a line."""
     tail: str = ""
-    """The last bytes covered, in hexadecimal, to tell that it is still the same file."""
+    """The last summarised bytes, in hexadecimal. They show whether the file has been replaced."""
     earliest: str = "~"
     latest: str = ""
     kinds: set[tuple[str, ...]] = field(default_factory=set)
-    """The values of `KIND_FIELDS` among the actions. An intent's outcome is empty."""
+    """Each combination of `INDEXED_FIELDS` values among the file's actions. An intent has an empty outcome."""
     unfinished: dict[str, int] = field(default_factory=dict)
-    """The subject and offset of each start whose end is not in this file."""
+    """The pairing key and offset of each start event whose end event is not in this file."""
     late: set[str] = field(default_factory=set)
-    """The subject of each end whose start is not in this file."""
+    """The pairing key of each end event whose start event is not in this file."""
     unreadable: list[int] = field(default_factory=list)
 
     def add(self, line: bytes) -> None:
@@ -58,13 +58,13 @@ class Summary:
         event, time = record["event"], record["time"]
         self.earliest, self.latest = min(self.earliest, time), max(self.latest, time)
         if event in ("intent", "result"):
-            self.kinds.add(tuple([record.get(name, "") for name in KIND_FIELDS]))
-        if event in STARTS:
-            self.unfinished[subject(record)] = offset
-        elif event in ENDS:
-            started_here = self.unfinished.pop(subject(record), None) is not None
+            self.kinds.add(tuple([record.get(name, "") for name in INDEXED_FIELDS]))
+        if event in START_EVENTS:
+            self.unfinished[pairing_key(record)] = offset
+        elif event in END_EVENTS:
+            started_here = self.unfinished.pop(pairing_key(record), None) is not None
             if not started_here and record.get("outcome") != "refused":
-                self.late.add(subject(record))
+                self.late.add(pairing_key(record))
 
 
 def _validator() -> SchemaValidator:
@@ -72,7 +72,7 @@ def _validator() -> SchemaValidator:
     schemas: dict[str, core_schema.CoreSchema] = {
         "size": number,
         **dict.fromkeys(["tail", "earliest", "latest"], text),
-        "kinds": core_schema.set_schema(core_schema.tuple_schema([text] * len(KIND_FIELDS))),
+        "kinds": core_schema.set_schema(core_schema.tuple_schema([text] * len(INDEXED_FIELDS))),
         "unfinished": core_schema.dict_schema(text, number),
         "late": core_schema.set_schema(text),
         "unreadable": core_schema.list_schema(number),
@@ -92,7 +92,7 @@ class Index:
         return self._files.folder / ".index" / f"{number:08}.v{_VERSION}"
 
     async def summary(self, number: int, *, growing: bool) -> Summary:
-        """A file's summary as of now. For a file that is still `growing`, a small step is not saved."""
+        """Return an up-to-date summary. For a file that is still `growing`, small updates are not saved."""
         summary = self._load(number)
         before = summary.size
         await self.extend(summary, number)
@@ -101,16 +101,16 @@ class Index:
             with suppress(OSError):
                 self.path(number).parent.mkdir(mode=0o700, exist_ok=True)
                 await asyncio.to_thread(write_atomically, self.path(number), to_json(vars(summary)))
-        # A last line without its line end may yet be completed, so it is never saved.
-        await self.extend(summary, number, unended=True)
+        # A last line with no newline may still be being written, so it is added only after saving.
+        await self.extend(summary, number, include_partial=True)
         return summary
 
-    async def extend(self, summary: Summary, number: int, *, unended: bool = False) -> None:
+    async def extend(self, summary: Summary, number: int, *, include_partial: bool = False) -> None:
         if self._files.size(number) <= summary.size:
             return
         for lines in self._files.forward(number, summary.size):
             for line in lines:
-                if unended or line.endswith(b"\n"):
+                if include_partial or line.endswith(b"\n"):
                     summary.add(line)
             await asyncio.sleep(0)
 

@@ -39,7 +39,7 @@ else:
         fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
-class Presence:
+class ServerRegistry:
     """Which servers are running. Each holds a lock on a file named after it, because pids get reused."""
 
     def __init__(self, folder: Path) -> None:
@@ -47,21 +47,21 @@ class Presence:
         self._folder = folder / ".servers"
         self._descriptor: int | None = None
 
-    def announce(self) -> None:
+    def register(self) -> None:
         path = self._folder / self.own_id
         if self._descriptor is None or not path.exists():
-            self.withdraw()
+            self.unregister()
             self._folder.mkdir(mode=0o700, exist_ok=True)
             self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
             try_lock(self._descriptor)
 
-    def withdraw(self) -> None:
+    def unregister(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
             self._remove(self.own_id)
 
-    def running(self, server: str) -> bool:
+    def is_running(self, server: str) -> bool:
         """Also clears away the file of a server that was killed."""
         try:
             with open(self._folder / server, "rb", buffering=0) as file:

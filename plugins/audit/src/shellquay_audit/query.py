@@ -1,4 +1,4 @@
-"""The filters of `history`, as the tool and the command take them."""
+"""Parses the filters of the `history` tool and command."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
@@ -15,15 +15,15 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 
 
 def make_filter(since: str | None, until: str | None, zone: tzinfo | None, **equal: str | None) -> Filter:
-    """A time that names no zone is in `zone`, or with None in this machine's."""
+    """Build a filter. Times without a time zone are read in `zone`, or as local time if that is None."""
     return Filter(
         {name: value for name, value in equal.items() if value},
-        _moment("since", since, time.min, zone) if since else None,
-        _moment("until", until, time.max, zone) if until else None,
+        _parse_time("since", since, time.min, zone) if since else None,
+        _parse_time("until", until, time.max, zone) if until else None,
     )
 
 
-def _moment(name: str, text: str, time_of_day: time, zone: tzinfo | None) -> str:
+def _parse_time(name: str, text: str, time_of_day: time, zone: tzinfo | None) -> str:
     text = text.strip()
     try:
         if age := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([smhdw])", text):

@@ -1,4 +1,4 @@
-"""The stored form of an event: one line of JSON that ends with its links in the hash chain."""
+"""The stored format of an event: one line of JSON that ends with its `prev` and `hash` fields."""
 
 import hashlib
 import json
@@ -12,11 +12,11 @@ Record = dict[str, Any]
 
 VERSION = 1
 CHAIN_START = b"0" * 64
-BOOKKEEPING = frozenset({"v", "server", "prev", "hash"})
+INTERNAL_FIELDS = frozenset({"v", "server", "prev", "hash"})
 
-# Quotes inside JSON strings are escaped, so no command or output can look like this ending.
-_LINKS = re.compile(rb',"prev":"([0-9a-f]{64})(?=","hash":"([0-9a-f]{64})"}\r?\n?\Z)')
-_LINKS_BYTES = 152
+# Quotes inside JSON strings are escaped, so a command or its output can't imitate these fields.
+_HASH_FIELDS = re.compile(rb',"prev":"([0-9a-f]{64})(?=","hash":"([0-9a-f]{64})"}\r?\n?\Z)')
+_HASH_FIELDS_BYTES = 152
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -47,39 +47,39 @@ _validate = _validator().validate_json
 
 
 def timestamp(moment: datetime | None = None) -> str:
-    """A time as records hold it. These sort as text."""
+    """Format a time for a record. Timestamps in this format sort correctly as strings."""
     return (moment or datetime.now(UTC)).isoformat(timespec="milliseconds")[:23] + "Z"
 
 
 def encode(value: object) -> bytes:
-    """Compact JSON in ASCII, so that printing the log can't steer a terminal."""
+    """Encode as compact ASCII JSON, so that printing the log can't send control sequences to a terminal."""
     try:
         return to_json(value, ensure_ascii=True)
     except PydanticSerializationError:
-        # Lone surrogates stand for bytes that are not text, and strict JSON readers refuse them.
+        # Replace lone surrogates, which represent undecodable bytes. Strict JSON readers reject them.
         cleaned = json.dumps(value, ensure_ascii=False).encode(errors="replace")
         return to_json(json.loads(cleaned), ensure_ascii=True)
 
 
-def chained(encoded: bytes, previous: bytes) -> tuple[bytes, bytes]:
-    """The line that follows the hash `previous`, and its own hash."""
+def add_hashes(encoded: bytes, previous: bytes) -> tuple[bytes, bytes]:
+    """Add `prev` and `hash` to an encoded record. Return the finished line and its hash."""
     covered = b'%b,"prev":"%b"' % (encoded[:-1], previous)
     own = _digest(covered)
     return b'%b,"hash":"%b"}\n' % (covered, own), own
 
 
-def links(line: bytes) -> tuple[bytes, bytes] | None:
-    """The `prev` and `hash` that a line states; None for a torn line. Every version ends this way."""
-    found = _LINKS.search(line, max(0, len(line) - _LINKS_BYTES))
+def stored_hashes(line: bytes) -> tuple[bytes, bytes] | None:
+    """Return the `prev` and `hash` stored in a line, or None if it is incomplete. Works for every format version."""
+    found = _HASH_FIELDS.search(line, max(0, len(line) - _HASH_FIELDS_BYTES))
     return (found[1], found[2]) if found else None
 
 
-def true_hash(line: bytes) -> bytes:
+def compute_hash(line: bytes) -> bytes:
     return _digest(line[: line.rindex(b',"hash":"')].removeprefix(_BYTE_ORDER_MARK))
 
 
 def parse(line: bytes) -> Record | None:
-    """None for a line that is torn, damaged or of a later version."""
+    """Return the record, or None if the line is incomplete, damaged or from a later format version."""
     try:
         record: Record = _validate(line.removeprefix(_BYTE_ORDER_MARK))
     except ValidationError:

@@ -9,7 +9,7 @@ from shellquay_audit.files import LogFiles
 from shellquay_audit.history import page
 from shellquay_audit.query import GradeName, OutcomeName, make_filter
 
-# Clients cut long results from the end, where the cursor is.
+# Clients truncate long results at the end, which would remove the cursor.
 PAGE_BYTES = 60_000
 
 
@@ -34,7 +34,7 @@ def history_tool(files: LogFiles) -> Tool[HistoryArguments]:
             **arguments.model_dump(include={"host", "tool", "grade", "outcome"}),
         )
         limit = arguments.limit
-        return await page(files, wanted, limit, arguments.cursor, lambda each: _brief(each, limit), PAGE_BYTES)
+        return await page(files, wanted, limit, arguments.cursor, lambda each: _shorten_entry(each, limit), PAGE_BYTES)
 
     description = (
         "Past commands and other actions from the audit log, newest first, refusals included. "
@@ -43,8 +43,8 @@ def history_tool(files: LogFiles) -> Tool[HistoryArguments]:
     return Tool("history", description, HistoryArguments, history, read_only=True)
 
 
-def _brief(entry: Result, limit: int) -> Result:
-    """Give each entry its share of what a model can take in at once."""
+def _shorten_entry(entry: Result, limit: int) -> Result:
+    """Shorten an entry's text fields so that a page of `limit` entries stays small enough for a model."""
     del entry["pid"]
     for name, value in entry.items():
         chars = max(120, 4000 // limit) if name in ("stdout", "stderr") else max(300, 16_000 // limit)

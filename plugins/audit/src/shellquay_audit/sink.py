@@ -1,4 +1,4 @@
-"""The audit sink."""
+"""The audit sink: writes events to the log, and keeps the index up to date."""
 
 import asyncio
 import logging
@@ -14,15 +14,15 @@ import anyio
 from shellquay import AuditEvent, AuditTrail, Config, Host
 from shellquay_audit import records
 from shellquay_audit.files import LogFiles
-from shellquay_audit.index import ENDS, Index
+from shellquay_audit.index import END_EVENTS, Index
 from shellquay_audit.settings import AuditPolicy, AuditSettings
 from shellquay_audit.writer import Writer
 
 LOCK_WAIT_SEC = 5.0
 INDEX_STEP_BYTES = 1 << 20
 
-# Named one by one, so that a field added later stays out. Reasons and messages quote commands, and
-# commands choose the working folder.
+# The fields kept in metadata-only mode. This is an allow list, so that fields added later are left out by default.
+# `reasons` and `message` can quote a command, and a command can choose `cwd`.
 METADATA = frozenset(
     {"event", "id", "principal", "client", "tool", "host", "session_id"}
     | {"grade", "approved_by", "outcome", "exit_code", "duration_ms", "error"}
@@ -37,10 +37,10 @@ class AuditLog(AuditTrail):
         self._keep_files = settings.audit_keep_files
         self._files = LogFiles(config.home)
         self._writer = Writer(self._files, round(settings.audit_file_mb * 2**20))
-        self._origin = {"pid": os.getpid(), "server": self._writer.presence.own_id}
-        self._owed: deque[bytes] = deque()
+        self._origin = {"pid": os.getpid(), "server": self._writer.servers.own_id}
+        self._unwritten: deque[bytes] = deque()
         self._to_index: set[int] = set()
-        self._upkeep: asyncio.Task[None] | None = None
+        self._maintenance: asyncio.Task[None] | None = None
 
     async def record(self, event: AuditEvent, host: Host) -> None:
         fields: Mapping[str, Any] = event
@@ -51,9 +51,10 @@ class AuditLog(AuditTrail):
             if not self._try_append(encoded):
                 await self._append_when_free(encoded)
         except OSError:
-            # What has run is written once there is room. Nothing starts meanwhile, so this stays short.
-            if event["event"] in ENDS and event.get("outcome") != "refused":
-                self._owed.append(encoded)
+            # The action has already happened, so keep its end event and write it later. No new action can start while
+            # the log is failing, so this queue stays short.
+            if event["event"] in END_EVENTS and event.get("outcome") != "refused":
+                self._unwritten.append(encoded)
             raise
 
     def follow(self, backlog: int) -> AsyncIterator[dict[str, Any]]:
@@ -63,13 +64,13 @@ class AuditLog(AuditTrail):
 
     async def close(self) -> None:
         try:
-            if self._owed:
-                await self._append_when_free(self._owed.pop())
+            if self._unwritten:
+                await self._append_when_free(self._unwritten.pop())
         except OSError as error:
             logger.error("The results of some actions could not be recorded: %s", error)
         try:
-            if self._upkeep:
-                await self._upkeep
+            if self._maintenance:
+                await self._maintenance
         finally:
             self._writer.close()
 
@@ -81,16 +82,16 @@ class AuditLog(AuditTrail):
     def _try_append(self, encoded: bytes) -> bool:
         writer = self._writer
         number, step = writer.number, writer.size // INDEX_STEP_BYTES
-        while self._owed:
-            if not writer.try_append(self._owed[0]):
+        while self._unwritten:
+            if not writer.try_append(self._unwritten[0]):
                 return False
-            self._owed.popleft()
+            self._unwritten.popleft()
         if not writer.try_append(encoded):
             return False
         if writer.number != number or writer.size // INDEX_STEP_BYTES != step:
             self._to_index |= {writer.number - 1, writer.number}
-            if self._upkeep is None or self._upkeep.done():
-                self._upkeep = asyncio.create_task(self._keep_up())
+            if self._maintenance is None or self._maintenance.done():
+                self._maintenance = asyncio.create_task(self._index_and_prune())
         return True
 
     async def _append_when_free(self, encoded: bytes) -> None:
@@ -101,8 +102,8 @@ class AuditLog(AuditTrail):
                     raise TimeoutError(f"another process, perhaps a suspended one, locks {self._files.folder}")
                 await asyncio.sleep(0.001)
 
-    async def _keep_up(self) -> None:
-        """Summarise what was written, a little at a time, so that no reader has much to catch up on."""
+    async def _index_and_prune(self) -> None:
+        """Index new records in small steps, so that readers have little left to index. Then prune old files."""
         index = Index(self._files)
         try:
             while self._to_index:
@@ -111,15 +112,15 @@ class AuditLog(AuditTrail):
                 if self._keep_files:
                     await self._prune(index)
         except OSError as error:
-            logger.warning("Upkeep of the audit log failed: %s", error)
+            logger.warning("Indexing or pruning the audit log failed: %s", error)
 
     async def _prune(self, index: Index) -> None:
         old = self._files.numbers()[: -self._keep_files]
         if not old:
             return
-        # Recorded first, so that `audit verify` can tell this from a deletion by anyone else.
-        nobody = dict.fromkeys(["principal", "client", "tool", "host"], "")
-        event = {"event": "pruned", "id": os.urandom(8).hex(), **nobody, "through_file": old[-1]}
+        # Record the deletion first, so that `audit verify` can tell it from tampering.
+        empty_fields = dict.fromkeys(["principal", "client", "tool", "host"], "")
+        event = {"event": "pruned", "id": os.urandom(8).hex(), **empty_fields, "through_file": old[-1]}
         await self._append_when_free(self._encode(event))
         for number in old:
             for path in (self._files.path(number), index.path(number)):
