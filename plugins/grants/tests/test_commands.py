@@ -22,7 +22,7 @@ def create(quay, *options):
     return json.loads(quay.cli("grant", "create", "--json", *LOCAL, *options).stdout)
 
 
-def test_a_grant_from_making_to_revoking(quay):
+def test_a_grant_is_created_listed_and_revoked(quay):
     started = time.time()
     observe, control = create(quay), create(quay, "--preset", "control")
     for grant, seconds in ((observe, 3600), (control, 900)):
@@ -66,7 +66,7 @@ def test_refusals(quay, options, status, cause):
     assert not list(quay.home.glob("grants/*"))
 
 
-def test_version_1_is_read_and_anything_else_lets_nobody_in(quay):
+def test_only_version_1_grant_files_are_accepted(quay):
     stored = {
         "version": 1,
         "id": "grant_a",

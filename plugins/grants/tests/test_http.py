@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from shellquay.testing import eventually, process_alive
-from shellquay_grants.holder import MAX_BODY_BYTES, MAX_CALLS
+from shellquay_grants.grant_server import MAX_BODY_BYTES, MAX_CALLS
 from support.endpoints import BareClient, holder, served
 from support.sshd import free_port
 
@@ -32,7 +32,7 @@ def server():
         yield server
 
 
-async def test_a_grant_reaches_only_its_hosts_and_its_own_things(quay, server):
+async def test_a_grant_reaches_only_its_own_hosts_and_sessions(quay, server):
     async with holder(server.grant(*CONTROL)) as one, holder(server.grant(*OBSERVE), "legacy") as other:
         assert [each["host"] for each in (await one.call("list_hosts"))["hosts"]] == ["web"]
         for host in ("db", "local", None):
@@ -56,7 +56,7 @@ async def test_a_grant_reaches_only_its_hosts_and_its_own_things(quay, server):
         assert "error" in await one.call("download", host="web", remote_path="made", local_path="copy")
 
 
-async def test_approval_goes_to_the_console_and_never_to_the_holder(quay, server):
+async def test_approval_goes_to_the_console_and_never_to_the_grants_client(quay, server):
     asked = []
 
     async def elicit(context, params):
@@ -93,7 +93,7 @@ async def test_the_end_of_a_grant_cancels_its_calls_and_closes_what_it_opened(qu
     assert bystander.call("session_exec", session_id=kept_session, command="true")["exit_code"] == 0
 
 
-def test_the_door(server):
+def test_requests_need_a_valid_token_origin_and_host(server):
     token = server.grant(*OBSERVE)["token"]
     own = server.mcp_url.removesuffix("/mcp")
 
@@ -123,7 +123,7 @@ def test_a_protocol_session_belongs_to_its_grant(server):
     assert (one.status("/mcp", ping, session), other.status("/mcp", ping, session)) == (200, 404)
 
 
-async def test_calls_under_way_are_bounded(server):
+async def test_concurrent_calls_are_limited(server):
     async with holder(server.grant(*CONTROL)) as client:
         job = await client.call("exec", host="web", command="sleep 100", background=True)
         waits = [asyncio.create_task(client.call("job_wait", job_id=job["job_id"])) for _ in range(MAX_CALLS + 1)]

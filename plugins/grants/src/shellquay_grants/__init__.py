@@ -1,4 +1,4 @@
-"""Grants that expire and can be revoked, and MCP over HTTP for their holders."""
+"""Grants: expiring, revocable access for agents, served as MCP over HTTP."""
 
 from typing import TYPE_CHECKING
 

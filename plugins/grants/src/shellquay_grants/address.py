@@ -1,4 +1,4 @@
-"""Where an endpoint listens, and which requests are meant for it."""
+"""The address that an endpoint listens on, and the Host and Origin headers that it accepts."""
 
 import ipaddress
 import socket
@@ -19,18 +19,18 @@ def add_options(parser: ArgumentParser) -> None:
         "--bind",
         default=DEFAULT_BIND,
         metavar="ADDRESS",
-        help=f"default {DEFAULT_BIND}; any but a loopback address needs --tls-cert",
+        help=f"default {DEFAULT_BIND}; an address other than loopback needs --tls-cert",
     )
     group.add_argument("--port", type=_port, default=0, help="default %(default)s; 0 takes any free port")
     group.add_argument("--tls-cert", metavar="FILE", help="serve HTTPS with this PEM certificate chain")
     group.add_argument("--tls-key", metavar="FILE", help="its private key, if that is in another file")
     group.add_argument(
-        "--public-url", type=_public_url, metavar="URL", help="how others reach it, such as through a proxy"
+        "--public-url", type=_public_url, metavar="URL", help="the URL that clients use, such as that of a proxy"
     )
 
 
-class Address:
-    """A listening socket. The caller closes it."""
+class ListenAddress:
+    """A listening socket with its TLS context and public URL. The caller must close the socket."""
 
     def __init__(self, options: Namespace) -> None:
         self.tls = _tls_context(options.tls_cert, options.tls_key)
@@ -47,21 +47,21 @@ class Address:
         except (OSError, UnicodeError) as error:
             message = f"Can't listen on {options.bind} port {options.port}: {error}. Change --bind or --port."
             raise QuayError("connection_failed", message) from error
-        # Connections inherit this. Without it, a reply in two writes waits 40 ms for an acknowledgement.
+        # Accepted connections inherit this option. Without it, a reply sent in two writes is delayed by 40 ms.
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._scheme = "https" if self.tls else "http"
         name = socket.gethostname() if ipaddress.ip_address(where[0]).is_unspecified else options.bind
         name = f"[{name}]" if ":" in name else name
         self.url: str = options.public_url or f"{self._scheme}://{name}:{self.socket.getsockname()[1]}/"
 
-    def knows_host(self, host: str) -> bool:
-        """A page elsewhere can point its own name at loopback, but it can't forge Host or a certificate."""
+    def accepts_host(self, host: str) -> bool:
+        """Guard against DNS rebinding: another site can resolve to loopback, but can't forge Host or a certificate."""
         name = _origin(f"{self._scheme}://{host}")[1]
         return not self._loopback or _is_loopback(name) or name == _origin(self.url)[1]
 
-    def knows_origin(self, origin: str, host: str) -> bool:
-        """Only our own pages. Their port is the one in Host, because a tunnel may change it."""
-        own = [self.url, *([f"{self._scheme}://{host}"] if self.knows_host(host) else [])]
+    def accepts_origin(self, origin: str, host: str) -> bool:
+        """Accept only this endpoint's own pages. The port is taken from Host, because a tunnel may change it."""
+        own = [self.url, *([f"{self._scheme}://{host}"] if self.accepts_host(host) else [])]
         return bool(_origin(origin)[1]) and _origin(origin) in map(_origin, own)
 
 

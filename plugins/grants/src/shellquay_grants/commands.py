@@ -1,4 +1,4 @@
-"""`shellquay grant`."""
+"""`shellquay grant`: create, list and revoke grants."""
 
 import json
 import secrets
@@ -42,7 +42,7 @@ def configure(parser: ArgumentParser, runtime: Runtime) -> None:
         options.set_defaults(action=handler)
         return options
 
-    create = action("create", _create, "make a grant, and print its bearer once")
+    create = action("create", _create, "create a grant and print its token, which is shown only once")
     target = create.add_mutually_exclusive_group(required=True)
     target.add_argument("--terminal", metavar="ID", help="a terminal that `terminal share` is sharing")
     target.add_argument(
@@ -50,7 +50,7 @@ def configure(parser: ArgumentParser, runtime: Runtime) -> None:
     )
     create.add_argument("--label", required=True, type=_label, metavar="TEXT", help="who or what it is for")
     create.add_argument(
-        "--preset", choices=list(MAX_TTL_SEC), default="observe", help="look only (the default), or act too"
+        "--preset", choices=list(MAX_TTL_SEC), default="observe", help="observe (default) only reads; control also acts"
     )
     create.add_argument(
         "--ttl",
@@ -73,9 +73,9 @@ async def _create(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) 
     preset = arguments.preset
     ttl = DEFAULT_TTL_SEC[preset] if arguments.ttl is None else arguments.ttl
     if not 1 <= ttl <= MAX_TTL_SEC[preset]:
-        return _wrong_usage(f"--ttl for {preset} is from 1 to {MAX_TTL_SEC[preset]} seconds")
+        return _usage_error(f"--ttl for {preset} is from 1 to {MAX_TTL_SEC[preset]} seconds")
     if arguments.keys and (arguments.host or preset != "control"):
-        return _wrong_usage("--keys goes with --terminal and --preset control")
+        return _usage_error("--keys goes with --terminal and --preset control")
     refuse_agents("make grants")
     running = {endpoint.offer_id: endpoint for endpoint in gateway.endpoints()}
     if arguments.host:
@@ -94,13 +94,13 @@ async def _create(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) 
     )
     await _record(runtime, "create", grant)
     mcp_url = running[offer_id].mcp_url if offer_id in running else f"http://{DEFAULT_BIND}:{HOSTS_PORT}/mcp"
-    made = {
+    created = {
         "grant_id": grant.id,
         "token": gateway.store.add(grant),
         "mcp_url": mcp_url,
         "expires_at": _timestamp(grant),
     }
-    print(json.dumps(made) if arguments.json else table([*made.items()]))
+    print(json.dumps(created) if arguments.json else table([*created.items()]))
     if offer_id not in running:
         print("shellquay: nothing serves this grant yet. Start `shellquay serve --http`.", file=sys.stderr)
     if not arguments.json:
@@ -131,10 +131,10 @@ def _terminal_hosts(endpoint: Endpoint | None, arguments: Namespace) -> frozense
 async def _list(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) -> int:
     grants = gateway.live_grants()
     if arguments.json:
-        print(json.dumps([_described(grant) for grant in grants]))
+        print(json.dumps([_as_json(grant) for grant in grants]))
     elif grants:
         rows = [
-            [grant.id, _powers(grant), _reach(grant), timedelta(seconds=_seconds_left(grant)), grant.label]
+            [grant.id, _permissions(grant), _target(grant), timedelta(seconds=_seconds_left(grant)), grant.label]
             for grant in grants
         ]
         print(table([["GRANT", "PRESET", "FOR", "LEFT", "LABEL"], *rows]))
@@ -145,22 +145,22 @@ async def _list(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) ->
 
 async def _revoke(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) -> int:
     if arguments.grant_id not in gateway.store.ids():
-        # The argument isn't repeated, because it may be a bearer that was given by mistake.
+        # Don't echo the argument: the user may have passed a token by mistake.
         raise QuayError("invalid_arguments", "No live grant has that id. `shellquay grant list` shows them.")
-    return await _end(runtime, gateway, [arguments.grant_id], arguments.json)
+    return await _revoke_grants(runtime, gateway, [arguments.grant_id], arguments.json)
 
 
 async def _revoke_all(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) -> int:
     gateway.live_grants()
-    return await _end(runtime, gateway, gateway.store.ids(), arguments.json)
+    return await _revoke_grants(runtime, gateway, gateway.store.ids(), arguments.json)
 
 
-async def _end(runtime: Runtime, gateway: HttpGateway, grant_ids: list[str], as_json: bool) -> int:
+async def _revoke_grants(runtime: Runtime, gateway: HttpGateway, grant_ids: list[str], as_json: bool) -> int:
     grants = [grant for grant in gateway.store.all() if grant.id in grant_ids]
     for grant_id in grant_ids:
         gateway.store.remove(grant_id)
     for grant in grants:
-        # A broken audit log must not stand in the way of taking access away.
+        # Revoking must succeed even when the audit log can't be written.
         with suppress(QuayError):
             await _record(runtime, "revoke", grant)
     print(json.dumps({"revoked": grant_ids}) if as_json else f"Revoked: {', '.join(grant_ids) or 'none'}")
@@ -168,8 +168,8 @@ async def _end(runtime: Runtime, gateway: HttpGateway, grant_ids: list[str], as_
 
 
 async def _record(runtime: Runtime, verb: str, grant: Grant) -> None:
-    """Put the decision in the audit log, where the grant's calls will show only its id."""
-    text = f"{verb} {grant.id} ({grant.label}): {_powers(grant)} {_reach(grant)} until {_timestamp(grant)}"
+    """Record the grant's details in the audit log. The records of its calls contain only its id."""
+    text = f"{verb} {grant.id} ({grant.label}): {_permissions(grant)} {_target(grant)} until {_timestamp(grant)}"
     verdict = Verdict.of(Finding(Grade.PRIVILEGED, "changes who has access"))
     for name, host in runtime.hosts.registered().items():
         if name in grant.hosts:
@@ -177,24 +177,24 @@ async def _record(runtime: Runtime, verb: str, grant: Grant) -> None:
                 await ticket.begin(Principal().id)
 
 
-def _described(grant: Grant) -> dict[str, Any]:
-    reach = {"hosts": sorted(grant.hosts)} if grant.offer_id == HOSTS_OFFER else {"terminal_id": grant.offer_id}
+def _as_json(grant: Grant) -> dict[str, Any]:
+    target = {"hosts": sorted(grant.hosts)} if grant.offer_id == HOSTS_OFFER else {"terminal_id": grant.offer_id}
     return {
         "grant_id": grant.id,
         "label": grant.label,
         "preset": grant.preset,
         "keys": grant.keys,
-        **reach,
+        **target,
         "expires_at": _timestamp(grant),
         "seconds_left": _seconds_left(grant),
     }
 
 
-def _powers(grant: Grant) -> str:
+def _permissions(grant: Grant) -> str:
     return f"{grant.preset}+keys" if grant.keys else grant.preset
 
 
-def _reach(grant: Grant) -> str:
+def _target(grant: Grant) -> str:
     return ",".join(sorted(grant.hosts)) if grant.offer_id == HOSTS_OFFER else grant.offer_id
 
 
@@ -212,6 +212,6 @@ def _label(text: str) -> str:
     return text.strip()
 
 
-def _wrong_usage(problem: str) -> int:
+def _usage_error(problem: str) -> int:
     print(f"shellquay grant create: error: {problem}", file=sys.stderr)
     return 2

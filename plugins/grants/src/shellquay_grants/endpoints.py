@@ -1,4 +1,7 @@
-"""Which endpoints are running. Each holds a lock on its own file, so a crash can't leave one listed."""
+"""The registry of running endpoints.
+
+Each endpoint holds a lock on its own file. The lock ends with the process, so a crashed endpoint is never listed.
+"""
 
 import json
 import os
@@ -12,21 +15,22 @@ from shellquay import QuayError
 from shellquay.gateway import Endpoint
 
 
-class Endpoints:
+class EndpointRegistry:
     def __init__(self, home: Path) -> None:
         self._folder = home / "endpoints"
 
     def running(self) -> list[Endpoint]:
         if not self._folder.exists():
             return []
-        with self._alone():
+        with self._registry_lock():
             return self._running()
 
     @contextmanager
-    def announce(self, endpoint: Endpoint) -> Iterator[None]:
+    def register(self, endpoint: Endpoint) -> Iterator[None]:
+        """List an endpoint as running for the duration of the context."""
         path = self._folder / f"{endpoint.offer_id}.json"
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        with self._alone():
+        with self._registry_lock():
             for other in self._running():
                 if other.offer_id == endpoint.offer_id:
                     message = f"Process {other.pid} already serves {other.offer_id}, at {other.mcp_url}."
@@ -50,12 +54,12 @@ class Endpoints:
                     elif (record := json.load(file)).pop("version") == 1:
                         found.append(Endpoint(**record))
             except FileNotFoundError:
-                continue  # It has just stopped.
+                continue  # The endpoint stopped after the folder was listed.
         return found
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """Keep others from seeing a file that is not yet locked or written."""
+    def _registry_lock(self) -> Iterator[None]:
+        """Lock the whole registry, so that no other process sees a file before it is locked and written."""
         descriptor = os.open(self._folder, os.O_RDONLY)
         try:
             _lock(descriptor, wait=True)

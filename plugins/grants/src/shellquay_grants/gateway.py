@@ -1,4 +1,4 @@
-"""The gateway: streamable HTTP, for the holders of bearer grants."""
+"""The gateway that serves MCP over streamable HTTP to clients that have a grant's token."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from contextlib import asynccontextmanager
 
 from shellquay import QuayError, Runtime
 from shellquay.gateway import Endpoint, Gateway, Grant, Offer
-from shellquay_grants.address import Address, add_options
-from shellquay_grants.endpoints import Endpoints
+from shellquay_grants.address import ListenAddress, add_options
+from shellquay_grants.endpoints import EndpointRegistry
 from shellquay_grants.store import GrantStore
 
 HOSTS_OFFER = "hosts"
@@ -21,7 +21,7 @@ HOSTS_OFFER = "hosts"
 class HttpGateway(Gateway):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._endpoints = Endpoints(runtime.config.home)
+        self._endpoints = EndpointRegistry(runtime.config.home)
         self.store = GrantStore(runtime.config.home)
 
     def configure(self, parser: ArgumentParser) -> None:
@@ -29,12 +29,12 @@ class HttpGateway(Gateway):
 
     @asynccontextmanager
     async def serve(self, offer: Offer, options: Namespace) -> AsyncIterator[Endpoint]:
-        from shellquay_grants.door import Door
+        from shellquay_grants.auth import AuthMiddleware
         from shellquay_grants.listener import listening
 
         if sys.platform == "win32":
             raise QuayError("config_invalid", "Serving over HTTP needs Linux or macOS.")
-        address = Address(options)
+        address = ListenAddress(options)
         endpoint = Endpoint(
             offer_id=offer.id,
             pid=os.getpid(),
@@ -44,17 +44,17 @@ class HttpGateway(Gateway):
             allows_control=offer.allows_control,
             facts=offer.facts,
         )
-        door = Door(self._runtime, offer, address, self.store)
-        with address.socket, self._endpoints.announce(endpoint):
+        middleware = AuthMiddleware(self._runtime, offer, address, self.store)
+        with address.socket, self._endpoints.register(endpoint):
             if offer.pages is None:
-                await door.load_sdk()
-            async with listening(door, address):
+                await middleware.load_sdk()
+            async with listening(middleware, address):
                 try:
                     yield endpoint
                 finally:
                     if offer.host is not None:
                         self.revoke(offer.id)
-                    await door.close()
+                    await middleware.close()
 
     def endpoints(self) -> list[Endpoint]:
         return self._endpoints.running()
@@ -69,8 +69,9 @@ class HttpGateway(Gateway):
         return grants
 
     def live_grants(self) -> list[Grant]:
-        """All live grants, soonest to end first. Those that expired or lost their terminal are removed."""
-        # Grants are read first: an endpoint is always older than a grant for it.
+        """Return the live grants by expiry time. Delete those that have expired or whose terminal has ended."""
+        # Read grants before endpoints. A terminal's endpoint exists before its grants do, so in this order a new
+        # grant is never mistaken for an orphan.
         grants = self.store.all()
         offers = {HOSTS_OFFER, *(endpoint.offer_id for endpoint in self.endpoints())}
         live: list[Grant] = []

@@ -1,4 +1,4 @@
-"""This plugin's lines in `shellquay doctor`."""
+"""`shellquay doctor` checks for stored grants."""
 
 from shellquay import Health, Runtime
 from shellquay_grants.gateway import HttpGateway
@@ -11,14 +11,14 @@ async def check(runtime: Runtime) -> list[Health]:
         live = gateway.live_grants()
         unreadable = sorted(set(store.ids()) - {grant.id for grant in store.all()})
     except OSError as error:
-        return [Health("grants", "failed", f"Can't read them: {error}.", f"Make {store.folder} yours again.")]
+        return [Health("grants", "failed", f"Can't read them: {error}.", f"Make sure that you own {store.folder}.")]
     return [
         Health("grants", "ok", f"{len(live)} live"),
         *(
             Health(
                 "grants",
                 "warning",
-                f"{grant_id} is damaged or from a later release, so it lets nobody in.",
+                f"{grant_id} is damaged or from a later release, so its token is rejected.",
                 f"shellquay grant revoke {grant_id}",
             )
             for grant_id in unreadable

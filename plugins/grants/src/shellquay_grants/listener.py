@@ -1,4 +1,4 @@
-"""Running uvicorn inside a subcommand."""
+"""Runs uvicorn inside a subcommand's event loop."""
 
 import asyncio
 import logging
@@ -8,19 +8,19 @@ from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 import uvicorn
 from starlette.types import ASGIApp
 
-from shellquay_grants.address import Address
+from shellquay_grants.address import ListenAddress
 
 MAX_CONNECTIONS = 512
 
 
 class _Server(uvicorn.Server):
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        """Signals stay with the subcommand, which has more to close than this."""
+        """Leave signal handling to the subcommand, which has other things to shut down too."""
         return nullcontext()
 
 
 @asynccontextmanager
-async def listening(app: ASGIApp, address: Address) -> AsyncIterator[None]:
+async def listening(app: ASGIApp, address: ListenAddress) -> AsyncIterator[None]:
     config = uvicorn.Config(
         app,
         interface="asgi3",

@@ -1,4 +1,4 @@
-"""`shellquay serve --http`: the ordinary tools, for the holders of grants for hosts."""
+"""`shellquay serve --http`: serves the ordinary tools to clients that have a grant for hosts."""
 
 import asyncio
 import json
@@ -29,7 +29,8 @@ async def run(runtime: Runtime, arguments: Namespace) -> int:
     async with HttpGateway(runtime).serve(offer, arguments) as endpoint:
         notice = (
             f"shellquay: serving MCP at {endpoint.mcp_url}\n"
-            "Let an agent in with `shellquay grant create --host NAME`, and answer it with `shellquay approve`."
+            "Give an agent access with `shellquay grant create --host NAME`. "
+            "Answer its requests with `shellquay approve`."
         )
         print(json.dumps({"mcp_url": endpoint.mcp_url}) if arguments.json else notice, file=sys.stderr)
         for warning in warnings:

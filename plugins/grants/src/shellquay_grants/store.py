@@ -1,4 +1,4 @@
-"""Grants on disk: one file each, never changed. Removing the file revokes the grant."""
+"""Stores each grant in its own file, which is never modified. Deleting the file revokes the grant."""
 
 import hashlib
 import json
@@ -26,10 +26,10 @@ class StoredGrant(Grant):
 class GrantStore:
     def __init__(self, home: Path) -> None:
         self.folder = home / "grants"
-        self._read: dict[str, StoredGrant | None] = {}
+        self._cache: dict[str, StoredGrant | None] = {}
 
     def add(self, grant: Grant) -> str:
-        """Store a grant and return its bearer, which can't be had again."""
+        """Store a grant and return its token. Only the token's hash is stored, so it can't be retrieved later."""
         token = f"sqg_{secrets.token_urlsafe(32)}"
         record = {"version": 1, **asdict(grant), "hosts": sorted(grant.hosts), "token_sha256": _hash(token)}
         try:
@@ -47,9 +47,9 @@ class GrantStore:
         return sorted(name.removesuffix(".json") for name in names if name.endswith(".json"))
 
     def all(self) -> list[StoredGrant]:
-        """The readable grants, expired ones too."""
-        self._read = {each: self._read.get(each) or self._load(each) for each in self.ids()}
-        return [grant for grant in self._read.values() if grant]
+        """Return all readable grants, including expired ones."""
+        self._cache = {each: self._cache.get(each) or self._load(each) for each in self.ids()}
+        return [grant for grant in self._cache.values() if grant]
 
     def live(self, offer_id: str) -> list[StoredGrant]:
         now = time.time()
@@ -59,7 +59,7 @@ class GrantStore:
         return time.time() < grant.expires_at and self._file(grant.id).exists()
 
     def by_token(self, offer_id: str, token: str) -> Grant | None:
-        # The time of a comparison gives away only part of a hash, which is no help in finding a bearer.
+        # This comparison needn't take constant time: it could leak only part of a hash, which doesn't reveal a token.
         digest = _hash(token)
         return next((grant for grant in self.live(offer_id) if grant.token_sha256 == digest), None)
 
