@@ -51,7 +51,7 @@ async def test_json_lines_start_with_the_backlog(quay):
     assert (event["event"], event["stdout"], event["pid"]) == ("result", "two\n", os.getpid())
 
 
-async def test_the_viewer_runs_on_a_terminal_and_gives_it_back(quay):
+async def test_the_viewer_runs_on_a_terminal_and_restores_it(quay):
     quay.configure("local", "audit", "watch", approval_mode="auto")
     async with quay.client() as client:
         await client.call("exec", command="echo seen$((6*7))")
@@ -70,7 +70,7 @@ async def test_the_viewer_runs_on_a_terminal_and_gives_it_back(quay):
         os.close(theirs)
 
 
-def test_it_says_what_it_lacks(quay):
+def test_missing_requirements_are_reported(quay):
     quay.configure("audit", "watch")
     piped = quay.cli("watch")
     assert (piped.returncode, piped.stdout) == (2, "")

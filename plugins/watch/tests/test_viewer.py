@@ -5,9 +5,9 @@ import pytest
 
 from shellquay import ApprovalQueue
 from shellquay.testing import eventually
-from shellquay_watch import board
+from shellquay_watch import sessions
 from shellquay_watch.app import WatchApp
-from shellquay_watch.review import Review
+from shellquay_watch.approval_dialog import ApprovalDialog
 from shellquay_watch.transcript import RED
 
 pytestmark = pytest.mark.anyio
@@ -157,28 +157,28 @@ async def test_a_withdrawn_request_closes_and_leaves_the_next_unanswered(quay):
         await view.shows("rm second")
         await view.press("a")
         second.cancel()
-        await eventually(lambda: not isinstance(view.app.screen, Review))
+        await eventually(lambda: not isinstance(view.app.screen, ApprovalDialog))
         await view.press("y")
         await view.shows("1 waiting", "rm first")
         assert not first.done()
         first.cancel()
 
 
-def test_the_board_stays_bounded_and_keeps_what_is_running():
-    events = board.Board()
+def test_the_tracker_stays_bounded_and_keeps_running_actions():
+    events = sessions.SessionTracker()
     events.add(result("job", command="x" * 2**20) | {"event": "intent"})
     for n in range(3000):
         events.add(result(n))
         events.add(result(f"in {n}", session_id=f"s{n}"))
-    outside, *ended = events.panes()
-    assert len(outside.actions) == board.ACTIONS_KEPT + 1
+    outside, *ended = events.groups()
+    assert len(outside.actions) == sessions.MAX_ACTIONS + 1
     assert "1,040,576 more characters" in outside.actions["job"]["command"]
-    assert [pane.session_id for pane in ended] == [f"s{2999 - n}" for n in range(board.ENDED_KEPT)]
+    assert [group.session_id for group in ended] == [f"s{2999 - n}" for n in range(sessions.MAX_ENDED_SESSIONS)]
 
 
 def test_an_action_that_opens_a_terminal_moves_to_it():
-    events = board.Board()
+    events = sessions.SessionTracker()
     events.add(result(1) | {"event": "intent"})
     events.add(result(1, session_id="terminal"))
-    (pane,) = events.panes()
-    assert (pane.session_id, list(pane.actions), pane.running) == ("terminal", ["1"], set())
+    (group,) = events.groups()
+    assert (group.session_id, list(group.actions), group.running) == ("terminal", ["1"], set())

@@ -13,8 +13,8 @@ from textual.containers import Horizontal
 from textual.widgets import Footer, Input, OptionList, Static
 
 from shellquay import ApprovalQueue, PendingApproval, QuayError, printable
-from shellquay_watch.board import Board, Event, Pane
-from shellquay_watch.review import Review, prompt_text
+from shellquay_watch.approval_dialog import ApprovalDialog, prompt_text
+from shellquay_watch.sessions import ActionGroup, Event, SessionTracker
 from shellquay_watch.transcript import GREEN, GREY, YELLOW, Transcript
 
 REDRAW_SEC = 0.1
@@ -51,17 +51,17 @@ class WatchApp(App[None]):
 
     def __init__(self, events: AsyncIterator[Event], queues: Sequence[ApprovalQueue]) -> None:
         super().__init__()
-        self.panes: list[Pane] = []
-        self.chosen: Pane | None = None
+        self.groups: list[ActionGroup] = []
+        self.selected: ActionGroup | None = None
         self.requests: list[tuple[ApprovalQueue, PendingApproval]] = []
         self.failure: OSError | None = None
         self.transcript = Transcript()
         self._events = events
         self._queues = queues
-        self._board = Board()
+        self._tracker = SessionTracker()
         self._drawn = -1
-        self._picked = False
-        self._put_off: dict[str, float] = {}
+        self._user_selected = False
+        self._postponed: dict[str, float] = {}
         self._labels: list[Text] = []
         self._sessions = OptionList(id="sessions")
         self._approvals = Static(id="approvals")
@@ -85,44 +85,44 @@ class WatchApp(App[None]):
     async def _read_events(self) -> None:
         try:
             async for event in self._events:
-                self._board.add(event)
+                self._tracker.add(event)
         except OSError as error:
             self.failure = error
             self.exit()
 
     def _redraw_if_changed(self) -> None:
-        if self._drawn != self._board.events_seen:
+        if self._drawn != self._tracker.events_seen:
             self._redraw()
 
     def _redraw(self) -> None:
-        self._drawn = self._board.events_seen
-        self.panes = self._board.panes(keep=self.chosen)
-        # Until the person picks one, the first is shown, which is an open session if there is any.
-        if self.panes and not (self._picked and self.chosen in self.panes):
-            self.chosen = self.panes[0]
-        labels = [_label(n, pane) for n, pane in enumerate(self.panes, 1)]
+        self._drawn = self._tracker.events_seen
+        self.groups = self._tracker.groups(keep=self.selected)
+        # Until the user selects a session, show the first one. Open sessions are sorted first.
+        if self.groups and not (self._user_selected and self.selected in self.groups):
+            self.selected = self.groups[0]
+        labels = [_label(n, group) for n, group in enumerate(self.groups, 1)]
         if labels != self._labels:
             self._labels = labels
             self._sessions.set_options(labels)
-        self._sessions.highlighted = self.panes.index(self.chosen) if self.chosen else None
-        self.transcript.border_title = _title(self.chosen)
-        self.transcript.show(self.chosen)
+        self._sessions.highlighted = self.groups.index(self.selected) if self.selected else None
+        self.transcript.border_title = _title(self.selected)
+        self.transcript.show(self.selected)
 
     def action_choose(self, index: int) -> None:
-        if 0 <= index < len(self.panes):
-            self.chosen, self._picked = self.panes[index], True
+        if 0 <= index < len(self.groups):
+            self.selected, self._user_selected = self.groups[index], True
             self.transcript.border_subtitle = None
             self._redraw()
 
     def action_step(self, step: int) -> None:
-        if self.chosen:
-            self.action_choose((self.panes.index(self.chosen) + step) % len(self.panes))
+        if self.selected:
+            self.action_choose((self.groups.index(self.selected) + step) % len(self.groups))
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self.action_choose(event.option_index)
 
     def action_scroll(self, where: str) -> None:
-        self._picked = self.chosen is not None
+        self._user_selected = self.selected is not None
         view = self.transcript
         if where == "end":
             view.follow()
@@ -131,7 +131,7 @@ class WatchApp(App[None]):
             move(animate=False)
 
     def action_search(self) -> None:
-        self._picked = self.chosen is not None
+        self._user_selected = self.selected is not None
         self._search.value = ""
         self._show_search_box(True)
 
@@ -167,9 +167,9 @@ class WatchApp(App[None]):
             await asyncio.sleep(POLL_SEC)
 
     def _show_approvals(self, problem: str | None) -> None:
-        self.requests.sort(key=lambda each: self._put_off.get(each[1].id, 0))
+        self.requests.sort(key=lambda each: self._postponed.get(each[1].id, 0))
         open_ids = {request.id for _, request in self.requests}
-        self._put_off = {name: when for name, when in self._put_off.items() if name in open_ids}
+        self._postponed = {name: when for name, when in self._postponed.items() if name in open_ids}
         if self.requests and not self._approvals.display:
             self.bell()
         self._approvals.display = bool(problem or self.requests)
@@ -179,7 +179,7 @@ class WatchApp(App[None]):
         elif problem:
             self._approvals.border_title = "Approvals can't be answered here"
             self._approvals.update(Text(printable(problem)))
-        if isinstance(self.screen, Review) and self.screen.request.id not in open_ids:
+        if isinstance(self.screen, ApprovalDialog) and self.screen.request.id not in open_ids:
             self.screen.dismiss()
             self.notify("That request is no longer open.")
 
@@ -188,35 +188,35 @@ class WatchApp(App[None]):
             self.notify("No request is waiting.")
             return
         queue, request = self.requests[0]
-        self.push_screen(Review(request), partial(self._answer, queue, request))
+        self.push_screen(ApprovalDialog(request), partial(self._answer, queue, request))
 
     async def _answer(self, queue: ApprovalQueue, request: PendingApproval, approved: bool | None) -> None:
         if approved is None:
-            self._put_off[request.id] = time.monotonic()
+            self._postponed[request.id] = time.monotonic()
         else:
             try:
                 answered = await queue.answer(request.id, approved)
-                said = ("Approved." if approved else "Refused.") if answered else "That request is no longer open."
+                message = ("Approved." if approved else "Refused.") if answered else "That request is no longer open."
             except QuayError as error:
-                said = printable(error.message)
-            self.notify(said, markup=False)
+                message = printable(error.message)
+            self.notify(message, markup=False)
             self.requests = [each for each in self.requests if each[1].id != request.id]
         self._show_approvals(None)
 
 
-def _label(number: int, pane: Pane) -> Text:
-    state = ("● running", YELLOW) if pane.running else ("ended", GREY) if pane.ended else ("idle", GREEN)
+def _label(number: int, group: ActionGroup) -> Text:
+    state = ("● running", YELLOW) if group.running else ("ended", GREY) if group.ended else ("idle", GREEN)
     return Text.assemble(
         (f"{number % 10} " if number <= 10 else "  ", "bold"),
-        (printable(pane.host), GREY if pane.ended else "bold"),
+        (printable(group.host), GREY if group.ended else "bold"),
         " ",
-        state if pane.session_id or pane.running else "",
-        (printable(f"\n  {pane.session_id or 'outside sessions'}", keep="\n"), GREY),
+        state if group.session_id or group.running else "",
+        (printable(f"\n  {group.session_id or 'outside sessions'}", keep="\n"), GREY),
     )
 
 
-def _title(pane: Pane | None) -> Text:
-    if pane is None:
+def _title(group: ActionGroup | None) -> Text:
+    if group is None:
         return Text("Nothing yet. Commands appear here as agents run them.")
-    parts = [pane.host, pane.session_id, pane.client] if pane.session_id else [pane.host, "outside sessions"]
+    parts = [group.host, group.session_id, group.client] if group.session_id else [group.host, "outside sessions"]
     return Text(printable(" · ".join(filter(None, parts))))

@@ -1,4 +1,4 @@
-"""`shellquay watch`."""
+"""`shellquay watch`: starts the full-screen viewer or the plain stream."""
 
 import json
 import sys
@@ -48,7 +48,7 @@ async def _stream(events: AsyncIterator[dict[str, Any]], as_json: bool) -> int:
 
     last_id = None
     async for event in events:
-        lines = [json.dumps(event)] if as_json else plain_lines(event, announced=event["id"] == last_id)
+        lines = [json.dumps(event)] if as_json else plain_lines(event, follows_intent=event["id"] == last_id)
         print("\n".join(lines), flush=True)
         last_id = event["id"]
     return 0

@@ -1,4 +1,4 @@
-"""One session's transcript. Only the rows on the screen are drawn."""
+"""The widget that shows one session's transcript. It renders only the visible rows."""
 
 import re
 from collections.abc import Iterable
@@ -12,13 +12,13 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from shellquay import printable
-from shellquay_watch import wording
-from shellquay_watch.board import Event, Pane
+from shellquay_watch import formatting
+from shellquay_watch.sessions import ActionGroup, Event
 
 RED, GREEN, YELLOW, BLUE, GREY = "#ff6b6b", "#69db7c", "#ffd43b", "#74c0fc", "#909296"
 _OUTCOME_COLOURS = {"ok": GREEN, "running": YELLOW, "interrupted": YELLOW, "unknown": YELLOW}
 _GRADE_COLOURS = {"safe": GREY, "ordinary": GREY, "destructive": RED}
-# Every line of ours has a mark in this margin and no line of output does, so output can't pass for a command.
+# Command and status lines have a mark in this margin. Output lines never do, so output can't imitate a command.
 _MARGIN = 2
 
 
@@ -26,7 +26,7 @@ _NO_MARK, _CONTINUED = Text(" "), Text("┆", GREY)
 
 
 class Row(NamedTuple):
-    """A part of a line that fits the screen. Output stays a plain string until it is drawn."""
+    """One screen row of a wrapped line. Output is kept as a plain string until it is rendered."""
 
     mark: Text
     line: Text | str
@@ -40,21 +40,21 @@ class Row(NamedTuple):
 
 
 def action_lines(event: Event) -> list[tuple[Text, Text | str, str]]:
-    """An action as a shell would show it: each line's mark in the margin, its text and its colour."""
-    first, *more = wording.command_lines(event)
+    """Lay out an action like a shell transcript. Return the margin mark, text and colour of each line."""
+    first, *more = formatting.command_lines(event)
     colour = _OUTCOME_COLOURS.get(event.get("outcome", "running"), RED)
     status = [
-        Text(wording.ending(event), f"bold {colour}"),
-        Text(wording.grade(event), _GRADE_COLOURS.get(event.get("grade", ""), YELLOW)),
-        *(Text(each, GREY) for each in [*wording.particulars(event), wording.clock(event)]),
+        Text(formatting.outcome_text(event), f"bold {colour}"),
+        Text(formatting.grade(event), _GRADE_COLOURS.get(event.get("grade", ""), YELLOW)),
+        *(Text(each, GREY) for each in [*formatting.details(event), formatting.time_of_day(event)]),
     ]
     prompt = (printable(event.get("cwd", "")) + " $ ").lstrip()
     return [
         (Text("●", colour), Text.assemble((prompt, BLUE), (first, "bold")), ""),
         *((Text(">", BLUE), line, "bold") for line in more),
-        *((_NO_MARK, line, "") for line in wording.lines_of(event.get("stdout", ""))),
-        *((_NO_MARK, line, RED) for line in wording.lines_of(event.get("stderr", ""))),
-        *((Text("│", colour), line, f"italic {colour}") for line in wording.lines_of(event.get("message", ""))),
+        *((_NO_MARK, line, "") for line in formatting.lines_of(event.get("stdout", ""))),
+        *((_NO_MARK, line, RED) for line in formatting.lines_of(event.get("stderr", ""))),
+        *((Text("│", colour), line, f"italic {colour}") for line in formatting.lines_of(event.get("message", ""))),
         (Text("└", colour), Text(" · ", GREY).join(filter(None, status)), ""),
     ]
 
@@ -77,22 +77,22 @@ class Transcript(ScrollView, can_focus=False):
     def __init__(self) -> None:
         super().__init__()
         self.rows: list[Row] = []
-        self._pane: Pane | None = None
-        self._sought: re.Pattern[str] | None = None
+        self._group: ActionGroup | None = None
+        self._search_pattern: re.Pattern[str] | None = None
         self._match: int | None = None
         self._laid_out: dict[str, tuple[Event, list[Row]]] = {}
         self._width = 0
         self._at_end = True
 
-    def show(self, pane: Pane | None) -> None:
-        """Stay at the end while the reader is there; otherwise keep their place."""
-        if pane is not self._pane:
+    def show(self, group: ActionGroup | None) -> None:
+        """Show a group's actions. Follow new output if the view is at the end; otherwise keep the scroll position."""
+        if group is not self._group:
             self._laid_out, self._match, self._at_end = {}, None, True
-        self._pane = pane
+        self._group = group
         self._lay_out()
 
     def search(self, text: str) -> None:
-        self._sought = re.compile(re.escape(text), re.IGNORECASE) if text else None
+        self._search_pattern = re.compile(re.escape(text), re.IGNORECASE) if text else None
         self._match = None
         self.refresh()
 
@@ -119,25 +119,26 @@ class Transcript(ScrollView, can_focus=False):
             return Strip.blank(self.size.width, self.rich_style)
         row = self.rows[index]
         text = Text.assemble(row.line, style=row.colour)
-        if self._sought:
-            text.highlight_regex(self._sought, f"not italic #000000 on {YELLOW}")
+        if self._search_pattern:
+            text.highlight_regex(self._search_pattern, f"not italic #000000 on {YELLOW}")
         line = Text.assemble(row.mark, "▶" if index == self._match else " ", text.divide([row.start, row.end])[1])
         strip = Strip(line.render(self.app.console)).apply_style(self.rich_style)
         return strip.crop_extend(0, self.size.width, self.rich_style)
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
-        # Noted here, because a window that shrinks is off the end without anyone having scrolled.
+        # Record this only on scrolling. Shrinking the window also moves the view off the end, but shouldn't stop it
+        # from following new output.
         self._at_end = new_value >= self.max_scroll_y
 
     def _match_begins_in(self, row: Row) -> bool:
-        found = self._sought.search(str(row.line), row.start) if self._sought else None
+        found = self._search_pattern.search(str(row.line), row.start) if self._search_pattern else None
         return found is not None and found.start() < row.end
 
     def _lay_out(self) -> None:
         following, top = self._at_end and self._match is None, self.scroll_offset.y
         width = max(10, self.scrollable_content_region.width - _MARGIN)
-        actions = self._pane.actions if self._pane else {}
+        actions = self._group.actions if self._group else {}
         before = self._laid_out
         dropped = sum(len(rows) for name, (_, rows) in before.items() if name not in actions)
         self._laid_out = {}

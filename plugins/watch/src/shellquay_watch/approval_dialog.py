@@ -1,4 +1,4 @@
-"""Answering one request for approval."""
+"""The dialog for answering one approval request."""
 
 from typing import ClassVar
 
@@ -17,14 +17,14 @@ def prompt_text(request: PendingApproval, lines: int | None = None) -> Text:
     return Text("\n").join([Text(first, "bold"), *map(Text, more)])
 
 
-class Review(ModalScreen[bool | None]):
-    """Opens only on a key press and stays with its request, so no answer can land on another one."""
+class ApprovalDialog(ModalScreen[bool | None]):
+    """Opens only on a key press and is tied to one request, so an answer can't go to a different request."""
 
     DEFAULT_CSS = """
-    Review { align: center middle; }
-    Review > Vertical { width: 90%; height: auto; max-height: 90%; border: round $warning; padding: 0 1; }
-    Review VerticalScroll { height: auto; max-height: 70vh; }
-    Review #keys { margin-top: 1; color: $warning; }
+    ApprovalDialog { align: center middle; }
+    ApprovalDialog > Vertical { width: 90%; height: auto; max-height: 90%; border: round $warning; padding: 0 1; }
+    ApprovalDialog VerticalScroll { height: auto; max-height: 70vh; }
+    ApprovalDialog #keys { margin-top: 1; color: $warning; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "dismiss(True)"),

@@ -1,9 +1,9 @@
-"""The text of an action, for the viewer and the plain stream. Whatever comes from the log is escaped here."""
+"""Formats the parts of an action for the viewer and the plain stream. All text from the log is escaped here."""
 
 from datetime import datetime
 
 from shellquay import printable
-from shellquay_watch.board import Event
+from shellquay_watch.sessions import Event
 
 
 def lines_of(text: str) -> list[str]:
@@ -16,15 +16,15 @@ def command_lines(event: Event) -> list[str]:
     return lines_of(event.get("command", f"({event['tool']}; not recorded)")) or [""]
 
 
-def clock(event: Event) -> str:
+def time_of_day(event: Event) -> str:
     try:
         return f"{datetime.fromisoformat(event['time']).astimezone():%H:%M:%S}"
     except (ValueError, OverflowError, OSError):
         return "--:--:--"
 
 
-def ending(event: Event) -> str:
-    """How an action ended, in a word or two."""
+def outcome_text(event: Event) -> str:
+    """Return a short description of how an action ended, such as `exit 0` or `timed out`."""
     outcome = event.get("outcome", "running")
     if outcome in ("ok", "failed") and "exit_code" in event:
         return f"exit {event['exit_code']}"
@@ -34,11 +34,14 @@ def ending(event: Event) -> str:
 
 def grade(event: Event) -> str:
     name = event.get("grade", "")
-    unsaid = [reason for reason in event.get("reasons", []) if reason not in event.get("message", "")]
-    return printable(f"{name}: {'; '.join(unsaid[:3])}" if unsaid and name not in ("safe", "ordinary") else name)
+    new_reasons = [reason for reason in event.get("reasons", []) if reason not in event.get("message", "")]
+    return printable(
+        f"{name}: {'; '.join(new_reasons[:3])}" if new_reasons and name not in ("safe", "ordinary") else name
+    )
 
 
-def particulars(event: Event) -> list[str]:
+def details(event: Event) -> list[str]:
+    """Return the duration, approver and grant of an action, where it has them."""
     found = []
     if event.get("outcome") not in (None, "refused") and "duration_ms" in event:
         elapsed = event["duration_ms"]
