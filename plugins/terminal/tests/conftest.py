@@ -6,7 +6,7 @@ import pytest
 from shellquay.testing import eventually
 
 
-class Driver:
+class TerminalClient:
     """Calls the tools of one terminal."""
 
     def __init__(self, client, **named):
@@ -42,12 +42,12 @@ class Driver:
 
 @pytest.fixture
 def driver():
-    return Driver
+    return TerminalClient
 
 
 @pytest.fixture
 def token():
-    """A secret that the redactor knows by its form."""
+    """A secret that the redactor recognises by its format."""
     return "ghp_" + "Zk3mQ9xW" + "7bT2vLp8RcN4hJ6yD1sGf5uAeXo0"
 
 

@@ -39,8 +39,8 @@ async def tool_names(client):
     return {tool.name for tool in (await client.mcp.list_tools()).tools}
 
 
-class Person:
-    """Sits at a terminal of their own."""
+class UserTerminal:
+    """The PTY of the user who runs `terminal share`."""
 
     def __init__(self):
         self.master, self.slave = os.openpty()
@@ -62,8 +62,8 @@ class Person:
             yield shared
 
 
-async def test_the_person_keeps_their_terminal():
-    person = Person()
+async def test_the_local_terminal_stays_usable():
+    person = UserTerminal()
     before = termios.tcgetattr(person.slave)
     script = "trap 'stty size' WINCH; stty size; until read word; do :; done; echo got $word; exit 7"
     with person.sharing("--", script) as shared:
@@ -89,8 +89,8 @@ def test_without_a_terminal(quay):
     assert not [*quay.home.glob("terminals/*"), *quay.home.glob("endpoints/*")]
 
 
-async def test_a_person_outranks_an_agent(driver):
-    person = Person()
+async def test_human_input_has_priority_over_an_agents(driver):
+    person = UserTerminal()
     with person.sharing("--allow-control", "--", "stty -echo; echo ready; cat") as shared:
         async with holder(shared.grant(*CONTROL)) as client:
             agent = driver(client)
@@ -110,7 +110,7 @@ async def test_a_person_outranks_an_agent(driver):
             assert "refused" not in (await agent.call("output"))["text"]
 
 
-async def test_what_each_grant_gets(quay, driver, token):
+async def test_the_tools_listed_for_each_preset(quay, driver, token):
     with share("--allow-control", "--", "sh", "-c", f"echo {token}; cat") as shared, share("--", "cat") as plain:
         observe, control, keys = shared.grant(), shared.grant(*CONTROL), shared.grant(*CONTROL, "--keys")
         async with holder(observe, "legacy") as client:
@@ -155,7 +155,7 @@ async def test_read_only_refuses_every_remote_input(driver):
             assert await agent.expect("own\nown\n") == "own\nown\n"
 
 
-async def test_rotating_the_password_shuts_everyone_out(quay, driver):
+async def test_rotating_the_password_ends_all_access(quay, driver):
     with share("--", "cat") as shared:
         grant = shared.grant()
         page, headers = signed_in(shared)
@@ -173,7 +173,7 @@ async def test_rotating_the_password_shuts_everyone_out(quay, driver):
         assert signed_in(shared, rotated["password"])
 
 
-def test_the_page_is_guarded():
+def test_the_page_rejects_unauthorised_and_invalid_requests():
     with share("--", "cat") as shared:
         page, headers = signed_in(shared)
         assert page.status("/view") == page.status("/input", {"strokes": []}) == 401

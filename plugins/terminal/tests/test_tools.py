@@ -10,7 +10,7 @@ import pytest
 from shellquay import AuditSink, Principal, hookimpl
 from shellquay.gateway import Dispatcher
 from shellquay.testing import eventually, process_alive
-from shellquay_terminal import terminal, typist
+from shellquay_terminal import agent_input, terminal
 from support.dockerd import docker_engine, docker_missing
 from support.sshd import sshd, why_unavailable
 
@@ -217,8 +217,8 @@ async def test_an_operation_is_typed_once(client, driver):
     assert await cat.expect("end\n") == "once\nend\n"
 
 
-async def test_a_full_store_refuses_and_forgets_nothing(client, driver, monkeypatch):
-    monkeypatch.setattr(typist, "MAX_OPERATIONS", 2)
+async def test_input_is_refused_at_the_operation_limit_and_old_ids_are_kept(client, driver, monkeypatch):
+    monkeypatch.setattr(agent_input, "MAX_OPERATIONS", 2)
     cat = await driver.open(client, "cat")
     ids = [str(uuid.uuid4()) for _ in range(3)]
     sent = [await cat.send("x", operation_id=each) for each in ids + ids]
@@ -226,7 +226,7 @@ async def test_a_full_store_refuses_and_forgets_nothing(client, driver, monkeypa
 
 
 async def test_a_write_that_does_not_fit_is_uncertain_and_is_not_repeated(client, driver, monkeypatch):
-    monkeypatch.setattr(terminal, "WRITE_WITHIN_SEC", 0.2)
+    monkeypatch.setattr(terminal, "WRITE_TIMEOUT_SEC", 0.2)
     deaf = await driver.open(client, "stty raw -echo; echo ready; sleep 100")
     await deaf.expect("ready")
     for _ in range(30):
@@ -250,7 +250,7 @@ async def test_bad_input_is_refused(client, driver):
     assert await cat.send("a\t" + "é" * 4095) == {"status": "delivered"}
 
 
-async def test_output_is_paged_and_a_lost_place_is_told(client, driver):
+async def test_output_is_paged_and_a_gap_is_reported(client, driver):
     flood = await driver.open(client, "seq 500000")
     found = await flood.call("wait", pattern="^500000$")
     assert found["text"].rstrip().endswith("499999\n500000")
@@ -318,7 +318,7 @@ async def test_no_process_is_left_behind(quay, configure, driver, by_tool):
 
 
 @pytest.fixture(params=["ssh", "docker"])
-def far_host(request, quay, monkeypatch):
+def remote_host(request, quay, monkeypatch):
     if reason := why_unavailable() if request.param == "ssh" else docker_missing():
         pytest.skip(reason)
     if request.param == "ssh":
@@ -330,8 +330,8 @@ def far_host(request, quay, monkeypatch):
             yield {"transport": "docker", "container": engine.start_container()}
 
 
-async def test_other_transports(quay, configure, driver, audit, far_host):
-    configure(far_host["transport"], hosts={"far": far_host})
+async def test_other_transports(quay, configure, driver, audit, remote_host):
+    configure(remote_host["transport"], hosts={"far": remote_host})
     async with quay.client(answer=True) as client:
         shell = await driver.open(client, "PS1='> ' sh -i", host="far", rows=9, cols=120)
         await shell.expect("> $")

@@ -7,17 +7,17 @@ from shellquay import Health, HealthCheck, Observer, Runtime, Subcommand, Tool, 
 
 @hookimpl
 def shellquay_observers() -> list[Observer]:
-    from shellquay_terminal.server import TerminalServer
+    from shellquay_terminal.provider import ToolProvider
 
-    return [TerminalServer()]
+    return [ToolProvider()]
 
 
 @hookimpl
 def shellquay_tools(runtime: Runtime) -> list[Tool[Any]]:
-    from shellquay_terminal.server import TerminalServer
+    from shellquay_terminal.provider import ToolProvider
 
-    (server,) = (each for each in runtime.observers if isinstance(each, TerminalServer))
-    return server.tools(runtime)
+    (provider,) = (each for each in runtime.observers if isinstance(each, ToolProvider))
+    return provider.tools(runtime)
 
 
 @hookimpl

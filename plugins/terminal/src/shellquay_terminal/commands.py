@@ -1,4 +1,4 @@
-"""`shellquay terminal`."""
+"""`shellquay terminal`: share a terminal, and manage the shared ones."""
 
 import asyncio
 import json
@@ -15,7 +15,7 @@ from shellquay.gateway import Endpoint, Gateway
 from shellquay_terminal import password
 
 NO_GATEWAY = "Sharing needs the grants plugin. Enable it, or install shellquay with the extra `terminal`."
-_STOP_WITHIN_SEC = 8
+_STOP_TIMEOUT_SEC = 8
 
 
 def configure(parser: ArgumentParser, runtime: Runtime) -> None:
@@ -52,7 +52,8 @@ async def run(runtime: Runtime, arguments: Namespace) -> int:
 async def _share(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int:
     from shellquay_terminal.share import share
 
-    # A share that was killed outright has left its file. One that runs is listed before it writes its own.
+    # Delete password files left by shares that were killed. A running share registers its endpoint before it writes
+    # its file, so listing the files first can't delete one that is in use.
     files = list(password.folder(runtime.config.home).glob("*.json"))
     shared = _shared(gateway)
     for file in files:
@@ -62,12 +63,12 @@ async def _share(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> in
 
 
 async def _list(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int:
-    listed = [_described(endpoint, gateway) for endpoint in _shared(gateway).values()]
+    listed = [_as_json(endpoint, gateway) for endpoint in _shared(gateway).values()]
     if arguments.json:
         print(json.dumps(listed))
     elif listed:
         rows = [
-            [each["terminal_id"], each["url"], _who_types(each), each["grants"], shorten(each["command"], 60)]
+            [each["terminal_id"], each["url"], _input_sources(each), each["grants"], shorten(each["command"], 60)]
             for each in listed
         ]
         print(table([["TERMINAL", "URL", "INPUT FROM", "GRANTS", "COMMAND"], *rows]))
@@ -77,11 +78,11 @@ async def _list(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int
 
 
 async def _kill(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int:
-    endpoint = _named(gateway, arguments.terminal_id)
+    endpoint = _find_shared(gateway, arguments.terminal_id)
     gateway.revoke(endpoint.offer_id)
     for number in (signal.SIGTERM, signal.SIGKILL):
         with suppress(TimeoutError, ProcessLookupError):
-            async with asyncio.timeout(_STOP_WITHIN_SEC):
+            async with asyncio.timeout(_STOP_TIMEOUT_SEC):
                 if endpoint.offer_id in _shared(gateway):
                     os.kill(endpoint.pid, number)
                 while endpoint.offer_id in _shared(gateway):
@@ -91,7 +92,7 @@ async def _kill(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int
 
 
 async def _rotate(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int:
-    endpoint = _named(gateway, arguments.terminal_id)
+    endpoint = _find_shared(gateway, arguments.terminal_id)
     refuse_agents("be given a terminal's password")
     revoked = [grant.id for grant in gateway.revoke(endpoint.offer_id)]
     secret = password.Password(runtime.config.home, endpoint.offer_id).renew()
@@ -108,7 +109,7 @@ def _shared(gateway: Gateway) -> dict[str, Endpoint]:
     return {each.offer_id: each for each in sorted(terminals, key=lambda each: each.facts["since"])}
 
 
-def _named(gateway: Gateway, terminal_id: str) -> Endpoint:
+def _find_shared(gateway: Gateway, terminal_id: str) -> Endpoint:
     shared = _shared(gateway)
     if terminal_id not in shared:
         message = f"There is no shared terminal {shorten(terminal_id, 80)!r}. Shared: {', '.join(shared) or 'none'}."
@@ -116,7 +117,7 @@ def _named(gateway: Gateway, terminal_id: str) -> Endpoint:
     return shared[terminal_id]
 
 
-def _described(endpoint: Endpoint, gateway: Gateway) -> dict[str, Any]:
+def _as_json(endpoint: Endpoint, gateway: Gateway) -> dict[str, Any]:
     return {
         "terminal_id": endpoint.offer_id,
         "command": endpoint.facts["command"],
@@ -130,7 +131,7 @@ def _described(endpoint: Endpoint, gateway: Gateway) -> dict[str, Any]:
     }
 
 
-def _who_types(listed: dict[str, Any]) -> str:
+def _input_sources(listed: dict[str, Any]) -> str:
     if listed["read_only"]:
         return "you"
     return "you, viewers, agents" if listed["allow_control"] else "you, viewers"

@@ -1,4 +1,4 @@
-"""What the rest of the plugin needs from a terminal emulator."""
+"""The interface between this plugin and a terminal emulator."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -29,18 +29,18 @@ class Cursor(NamedTuple):
 class Row(NamedTuple):
     text: str
     wraps: bool
-    """Whether the emulator carried its text on into the next row."""
+    """Whether the emulator wrapped this row's text onto the next row."""
 
 
 class Style(NamedTuple):
     foreground: Colour = None
     background: Colour = None
     attributes: str = ""
-    """Words such as `bold` and `inverse`, with spaces between."""
+    """Space-separated words such as `bold` and `inverse`."""
 
 
 class Run(NamedTuple):
-    """Neighbouring ASCII cells of one style, or any other character by itself."""
+    """Adjacent ASCII cells with the same style, or a single non-ASCII character."""
 
     text: str
     width: int
@@ -70,14 +70,14 @@ class Emulator(ABC):
 
     @abstractmethod
     def rows(self) -> list[Row]:
-        """Some of the rows that have scrolled off, then all of the screen's."""
+        """Return the most recent scrollback rows, followed by all rows of the screen."""
 
     @abstractmethod
     def runs(self, row: int) -> list[Run]: ...
 
 
 def new_emulator(rows: int, cols: int, reply: Callable[[bytes], None] | None) -> Emulator:
-    """`reply` takes its answers to the program's questions, such as where the cursor is."""
+    """Create an emulator. `reply` receives its responses to the program's queries, such as the cursor position."""
     from shellquay_terminal.ghostty import Ghostty
 
     return Ghostty(rows, cols, reply)

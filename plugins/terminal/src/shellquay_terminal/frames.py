@@ -1,4 +1,4 @@
-"""What a viewer's page is told: the rows that changed, and who has access."""
+"""Builds the updates sent to browsers: the rows that changed, and the grants that have access."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -11,8 +11,8 @@ from shellquay_terminal.terminal import Terminal
 FRAME_SEC = 1 / 60
 
 
-class Frames:
-    """Draws the grid once for all viewers."""
+class FrameRenderer:
+    """Renders the screen once for all viewers, and computes what each of them is missing."""
 
     def __init__(self, terminal: Terminal, grants: Callable[[], Sequence[Grant]]) -> None:
         self._terminal = terminal
@@ -21,12 +21,12 @@ class Frames:
         self._drawn = -1
         self._next_at = 0.0
 
-    def rest_sec(self) -> float:
-        """How long to wait before the next frame, so that drawing takes at most a fifth of the time."""
+    def next_frame_delay(self) -> float:
+        """Return the time to wait before the next frame, so that rendering uses at most a fifth of the time."""
         return max(0.0, self._next_at - time.monotonic())
 
-    def since(self, shown: dict[Any, Any]) -> dict[str, Any]:
-        """What differs from `shown`, which is then brought up to date."""
+    def diff(self, shown: dict[Any, Any]) -> dict[str, Any]:
+        """Return what differs from `shown`, the state that one viewer has, and update `shown` to match."""
         terminal = self._terminal
         if self._drawn != terminal.changes:
             started = time.monotonic()

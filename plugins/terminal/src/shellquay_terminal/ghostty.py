@@ -1,4 +1,4 @@
-"""The emulator: libghostty-vt. No other module knows of it."""
+"""The `Emulator` implementation, based on libghostty-vt. This is the only module that imports pyghostty."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -11,20 +11,22 @@ from pyghostty.core import check, init_sized, read_buf, union_fn
 
 from shellquay_terminal.emulator import Colour, Cursor, Emulator, Mode, Row, Run, Style
 
-# Enough to hold the first line of a private key whose last line is on the screen.
+# Enough scrollback to include the first line of a private key whose last line is on the screen.
 HISTORY_ROWS = 200
 _ATTRIBUTES = ("bold", "faint", "italic", "underline", "strikethrough", "inverse", "invisible")
 _WIDTHS = {lib.GHOSTTY_CELL_WIDE_WIDE: 2, lib.GHOSTTY_CELL_WIDE_SPACER_TAIL: 0}
-_LOOK = attrgetter("style_id", "background", "is_ascii")
-_PLACE_BYTES = ffi.sizeof("GhosttyGridRef")
-_find_place = union_fn("ghostty_terminal_grid_ref", "GhosttyResult(*)(GhosttyTerminal, GhosttyPointS, GhosttyGridRef*)")
+_RUN_KEY = attrgetter("style_id", "background", "is_ascii")
+_GRID_REF_BYTES = ffi.sizeof("GhosttyGridRef")
+_get_grid_ref = union_fn(
+    "ghostty_terminal_grid_ref", "GhosttyResult(*)(GhosttyTerminal, GhosttyPointS, GhosttyGridRef*)"
+)
 
 
 class Ghostty(Emulator):
     def __init__(self, rows: int, cols: int, reply: Callable[[bytes], None] | None) -> None:
         self._terminal = Terminal(cols, rows, HISTORY_ROWS, fg=(221, 226, 232), bg=(16, 20, 26))
         self._terminal.on_reply(reply)
-        # pyghostty wraps only part of the library, and leaves the rest to calls on this handle.
+        # pyghostty wraps only part of the C library. The other functions are called directly with this handle.
         self._handle = self._terminal._t[0]
         no_images = ffi.new("uint64_t*", 0)
         lib.ghostty_terminal_set(self._handle, lib.GHOSTTY_TERMINAL_OPT_KITTY_IMAGE_STORAGE_LIMIT, no_images)
@@ -46,7 +48,7 @@ class Ghostty(Emulator):
         if row < 0 and -row > self._history():
             return False
         found, wraps = ffi.new("GhosttyRow*"), ffi.new("bool*")
-        lib.ghostty_grid_ref_row(self._place(row), found)
+        lib.ghostty_grid_ref_row(self._grid_ref(row), found)
         lib.ghostty_row_get(found[0], lib.GHOSTTY_ROW_DATA_WRAP, wraps)
         return bool(wraps[0])
 
@@ -59,58 +61,58 @@ class Ghostty(Emulator):
     def rows(self) -> list[Row]:
         cols, rows = self._terminal.size
         first = -min(self._history(), HISTORY_ROWS)
-        self._selection.start = self._place(first)[0]
-        self._selection.end = self._place(rows - 1, cols - 1)[0]
+        self._selection.start = self._grid_ref(first)[0]
+        self._selection.end = self._grid_ref(rows - 1, cols - 1)[0]
         text = read_buf(
             lambda *buffer: lib.ghostty_terminal_selection_format_buf(self._handle, self._format[0], *buffer)
         )
         lines = text.split("\n")
         lines += [""] * (rows - first - len(lines))
-        # Asking costs more than all the rest, and a row that is not full has nothing at its end to wrap.
+        # `wraps` is the slowest call here, so skip it for rows that are too short to have wrapped.
         return [
             Row(line, (len(line) + 1 >= cols or not line.isascii()) and self.wraps(row))
             for row, line in enumerate(lines, first)
         ]
 
     def runs(self, row: int) -> list[Run]:
-        place, raw, read = self._place(row), ffi.new("GhosttyCell*"), lib.ghostty_grid_ref_cell
+        ref, raw, read = self._grid_ref(row), ffi.new("GhosttyCell*"), lib.ghostty_grid_ref_cell
         cells = []
-        for place.x in range(self._terminal.size[0]):
-            read(place, raw)
+        for ref.x in range(self._terminal.size[0]):
+            read(ref, raw)
             cells.append(_cell(raw[0]))
         runs = []
         col = 0
-        for (style_id, background, is_ascii), neighbours in groupby(cells, _LOOK):
+        for (style_id, background, is_ascii), neighbours in groupby(cells, _RUN_KEY):
             group = list(neighbours)
-            place.x = col
-            style = _style(place) if style_id else Style(background=background)
+            ref.x = col
+            style = _style(ref) if style_id else Style(background=background)
             if is_ascii:
                 runs.append(Run("".join([cell.text for cell in group]), len(group), style))
             else:
-                for place.x, cell in enumerate(group, col):
-                    runs += [Run(cell.text or _cluster(place), cell.width, style)] if cell.width else []
+                for ref.x, cell in enumerate(group, col):
+                    runs += [Run(cell.text or _cluster(ref), cell.width, style)] if cell.width else []
             col += len(group)
         return runs
 
     def _history(self) -> int:
         return int(self._terminal.get("scrollback_rows", "size_t"))
 
-    def _place(self, row: int, col: int = 0) -> Any:
-        """As `Terminal.ref`, without the reflection that takes most of its time."""
+    def _grid_ref(self, row: int, col: int = 0) -> Any:
+        """Equivalent to `Terminal.ref`, but without the reflection that takes most of that method's time."""
         tag = lib.GHOSTTY_POINT_TAG_HISTORY if row < 0 else lib.GHOSTTY_POINT_TAG_ACTIVE
         point = ffi.new("GhosttyPointS*", [tag, [col, self._history() + row if row < 0 else row]])
-        place = ffi.new("GhosttyGridRef*", [_PLACE_BYTES])
-        check(_find_place(self._handle, point[0], place), "grid_ref")
-        return place
+        ref = ffi.new("GhosttyGridRef*", [_GRID_REF_BYTES])
+        check(_get_grid_ref(self._handle, point[0], ref), "grid_ref")
+        return ref
 
 
 class _Cell(NamedTuple):
     text: str
-    """Empty where several code points make up the character."""
+    """Empty if the character consists of several code points."""
     width: int
     style_id: int
     background: Colour = None
-    """Of a cell that was erased in a colour."""
+    """Set for a cell that was erased with a background colour."""
     is_ascii: bool = True
 
 
@@ -132,16 +134,16 @@ def _cell(raw: int) -> _Cell:
     return _Cell(text, width, get("STYLE_ID", "uint16_t"), is_ascii=single and width == 1 and text.isascii())
 
 
-def _cluster(place: Any) -> str:
+def _cluster(ref: Any) -> str:
     points, count = ffi.new("uint32_t[32]"), ffi.new("size_t*")
-    if lib.ghostty_grid_ref_graphemes(place, points, len(points), count) != lib.GHOSTTY_SUCCESS:
+    if lib.ghostty_grid_ref_graphemes(ref, points, len(points), count) != lib.GHOSTTY_SUCCESS:
         return "\N{REPLACEMENT CHARACTER}"
     return "".join(map(chr, points[0 : count[0]]))
 
 
-def _style(place: Any) -> Style:
+def _style(ref: Any) -> Style:
     style = ffi.new("GhosttyStyle*", {"size": ffi.sizeof("GhosttyStyle")})
-    lib.ghostty_grid_ref_style(place, style)
+    lib.ghostty_grid_ref_style(ref, style)
     attributes = " ".join(name for name in _ATTRIBUTES if getattr(style, name))
     return Style(_colour(style.fg_color), _colour(style.bg_color), attributes)
 

@@ -1,4 +1,4 @@
-"""This plugin's lines in `shellquay doctor`."""
+"""`shellquay doctor` checks for terminals."""
 
 from shellquay import Health, Runtime
 from shellquay_terminal.commands import NO_GATEWAY

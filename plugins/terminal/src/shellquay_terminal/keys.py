@@ -1,4 +1,4 @@
-"""Named keys, and what an xterm sends for them."""
+"""Key names, and the bytes that xterm sends for each key."""
 
 from string import ascii_lowercase
 
@@ -35,7 +35,7 @@ def key_name(given: str) -> str:
     name = given.lower().replace("+", "-")
     name = _ALIASES.get(name, name)
     if name not in _KEYS and name not in _CURSOR_KEYS:
-        raise QuayError("invalid_arguments", f"key: there is no {shorten(given, 30)!r}. There are: {NAMES}.")
+        raise QuayError("invalid_arguments", f"key: there is no {shorten(given, 30)!r}. Valid keys: {NAMES}.")
     return name
 
 
@@ -46,6 +46,6 @@ def key_bytes(name: str, emulator: Emulator) -> bytes:
 
 
 def paste_bytes(text: str, emulator: Emulator) -> bytes:
-    # An escape in the text could close the brackets, and turn the rest into keystrokes.
+    # Remove escapes: one could end the bracketed paste early, and the rest would be read as keystrokes.
     data = text.replace("\x1b", "").replace("\r\n", "\r").replace("\n", "\r").encode()
     return b"\x1b[200~%b\x1b[201~" % data if emulator.mode(Mode.BRACKETED_PASTE) else data

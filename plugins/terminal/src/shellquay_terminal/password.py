@@ -1,4 +1,4 @@
-"""A shared terminal's browser password. Its hash is in a file, so that another process can replace it."""
+"""A shared terminal's browser password. Its hash is stored in a file, so that `rotate-password` can replace it."""
 
 import hashlib
 import hmac
@@ -12,7 +12,7 @@ from shellquay import write_atomically
 
 FREE_ATTEMPTS = 5
 MAX_DELAY_SEC = 60
-# Without characters that are easily taken for each other. Twenty of them hold 99 bits.
+# Omits characters that look alike. A password of twenty of these has 99 bits of entropy.
 _ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
 
 
@@ -31,7 +31,7 @@ class Password:
         return password
 
     def current(self) -> str:
-        """The hash; empty, so that nothing matches, if the file is gone or damaged."""
+        """Return the stored hash. If the file is missing or damaged, return an empty string, which matches nothing."""
         with suppress(OSError, ValueError, KeyError, TypeError):
             return str(json.loads(self._file.read_bytes())["password_sha256"])
         return ""
@@ -43,21 +43,21 @@ class Password:
         self._file.unlink(missing_ok=True)
 
 
-class Throttle:
-    """One count for all addresses, because behind a tunnel or a proxy they all look the same."""
+class LoginThrottle:
+    """Delays sign-ins after wrong passwords. All clients share one count, as a proxy hides their addresses."""
 
     def __init__(self) -> None:
         self._failures = 0
-        self._open_at = 0.0
+        self._blocked_until = 0.0
 
     def delay(self) -> float:
-        return max(0.0, self._open_at - time.monotonic())
+        return max(0.0, self._blocked_until - time.monotonic())
 
     def failed(self) -> None:
         self._failures += 1
         if self._failures >= FREE_ATTEMPTS:
             doublings = min(self._failures - FREE_ATTEMPTS, 10)
-            self._open_at = time.monotonic() + min(5 * 2**doublings, MAX_DELAY_SEC)
+            self._blocked_until = time.monotonic() + min(5 * 2**doublings, MAX_DELAY_SEC)
 
 
 def _hash(password: str) -> str:

@@ -1,4 +1,4 @@
-"""One caller's view of a terminal's log: paging through it, and waiting for more."""
+"""Reads a terminal's log for one caller: returns pages, waits for output, and tracks what has been read."""
 
 import asyncio
 import time
@@ -8,13 +8,14 @@ from shellquay_terminal.terminal import Terminal
 
 MAX_WAITS = 8
 _SCAN_BYTES = 256 * 1024
-# A match can reach this far back into text that was already searched.
+# Each search rescans this much earlier text, to find a match that spans two reads.
 _OVERLAP_BYTES = 8 * 1024
-# Text that is already there is searched even with no time to wait, but a flood must not prolong a wait.
+# Extra time to search output that has already arrived, even if `wait_sec` is 0. It is limited so that continuous
+# output can't prolong a wait.
 _CATCH_UP_SEC = 0.5
 
 
-class Reader:
+class LogReader:
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
         self._log = terminal.log
@@ -22,12 +23,12 @@ class Reader:
         self._seen_when_typing = 0
         self._waits = 0
 
-    def typed(self) -> None:
+    def mark_input(self) -> None:
         self._seen_when_typing = self._seen
 
-    def looked(self) -> None:
-        """The caller has seen the screen, and so everything up to now."""
-        self._seen = self._log.fix()
+    def mark_all_read(self) -> None:
+        """Mark all output so far as read, because the caller has seen the screen."""
+        self._seen = self._log.commit()
 
     def page(self, epoch: int | None, offset: int | None, limit: int) -> Result:
         start, gap = self._locate(epoch, offset or 0)
@@ -38,7 +39,7 @@ class Reader:
         self, pattern: Pattern | None, epoch: int | None, offset: int | None, wait_sec: float, limit: int
     ) -> Result:
         if self._waits >= MAX_WAITS:
-            message = f"You have {MAX_WAITS} waits open on this terminal. Let one end, then try again."
+            message = f"You have {MAX_WAITS} waits open on this terminal. Wait for one to finish, then try again."
             raise QuayError("session_limit_exceeded", message)
         if offset is None:
             offset = self._seen_when_typing if pattern else self._seen
@@ -57,17 +58,17 @@ class Reader:
         return {"matched": found_at is not None, **result, **ended}
 
     def _locate(self, epoch: int | None, offset: int) -> tuple[int, bool]:
-        """Where to read from, and whether that is not the place that was asked for."""
-        end = self._log.fix()
+        """Return the offset to read from, and whether it differs from the requested one."""
+        end = self._log.commit()
         if epoch not in (None, self._log.epoch) or not self._log.start <= offset <= end:
             return self._log.start, True
         return offset, False
 
     async def _find(self, pattern: Pattern | None, start: int, deadline: float) -> int | None:
-        """About where the first match is. Only masked text is searched, so a pattern can't probe a secret."""
+        """Return roughly where the first match is. Only masked text is searched, so secrets can't be probed."""
         at = start
         while True:
-            changes, settles_in = self._terminal.changes, self._log.settles_in()
+            changes, holdback_remaining = self._terminal.changes, self._log.holdback_remaining()
             at = max(at, self._log.start)
             text, end = self._log.read(at, _SCAN_BYTES)
             if text and (pattern is None or pattern.search(text)):
@@ -83,11 +84,11 @@ class Reader:
                 await asyncio.sleep(0)
             else:
                 at = max(at, self._log.line_start(end, _OVERLAP_BYTES))
-                await self._terminal.changed(changes, min(left, settles_in or left))
+                await self._terminal.changed(changes, min(left, holdback_remaining or left))
 
     def _excerpt(self, start: int, found_at: int | None, limit: int, gap: bool) -> Result:
-        """The text since `start`; of a long one, the part that leads up to the match or to the end."""
-        end = self._log.fix()
+        """Return the text since `start`. If it is too long, return the part just before the match or the end."""
+        end = self._log.commit()
         first = max(start, self._log.start)
         if end - first > limit:
             first = max(first, self._log.line_start(end if found_at is None else found_at, limit * 3 // 4))

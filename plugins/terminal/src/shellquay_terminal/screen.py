@@ -1,4 +1,4 @@
-"""The emulator's grid as lines of text, with secrets masked wherever the rows cut them."""
+"""Converts the emulator's screen to lines of text, and masks secrets, including those that span rows."""
 
 import re
 from bisect import bisect_right
@@ -6,16 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from shellquay import Masker, Secret
+from shellquay_terminal.cursor_movement import width
 from shellquay_terminal.emulator import Row
-from shellquay_terminal.moves import width
-from shellquay_terminal.wrapped import GUTTER, masked, secrets_across
+from shellquay_terminal.wrapping import GUTTER, masked, secrets_across
 
 _ROW_END = re.compile(rb"\n(?:%b)?" % GUTTER)
 _LONG_WORD = re.compile(rb"\S{16,}")
 
 
 def masked_lines(rows: Sequence[Row], cols: int, masker: Masker, earlier: bytes = b"") -> list[str]:
-    """`earlier` is recent output, for a screen that may show only the middle of a secret of many lines."""
+    """Return the masked rows. `earlier` is recent output, used to find multi-line secrets that are partly shown."""
     text = "".join((row.text if row.wraps else row.text.rstrip()) + "\n" for row in rows).encode()
     ends = list(zip(rows, _ROW_END.finditer(text), strict=True))
     wraps = [(end.start(), end.start() + 1) for row, end in ends if row.wraps]

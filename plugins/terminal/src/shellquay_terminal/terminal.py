@@ -1,4 +1,4 @@
-"""The engine: a program on a PTY, its emulated screen and its output log."""
+"""A terminal: a program on a PTY, with its emulated screen and its output log."""
 
 import asyncio
 import math
@@ -12,14 +12,14 @@ import anyio
 
 from shellquay import Host, Masker, QuayError
 from shellquay.transports import Pty
-from shellquay_terminal import moves
+from shellquay_terminal import cursor_movement
 from shellquay_terminal.emulator import new_emulator
 from shellquay_terminal.log import OutputLog
 from shellquay_terminal.screen import masked_lines
 
 HUMAN_PRIORITY_SEC = 2.0
-WRITE_WITHIN_SEC = 5.0
-_CLOSE_WITHIN_SEC = 3.0
+WRITE_TIMEOUT_SEC = 5.0
+_CLOSE_TIMEOUT_SEC = 3.0
 _MAX_UNSENT_REPLIES = 64
 
 
@@ -27,27 +27,27 @@ class Terminal:
     pty: Pty
 
     def __init__(
-        self, host: Host, masker: Masker, rows: int, cols: int, read_only: bool = False, answers: bool = True
+        self, host: Host, masker: Masker, rows: int, cols: int, read_only: bool = False, answer_queries: bool = True
     ) -> None:
-        """`answers` is false where a real terminal gets the output too, and answers the program's questions."""
+        """Set `answer_queries` to False if a real terminal also gets the output and answers the program's queries."""
         self.id = f"term_{secrets.token_hex(6)}"
         self.host = host
         self.rows, self.cols = rows, cols
         self.read_only = read_only
-        self.emulator = new_emulator(rows, cols, self._reply if answers else None)
+        self.emulator = new_emulator(rows, cols, self._reply if answer_queries else None)
         self.log = OutputLog(masker, cols)
         self.listeners: list[Callable[[bytes], None]] = []
-        """Each gets the raw output."""
+        """Callbacks that receive the raw output."""
         self.running = True
         self.exit_code: int | None = None
-        self.lost: QuayError | None = None
+        self.connection_error: QuayError | None = None
         self.changes = 0
         self._masker = masker
         self._changed = asyncio.Event()
         self._started = asyncio.Event()
-        self._human_at = -math.inf
+        self._last_human_input = -math.inf
         self._agent_write: anyio.CancelScope | None = None
-        self._chores: set[asyncio.Task[None]] = set()
+        self._background_tasks: set[asyncio.Task[None]] = set()
         self._unsent_replies = 0
 
     async def start(self, argv: Sequence[str]) -> None:
@@ -57,17 +57,17 @@ class Terminal:
     def received(self, stream: int, data: bytes) -> None:
         for listener in self.listeners:
             listener(data)
-        self.log.feed(moves.feed(self.emulator, data))
+        self.log.feed(cursor_movement.feed(self.emulator, data))
         self._notify()
 
     def ended(self, exit_code: int | None, error: QuayError | None = None) -> None:
         if self.running:
-            self.running, self.exit_code, self.lost = False, exit_code, error
+            self.running, self.exit_code, self.connection_error = False, exit_code, error
             self.log.finish()
             self._notify()
 
     async def changed(self, seen: int, timeout_sec: float | None = None) -> None:
-        """Wait until `changes` is no longer `seen`, or the time is up."""
+        """Wait until `changes` differs from `seen`, or until the timeout."""
         if self.changes == seen:
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout_sec):
@@ -85,7 +85,7 @@ class Terminal:
         await self.pty.resize(rows, cols)
 
     def screen(self) -> list[str]:
-        """The masked rows."""
+        """Return the rows of the screen, with secrets masked."""
         earlier = self.log.recent() if self.emulator.on_alternate_screen() else b""
         return masked_lines(self.emulator.rows(), self.cols, self._masker, earlier)[-self.rows :]
 
@@ -97,37 +97,37 @@ class Terminal:
 
     def check_agent_input(self) -> None:
         self.check_remote_input()
-        if (left := self._human_at + HUMAN_PRIORITY_SEC - time.monotonic()) > 0:
+        if (left := self._last_human_input + HUMAN_PRIORITY_SEC - time.monotonic()) > 0:
             message = "A person is typing here. Nothing was typed or queued; look at the screen, then try again."
             raise QuayError("human_active", message, retry_after_ms=math.ceil(left * 1000))
 
     async def type_as_person(self, data: bytes) -> None:
-        self._human_at = time.monotonic()
+        self._last_human_input = time.monotonic()
         if self._agent_write:
             self._agent_write.cancel()
         await self.pty.write(data)
 
     async def type_as_agent(self, data: bytes) -> bool:
-        """Whether all of it reached the PTY. What is left when a person types, or time runs out, is dropped."""
+        """Return whether all of `data` reached the PTY. If a person types or the write times out, drop the rest."""
         self.check_agent_input()
-        with anyio.move_on_after(WRITE_WITHIN_SEC) as self._agent_write, suppress(QuayError):
+        with anyio.move_on_after(WRITE_TIMEOUT_SEC) as self._agent_write, suppress(QuayError):
             await self.pty.write(data)
             return True
         return False
 
-    def in_background(self, chore: Coroutine[Any, Any, None]) -> None:
-        """Run something short that `close` waits for."""
-        task = asyncio.create_task(chore)
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)
+    def in_background(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        """Run a short task in the background. `close` waits for it."""
+        task = asyncio.create_task(coroutine)
+        self._background_tasks.add(task)
+        task.add_done_callback(self._background_tasks.discard)
 
     async def close(self) -> None:
-        """Hang up, and give the program a moment to end."""
+        """Hang up the PTY, and wait briefly for the program to exit."""
         self.pty.close()
-        with anyio.move_on_after(_CLOSE_WITHIN_SEC):
+        with anyio.move_on_after(_CLOSE_TIMEOUT_SEC):
             await self.wait_for_end()
         self.ended(None)
-        await asyncio.gather(*self._chores)
+        await asyncio.gather(*self._background_tasks)
 
     def _notify(self) -> None:
         self.changes += 1
@@ -136,12 +136,12 @@ class Terminal:
 
     def _reply(self, data: bytes) -> None:
         async def send() -> None:
-            with anyio.move_on_after(WRITE_WITHIN_SEC), suppress(QuayError):
+            with anyio.move_on_after(WRITE_TIMEOUT_SEC), suppress(QuayError):
                 await self._started.wait()
                 await self.pty.write(data)
             self._unsent_replies -= 1
 
-        # A program that asks and never reads gets no more answers.
+        # Limit the queued replies, in case a program sends queries but never reads its input.
         if self._unsent_replies < _MAX_UNSENT_REPLIES:
             self._unsent_replies += 1
             self.in_background(send())

@@ -1,4 +1,4 @@
-"""The tools that read from a terminal and type into it, for the main server and for grants alike."""
+"""Definitions of the tools that read and type into a terminal. The main server and shared terminals use them."""
 
 import re
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 from shellquay import Arguments, Call, Result, Tool
 
 if TYPE_CHECKING:
-    from shellquay_terminal.desk import Desk
+    from shellquay_terminal.handlers import ToolHandlers
 
 MAX_TEXT_BYTES = 8192
 MAX_WAIT_SEC = 45
@@ -20,7 +20,7 @@ class NoArguments(Arguments):
     pass
 
 
-class Named(Arguments):
+class TerminalIdArguments(Arguments):
     terminal_id: str
 
 
@@ -31,21 +31,21 @@ class OpenArguments(Arguments):
     cols: int = Field(default=80, ge=10, le=500)
 
 
-class Place(Arguments):
+class PositionArguments(Arguments):
     epoch: int | None = None
     offset: int | None = Field(default=None, ge=0)
 
 
-class OutputArguments(Place):
+class OutputArguments(PositionArguments):
     max_bytes: int | None = Field(default=None, ge=1)
 
 
-class WaitArguments(Place):
+class WaitArguments(PositionArguments):
     pattern: str | None = Field(default=None, description="RE2")
     wait_sec: float = Field(default=30, ge=0, description=f"Default 30, at most {MAX_WAIT_SEC}")
 
 
-class Operation(Arguments):
+class InputArguments(Arguments):
     operation_id: str = Field(description="A new UUID v4. Repeating one types nothing again")
 
     @field_validator("operation_id")
@@ -56,7 +56,7 @@ class Operation(Arguments):
         return given.lower()
 
 
-class SendArguments(Operation):
+class SendArguments(InputArguments):
     text: str
     enter: bool = Field(default=False, description="Press Enter after it")
 
@@ -70,12 +70,12 @@ class SendArguments(Operation):
         return text
 
 
-class KeyArguments(Operation):
+class KeyArguments(InputArguments):
     key: str = Field(description="enter, escape, tab, backspace, up, left, page-down, f1, ctrl-c…")
 
 
-def terminal_tools(find: "Callable[[Call], Desk]") -> list[Tool[Any]]:
-    """`find` gives the terminal that a call is about."""
+def terminal_tools(find: "Callable[[Call], ToolHandlers]") -> list[Tool[Any]]:
+    """Build the tools. `find` returns the handlers for the terminal that a call refers to."""
 
     def tool(name: str, description: str, arguments: type[Arguments], read_only: bool = True) -> Tool[Any]:
         async def handle(call: Call, given: Arguments) -> Result:

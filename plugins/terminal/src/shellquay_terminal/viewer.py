@@ -1,7 +1,7 @@
-"""The browser's side of a shared terminal: the page, signing in, the live view and typing.
+"""The web interface of a shared terminal: the page, sign-in, the live view and keyboard input.
 
-A signed-in page holds a token in its own memory and sends it in a header. A cookie would also be
-sent to every other port of the same host.
+A signed-in page keeps a token and sends it in a header. Cookies aren't used, because a browser would also send them
+to every other port on the same host.
 """
 
 import asyncio
@@ -20,17 +20,17 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from shellquay import QuayError
-from shellquay_terminal.frames import Frames
+from shellquay_terminal.frames import FrameRenderer
 from shellquay_terminal.keys import key_bytes, key_name, paste_bytes
-from shellquay_terminal.password import Password, Throttle
-from shellquay_terminal.terminal import WRITE_WITHIN_SEC, Terminal
+from shellquay_terminal.password import LoginThrottle, Password
+from shellquay_terminal.terminal import WRITE_TIMEOUT_SEC, Terminal
 
 MAX_VIEWERS = 16
 MAX_BODY_BYTES = 256 * 1024
 TOKEN_HEADER = "x-shellquay-viewer"
 _MAX_TOKENS = 256
-_CHECK_EVERY_SEC = 0.25
-# Proxies close a connection that stays silent.
+_POLL_SEC = 0.25
+# Send an empty frame after this many idle checks, because proxies close idle connections.
 _KEEP_ALIVE_CHECKS = 60
 _FILES = {
     "/": ("index.html", "text/html"),
@@ -49,25 +49,25 @@ _HEADERS = {
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
-class _Attempt(BaseModel):
+class _LoginRequest(BaseModel):
     password: str
 
 
-class _Stroke(BaseModel):
+class _Keystroke(BaseModel):
     text: str = ""
     key: str = ""
     paste: str = ""
 
 
-class _Typing(BaseModel):
-    strokes: list[_Stroke]
+class _InputRequest(BaseModel):
+    strokes: list[_Keystroke]
 
 
-class Viewer:
-    """An ASGI application."""
+class ViewerApp:
+    """An ASGI application that serves one shared terminal to browsers."""
 
     def __init__(
-        self, terminal: Terminal, frames: Frames, password: Password, on_sign_in: Callable[[], Awaitable[None]]
+        self, terminal: Terminal, frames: FrameRenderer, password: Password, on_sign_in: Callable[[], Awaitable[None]]
     ) -> None:
         self._terminal = terminal
         self._frames = frames
@@ -75,7 +75,7 @@ class Viewer:
         self._on_sign_in = on_sign_in
         self._hash = ""
         self._tokens: dict[str, None] = {}
-        self._throttle = Throttle()
+        self._throttle = LoginThrottle()
         self._viewers = 0
         self._routes = {
             ("POST", "/login"): self._login,
@@ -109,15 +109,15 @@ class Viewer:
         return Response(files(__package__).joinpath("page", name).read_bytes(), media_type=kind)
 
     async def _login(self, request: Request) -> Response:
-        attempt = await _body(request, _Attempt)
-        self._follow_rotation()
+        attempt = await _body(request, _LoginRequest)
+        self._check_password_change()
         if delay := math.ceil(self._throttle.delay()):
             message = f"Too many wrong passwords. Try again in {delay} s."
             raise HTTPException(429, message, {"Retry-After": str(delay)})
         if not self._password.matches(attempt.password):
             self._throttle.failed()
             raise HTTPException(401, "That is not the password.")
-        self._throttle = Throttle()
+        self._throttle = LoginThrottle()
         if len(self._tokens) >= _MAX_TOKENS:
             del self._tokens[next(iter(self._tokens))]
         token = secrets.token_urlsafe(32)
@@ -136,26 +136,26 @@ class Viewer:
         quiet = 0
         while self._signed_in(request):
             changes, running = self._terminal.changes, self._terminal.running
-            frame = self._frames.since(shown)
+            frame = self._frames.diff(shown)
             quiet = 0 if frame else quiet + 1
             if quiet % _KEEP_ALIVE_CHECKS == 0:
                 yield json.dumps(frame, separators=(",", ":")) + "\n"
             if not running:
                 return
-            await self._terminal.changed(changes, _CHECK_EVERY_SEC)
-            await asyncio.sleep(self._frames.rest_sec())
+            await self._terminal.changed(changes, _POLL_SEC)
+            await asyncio.sleep(self._frames.next_frame_delay())
 
     async def _input(self, request: Request) -> Response:
         self._require_sign_in(request)
-        typing = await _body(request, _Typing)
+        typing = await _body(request, _InputRequest)
         self._require_sign_in(request)
         self._terminal.check_remote_input()
-        with anyio.move_on_after(WRITE_WITHIN_SEC):
+        with anyio.move_on_after(WRITE_TIMEOUT_SEC):
             await self._terminal.type_as_person(b"".join(map(self._bytes, typing.strokes)))
             return Response(status_code=204)
         raise HTTPException(503, "The program is not reading its input, so some of it was dropped.")
 
-    def _bytes(self, stroke: _Stroke) -> bytes:
+    def _bytes(self, stroke: _Keystroke) -> bytes:
         if stroke.key:
             return key_bytes(key_name(stroke.key), self._terminal.emulator)
         return paste_bytes(stroke.paste, self._terminal.emulator) if stroke.paste else stroke.text.encode()
@@ -165,12 +165,13 @@ class Viewer:
             raise HTTPException(401, "Enter the terminal's current password.")
 
     def _signed_in(self, request: Request) -> bool:
-        self._follow_rotation()
+        self._check_password_change()
         return request.headers.get(TOKEN_HEADER) in self._tokens
 
-    def _follow_rotation(self) -> None:
+    def _check_password_change(self) -> None:
+        """Sign out all viewers if the password has been replaced."""
         if (current := self._password.current()) != self._hash:
-            self._hash, self._tokens, self._throttle = current, {}, Throttle()
+            self._hash, self._tokens, self._throttle = current, {}, LoginThrottle()
 
 
 async def _body(request: Request, model: type[ModelT]) -> ModelT:

@@ -1,7 +1,7 @@
-"""Finding secrets that a row's end has cut in two.
+"""Finds secrets that are split across rows.
 
-Some programs wrap text by themselves, with a newline or past a gutter of line numbers. But full rows can
-also be unrelated, and joining those could hide where a secret begins, so callers search both readings.
+Some programs wrap text themselves, with a newline and sometimes a gutter of line numbers. But two full rows can also
+be unrelated, and joining them could hide the start of a secret. Callers therefore search the text both ways.
 """
 
 import re
@@ -15,14 +15,14 @@ GUTTER = rb" {2,24}(?:\d{1,9} )?"
 Span = tuple[int, int]
 
 
-def seams(text: bytes, cols: int, start: int, end: int) -> list[Span]:
-    """The newlines and gutters that follow full rows in running text. `start` begins a line."""
+def wrap_points(text: bytes, cols: int, start: int, end: int) -> list[Span]:
+    """Return the spans of the newlines and gutters that follow full rows. `start` must be the start of a line."""
     rows = re.compile(rb"[^\n]{%d}(?=(\n(?:%b)?|%b)?)" % (cols, GUTTER, GUTTER))
     return [row.span(1) for row in rows.finditer(text, start, end) if row[1]]
 
 
 def secrets_across(text: bytes, gaps: Sequence[Span], masker: Masker) -> Iterator[Secret]:
-    """The secrets that show once the gaps are closed, in parts, at their places in `text`."""
+    """Find secrets in `text` with the `gaps` removed. Yield each part of a secret with its position in `text`."""
     starts = [0, *(end for _, end in gaps)]
     pieces = [text[start:end] for start, (end, _) in zip(starts, [*gaps, (len(text), 0)], strict=True)]
     joined = [0, *accumulate(map(len, pieces))]
@@ -34,7 +34,7 @@ def secrets_across(text: bytes, gaps: Sequence[Span], masker: Masker) -> Iterato
 
 
 def masked(text: bytes, secrets: Iterable[Secret], start: int, end: int) -> bytes:
-    """`text[start:end]` with masks. The secrets may overlap, and reach outside it."""
+    """Return `text[start:end]` with the secrets masked. They may overlap, or extend beyond that range."""
     parts: list[bytes] = []
     at = start
     for secret in sorted(secrets):

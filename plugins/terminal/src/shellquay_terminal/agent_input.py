@@ -1,4 +1,4 @@
-"""An agent's input: typed at most once, only while it is allowed, and audited."""
+"""Sends an agent's input to a terminal. Each input is checked against policy, audited, and typed at most once."""
 
 import asyncio
 import hashlib
@@ -12,12 +12,13 @@ from shellquay_terminal.keys import key_bytes
 from shellquay_terminal.terminal import Terminal
 
 MAX_OPERATIONS = 10_000
-"""For each caller, on each terminal."""
-ECHO_WITHIN_SEC = 1.0
+"""The most operation ids remembered for each caller on each terminal."""
+ECHO_TIMEOUT_SEC = 1.0
 _ECHO_SAMPLE_CHARS = 16
 _ECHO_LINE_BYTES = 16 * 1024
 
-# Reasons of one grade are sorted, so the capital puts this in the lines that every client shows.
+# Reasons with the same grade are sorted. The capital letter sorts this one first, into the part of the prompt that
+# every client shows.
 FREE_TYPING = Finding(Grade.OPAQUE, "The agent will be able to type freely in this terminal, without asking again")
 _TYPED = Finding(Grade.OPAQUE, "typed input can't be classified")
 
@@ -34,7 +35,7 @@ class Input:
     enter: bool = False
     key: str = ""
 
-    def described(self, shown: bool) -> str:
+    def audit_text(self, shown: bool) -> str:
         if self.key:
             return f"[{self.key}]"
         return (self.text if shown else "[input not shown]") + (" [enter]" if self.enter else "")
@@ -46,37 +47,37 @@ class _Operation:
     delivered: bool = False
 
 
-class Typist:
+class AgentInput:
     def __init__(
-        self, runtime: Runtime, terminal: Terminal, objections: Callable[[Host], list[Finding]] = lambda host: []
+        self, runtime: Runtime, terminal: Terminal, extra_findings: Callable[[Host], list[Finding]] = lambda host: []
     ) -> None:
         self._runtime = runtime
         self._terminal = terminal
-        self._objections = objections
-        # By id alone, so that a retry under a later grant is still recognised.
+        self._extra_findings = extra_findings
+        # Keyed by id and not by principal, so that a retry under a later grant is still recognised.
         self._operations: dict[str, _Operation] = {}
         self._counts: Counter[str] = Counter()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def type(self, call: Call, operation_id: str, given: Input, on_write: Callable[[], None]) -> bool:
-        """Whether all of it was delivered, now or when this operation was first sent."""
+        """Type the input, unless this operation was already sent. Return whether all of it was delivered."""
         digest = hashlib.sha256(repr(given).encode()).digest()
-        async with self._turn:
+        async with self._lock:
             if earlier := self._operations.get(operation_id):
                 if earlier.digest != digest:
                     message = "That operation_id was used for other input. Nothing was typed; use a new UUID."
                     raise QuayError("operation_conflict", message)
                 return earlier.delivered
             echoes = True if given.key else await self._terminal.pty.echoes()
-            ticket = await self._admit(call, given.described(shown=bool(echoes)))
+            ticket = await self._admit(call, given.audit_text(shown=bool(echoes)))
             operation = self._operations[operation_id] = _Operation(digest)
             self._counts[call.principal.id] += 1
             on_write()
-            echo = None if echoes is not None else _Echo(self._terminal, given.text)
+            echo = None if echoes is not None else _EchoDetector(self._terminal, given.text)
             try:
                 operation.delivered = await self._terminal.type_as_agent(self._bytes(given))
             finally:
-                # In the background if an echo may come, or if this call is being cancelled.
+                # Record in the background if there is an echo to wait for, or if this call may have been cancelled.
                 recording = self._record(ticket, operation, given, echo)
                 if echo or not operation.delivered:
                     self._terminal.in_background(recording)
@@ -85,17 +86,17 @@ class Typist:
             return operation.delivered
 
     async def _admit(self, call: Call, text: str) -> Ticket:
-        """Nothing is awaited between the last checks here and the write."""
+        """Check policy and limits. The caller must not await anything between this and the write."""
         terminal = self._terminal
         host = self._runtime.hosts.current(terminal.host)
-        action = Action(host, text, Verdict.of(_TYPED, *self._objections(host)), terminal.id)
+        action = Action(host, text, Verdict.of(_TYPED, *self._extra_findings(host)), terminal.id)
         ticket = await self._runtime.pipeline.admit(call, action, covered_by=f"access to {terminal.id}")
         try:
             if self._counts[call.principal.id] >= MAX_OPERATIONS:
                 raise QuayError(
                     "input_not_allowed",
                     f"You have sent {MAX_OPERATIONS} inputs to this terminal, and no more can be remembered. "
-                    "Nothing was typed. It takes a new terminal or a new grant.",
+                    "Nothing was typed. Use a new terminal or a new grant.",
                 )
             call.principal.check()
             terminal.check_agent_input()
@@ -109,15 +110,15 @@ class Typist:
             return key_bytes(given.key, self._terminal.emulator)
         return given.text.encode() + (b"\r" if given.enter else b"")
 
-    async def _record(self, ticket: Ticket, operation: _Operation, given: Input, echo: "_Echo | None") -> None:
+    async def _record(self, ticket: Ticket, operation: _Operation, given: Input, echo: "_EchoDetector | None") -> None:
         fields = {} if operation.delivered else {"message": "delivery_uncertain"}
         if echo and await echo.seen():
-            fields["command"] = self._runtime.masker.command(given.described(shown=True))
+            fields["command"] = self._runtime.masker.command(given.audit_text(shown=True))
         await ticket.finish("ok" if operation.delivered else "interrupted", **fields)
 
 
-class _Echo:
-    """Finds out whether input is shown, where the PTY can't say: in raw mode, as under a line editor."""
+class _EchoDetector:
+    """Detects whether input is echoed when the PTY can't tell: in raw mode, for example under a line editor."""
 
     def __init__(self, terminal: Terminal, text: str) -> None:
         self._terminal = terminal
@@ -126,8 +127,8 @@ class _Echo:
         terminal.listeners.append(self._collect)
 
     async def seen(self) -> bool:
-        """A program may print a password back, so only an immediate echo or redraw of the line counts."""
-        deadline = time.monotonic() + ECHO_WITHIN_SEC
+        """Return whether the input was echoed. Only an immediate echo counts: a program may print a password later."""
+        deadline = time.monotonic() + ECHO_TIMEOUT_SEC
         try:
             while True:
                 line, ended, _ = bytes(self._output).partition(b"\n")

@@ -1,4 +1,4 @@
-"""The sharing person's own terminal, joined to the shared one. POSIX only."""
+"""Connects the terminal of the user who runs `terminal share` to the shared terminal. POSIX only."""
 
 import asyncio
 import os
@@ -18,21 +18,21 @@ from shellquay_terminal.terminal import Terminal
 
 DEFAULT_SIZE = (24, 80)
 MAX_SIDE = 1000
-_MAX_UNSHOWN_BYTES = 256 * 1024
+_MAX_PENDING_BYTES = 256 * 1024
 _STDIN, _STDOUT = 0, 1
-# No colours, a visible cursor, plain keys, and no reports of the mouse, focus or pastes.
-_PLAIN_MODES = b"\x1b[m\x1b[?25h\x1b>\x1b[?1;1000;1002;1003;1004;1006;2004l"
-# What a terminal sends by itself: its attributes, the cursor's place, modes, colours and focus.
+# Resets colours, cursor visibility and key modes, and turns off mouse, focus and paste reporting.
+_RESET_MODES = b"\x1b[m\x1b[?25h\x1b>\x1b[?1;1000;1002;1003;1004;1006;2004l"
+# Reports that a terminal sends without a key press: device attributes, cursor position, modes, colours and focus.
 _REPORTS = re.compile(rb"(?:\x1b(?:\[[?>=]?[\d;]*(?:[cnRtIO]|\$y)|\[\?\d+u|[\]P][^\x07\x1b]*(?:\x07|\x1b\\)))+")
 
 
-class Console:
+class LocalTerminal:
     def __init__(self) -> None:
         self._in_background = _in_background()
         self._keyboard = os.isatty(_STDIN) and not self._in_background
         self.interactive = self._keyboard and os.isatty(_STDOUT)
-        """Whether a real terminal both shows the output and can answer it."""
-        self._unshown = bytearray()
+        """Whether stdin and stdout are both a real terminal, which can then answer the program's queries."""
+        self._pending_output = bytearray()
 
     def size(self) -> tuple[int, int]:
         for descriptor in (_STDOUT, _STDIN):
@@ -43,20 +43,20 @@ class Console:
         return DEFAULT_SIZE
 
     def collect(self, data: bytes) -> None:
-        self._unshown += data
+        self._pending_output += data
 
     @asynccontextmanager
-    async def joined(self, terminal: Terminal) -> AsyncIterator[None]:
-        """Pass keys and window sizes to the terminal, and put everything back afterwards."""
+    async def attached(self, terminal: Terminal) -> AsyncIterator[None]:
+        """Forward keys and window sizes to the shared terminal. Restore the local terminal's settings on exit."""
         loop = asyncio.get_running_loop()
         with ExitStack() as undo:
             if self._keyboard:
                 undo.callback(_restore, termios.tcgetattr(_STDIN))
                 tty.setraw(_STDIN, termios.TCSANOW)
             if self.interactive:
-                undo.callback(_leave_modes, terminal)
+                undo.callback(_reset_modes, terminal)
             if not self._in_background:
-                undo.callback(asyncio.create_task(self._pass_keys(terminal)).cancel)
+                undo.callback(asyncio.create_task(self._forward_input(terminal)).cancel)
             loop.add_signal_handler(signal.SIGWINCH, lambda: terminal.in_background(terminal.resize(*self.size())))
             undo.callback(loop.remove_signal_handler, signal.SIGWINCH)
             if self.size() != (terminal.rows, terminal.cols):
@@ -64,37 +64,37 @@ class Console:
             yield
 
     async def show(self, terminal: Terminal) -> None:
-        """Copy the output to stdout, until the program has ended and all of it is out."""
+        """Copy the program's output to stdout until the program has ended and all output is written."""
 
-        def hold_back(data: bytes) -> None:
-            if len(self._unshown) > _MAX_UNSHOWN_BYTES:
+        def pause_if_behind(data: bytes) -> None:
+            if len(self._pending_output) > _MAX_PENDING_BYTES:
                 terminal.pty.pause_output(True)
 
-        terminal.listeners.append(hold_back)
-        while terminal.running or self._unshown:
-            if self._unshown:
-                data, self._unshown = self._unshown, bytearray()
+        terminal.listeners.append(pause_if_behind)
+        while terminal.running or self._pending_output:
+            if self._pending_output:
+                data, self._pending_output = self._pending_output, bytearray()
                 terminal.pty.pause_output(False)
                 await anyio.to_thread.run_sync(_write, data, abandon_on_cancel=True)
             else:
                 await terminal.changed(terminal.changes)
 
-    async def _pass_keys(self, terminal: Terminal) -> None:
-        """The end of stdin is not passed on, so that a share without a keyboard stays up."""
+    async def _forward_input(self, terminal: Terminal) -> None:
+        """Forward stdin to the program. End of file is not forwarded, so a share with no keyboard keeps running."""
         with suppress(QuayError, OSError):
             while data := await _read():
                 await (terminal.pty.write if _REPORTS.fullmatch(data) else terminal.type_as_person)(data)
 
 
-# Stdin and stdout stay blocking, because the person's shell shares them.
+# Stdin and stdout are left in blocking mode, because the user's shell shares them.
 async def _read() -> bytes:
-    with suppress(PermissionError):  # A file can't be waited for, and needn't be.
+    with suppress(PermissionError):  # Regular files can't be polled, and are always readable.
         await anyio.wait_readable(_STDIN)
     return os.read(_STDIN, 4096)
 
 
 def _write(data: bytearray) -> None:
-    # With nobody left to show it to, the terminal is still of use to its viewers.
+    # Ignore a closed stdout: browsers and agents can still use the terminal.
     with suppress(OSError):
         while data:
             select.select([], [_STDOUT], [])
@@ -102,10 +102,10 @@ def _write(data: bytearray) -> None:
                 del data[: os.write(_STDOUT, data)]
 
 
-def _leave_modes(terminal: Terminal) -> None:
-    """Do what a program that is cut off has no chance to."""
+def _reset_modes(terminal: Terminal) -> None:
+    """Reset the terminal modes that the program would have reset if it had exited normally."""
     if terminal.running:
-        _write(bytearray(b"\x1b[?1049l" * terminal.emulator.on_alternate_screen() + _PLAIN_MODES + b"\r\n"))
+        _write(bytearray(b"\x1b[?1049l" * terminal.emulator.on_alternate_screen() + _RESET_MODES + b"\r\n"))
 
 
 def _restore(attributes: list[Any]) -> None:
@@ -114,7 +114,7 @@ def _restore(attributes: list[Any]) -> None:
 
 
 def _in_background() -> bool:
-    """After `share &`, touching the keyboard would stop this process."""
+    """Whether this is a background job (`share &`), which would be stopped if it read from the terminal."""
     try:
         return os.tcgetpgrp(_STDIN) != os.getpgrp()
     except OSError:

@@ -1,23 +1,23 @@
-"""What the tools do with one terminal. Each public method is the tool of the same name."""
+"""The tool handlers for one terminal. Each public method implements the tool `shell_<method name>`."""
 
 from collections import defaultdict
 
 from shellquay import MASK_PREFIX, Arguments, Call, Pattern, QuayError, Result
+from shellquay_terminal.agent_input import AgentInput, Input
 from shellquay_terminal.keys import key_name
-from shellquay_terminal.reader import Reader
+from shellquay_terminal.reader import LogReader
 from shellquay_terminal.terminal import Terminal
 from shellquay_terminal.tools import MAX_WAIT_SEC, KeyArguments, OutputArguments, SendArguments, WaitArguments
-from shellquay_terminal.typist import Input, Typist
 
 MAX_PAGE_BYTES = 256 * 1024
 _LONGEST_CHARACTER = 4
 
 
-class Desk:
-    def __init__(self, terminal: Terminal, typist: Typist) -> None:
+class ToolHandlers:
+    def __init__(self, terminal: Terminal, agent_input: AgentInput) -> None:
         self.terminal = terminal
-        self._typist = typist
-        self._readers: dict[str, Reader] = defaultdict(lambda: Reader(terminal))
+        self._agent_input = agent_input
+        self._readers: dict[str, LogReader] = defaultdict(lambda: LogReader(terminal))
         self._page_bytes = min(terminal.host.settings.max_output_chars, MAX_PAGE_BYTES)
 
     async def status(self, call: Call, arguments: Arguments) -> Result:
@@ -28,12 +28,16 @@ class Desk:
             "rows": terminal.rows,
             "cols": terminal.cols,
             "epoch": terminal.log.epoch,
-            "offset": terminal.log.fix(),
-            **({"hint": f"The link to the host was lost ({terminal.lost.code})."} if terminal.lost else {}),
+            "offset": terminal.log.commit(),
+            **(
+                {"hint": f"The connection to the host was lost ({terminal.connection_error.code})."}
+                if terminal.connection_error
+                else {}
+            ),
         }
 
     async def screen(self, call: Call, arguments: Arguments) -> Result:
-        self._readers[call.principal.id].looked()
+        self._readers[call.principal.id].mark_all_read()
         cursor = self.terminal.emulator.cursor()
         return {"lines": self.terminal.screen(), "cursor": {"row": cursor.row, "col": cursor.col}}
 
@@ -49,7 +53,7 @@ class Desk:
 
     async def send(self, call: Call, arguments: SendArguments) -> Result:
         if MASK_PREFIX in arguments.text:
-            message = "The text holds a redaction mask, which would stand in for a real secret. Nothing was typed."
+            message = "The text contains a redaction mask instead of the real secret. Nothing was typed."
             raise QuayError("redacted_text_refused", message)
         return await self._type(call, arguments.operation_id, Input(arguments.text, arguments.enter))
 
@@ -57,6 +61,6 @@ class Desk:
         return await self._type(call, arguments.operation_id, Input(key=key_name(arguments.key)))
 
     async def _type(self, call: Call, operation_id: str, given: Input) -> Result:
-        if await self._typist.type(call, operation_id, given, self._readers[call.principal.id].typed):
+        if await self._agent_input.type(call, operation_id, given, self._readers[call.principal.id].mark_input):
             return {"status": "delivered"}
         return {"status": "delivery_uncertain", "hint": "Part of it may have been typed. Look at the screen."}
