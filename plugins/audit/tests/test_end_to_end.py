@@ -114,3 +114,12 @@ async def test_the_command_pages_and_escapes_without_importing_the_sdk(log, quay
     cursor = first.stderr.split("--cursor ")[1].split()[0]
     assert quay.cli("history", "--cursor", cursor, "--host", "db").stdout.splitlines()[1].endswith("older")
     assert quay.cli("history", "--since", "soon").returncode == 2
+
+
+@pytest.mark.parametrize("argv", [["--help"], ["check", "ls"], ["history"], ["host", "list"]])
+def test_commands_that_take_no_lock_do_not_import_filelock(quay, argv):
+    quay.configure("local", "classify", "audit")
+    done = quay.cli(*argv, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert done.returncode == 0
+    assert "shellquay_audit" in done.stderr
+    assert "filelock" not in done.stderr

@@ -16,6 +16,12 @@ from shellquay_audit.verify import verify
 
 pytestmark = pytest.mark.anyio
 
+LOCKER = """
+import pathlib, sys
+from shellquay_audit.locks import open_folder_lock, try_lock
+print(try_lock(open_folder_lock(pathlib.Path(sys.argv[1]))), flush=True)
+sys.stdin.read()
+"""
 WRITER = """
 import asyncio, sys
 from shellquay import Runtime
@@ -188,5 +194,22 @@ async def test_a_held_lock_is_waited_for_but_not_for_ever(log, monkeypatch):
         with pytest.raises(TimeoutError, match="locks"):
             await server.begin("refused")
     asyncio.get_running_loop().call_later(0.02, os.close, holder)
+    await server.run("second")
+    assert await log.outcomes() == [("second", "ok"), ("first", "ok")]
+
+
+async def test_the_lock_is_released_when_its_process_is_killed(log):
+    server = log.server()
+    await server.run("first")
+    pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
+    process = await asyncio.create_subprocess_exec(sys.executable, "-c", LOCKER, log.files.folder, **pipes)
+    descriptor = open_folder_lock(log.files.folder)
+    try:
+        assert await process.stdout.readline() == b"True\n"
+        assert not try_lock(descriptor)
+    finally:
+        os.close(descriptor)
+        process.kill()
+        await process.wait()
     await server.run("second")
     assert await log.outcomes() == [("second", "ok"), ("first", "ok")]

@@ -1,15 +1,14 @@
 """Changing one `[hosts.NAME]` table of config.toml, and leaving the rest of the file as it was written."""
 
 import codecs
-import os
-import sys
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import tomlkit
+from filelock import FileLock
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Table
 
@@ -24,7 +23,8 @@ _DOOMED = "#\0"
 def change_host(file: Path, name: str, change: Callable[[Keys | None], Keys | None]) -> None:
     """`change` gets the table as it stands now and returns the new one. None is no table."""
     try:
-        with _locked(file.parent):
+        # Scripts register hosts in parallel, and one write must not undo another. A soft lock could outlive a crash.
+        with FileLock(file.with_name(f".{file.name}.lock"), mode=0o600, fallback_to_soft=False):
             wanted = read_file(file)
             hosts = wanted.setdefault("hosts", {})
             old = hosts.pop(name, None)
@@ -83,19 +83,3 @@ def _in_place(text: str, name: str, new: Keys | None) -> str:
             if table.get(key) != value:
                 table[key] = value
     return str(document.as_string())
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Scripts register hosts in parallel, and one write must not undo another."""
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
-
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Iterator
 from shellquay_audit import records
 from shellquay_audit.files import LogFiles, lines_backward
 from shellquay_audit.index import END_EVENTS, START_EVENTS, Index, pairing_key
-from shellquay_audit.locks import ServerRegistry
 from shellquay_audit.records import Record
+from shellquay_audit.servers import ServerRegistry
 
 POLL_SEC = 0.1
 

@@ -15,8 +15,8 @@ from shellquay import QuayError
 from shellquay_audit import records
 from shellquay_audit.files import LogFiles, lines_backward
 from shellquay_audit.index import INDEXED_FIELDS, Index, Summary, pairing_key
-from shellquay_audit.locks import ServerRegistry
 from shellquay_audit.records import Record
+from shellquay_audit.servers import ServerRegistry
 
 UNFINISHED = ("running", "unknown")
 Position = tuple[int, int]

@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from shellquay_audit import records
 from shellquay_audit.files import LogFiles, lines_backward
-from shellquay_audit.locks import ServerRegistry, open_folder_lock, try_lock, unlock
+from shellquay_audit.locks import open_folder_lock, try_lock, unlock
+from shellquay_audit.servers import ServerRegistry
 
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 

@@ -5,7 +5,6 @@ Each endpoint holds a lock on its own file. The lock ends with the process, so a
 
 import json
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -69,11 +68,7 @@ class EndpointRegistry:
 
 
 def _lock(descriptor: int, wait: bool) -> bool:
-    assert sys.platform != "win32"
-    import fcntl
+    """Take an exclusive lock, which lasts until the descriptor is closed."""
+    from filelock import lock_descriptor  # Imported late: most commands load this module but take no lock.
 
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-    except BlockingIOError:
-        return False
-    return True
+    return lock_descriptor(descriptor, blocking=wait, poll_interval=0.002)
