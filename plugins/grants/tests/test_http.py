@@ -4,9 +4,9 @@ import asyncio
 import json
 import shutil
 import ssl
-import subprocess
 
 import pytest
+import sh
 
 from shellquay.testing import eventually, process_alive
 from shellquay_grants.grant_server import MAX_BODY_BYTES, MAX_CALLS
@@ -166,8 +166,8 @@ def test_unsafe_listening_is_refused(quay, options, status, cause):
 async def test_tls():
     if not shutil.which("openssl"):
         pytest.skip("openssl is not installed")
-    request = "openssl req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=test"
-    subprocess.run([*request.split(), "-addext", "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True)
+    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    sh.openssl.req("-x509", "-newkey", "ed25519", "-nodes", "-keyout", "key", "-out", "cert", *subject)
     with served(*SERVE, "--tls-cert", "cert", "--tls-key", "key") as server:
         grant = server.grant(*OBSERVE)
         assert grant["mcp_url"].startswith("https://127.0.0.1:")

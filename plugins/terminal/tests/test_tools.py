@@ -2,10 +2,10 @@
 
 import asyncio
 import json
-import subprocess
 import uuid
 
 import pytest
+import sh
 
 from shellquay import AuditSink, Principal, hookimpl
 from shellquay.gateway import Dispatcher
@@ -162,7 +162,7 @@ async def test_a_typed_secret_that_wraps_is_masked_everywhere(client, driver, au
     ("program", "cols"), [("less +15", 80), ("less -N +15", 80), ("less -S +15", 50), ("less +15", 50)]
 )
 async def test_a_pager_in_the_middle_of_a_private_key(client, driver, tmp_path, program, cols):
-    key = subprocess.check_output(["openssl", "genrsa", "2048"], text=True)
+    key = sh.openssl.genrsa(2048, _tty_out=False)
     (tmp_path / "key").write_text(key)
     shell = await driver.open(client, f"cd {tmp_path}; LESS= {program} key", rows=10, cols=cols)
     await shell.expect("quay-redacted")
