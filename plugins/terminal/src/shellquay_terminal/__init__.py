@@ -14,8 +14,11 @@ def shellquay_observers() -> list[Observer]:
 
 @hookimpl
 def shellquay_tools(runtime: Runtime) -> list[Tool[Any]]:
+    from shellquay_terminal.emulator import is_installed
     from shellquay_terminal.provider import ToolProvider
 
+    if not is_installed():
+        return []
     (provider,) = (each for each in runtime.observers if isinstance(each, ToolProvider))
     return provider.tools(runtime)
 

@@ -3,9 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from enum import IntEnum
+from importlib.util import find_spec
 from typing import NamedTuple
 
+from shellquay import QuayError
+
 TERM = "xterm-256color"
+NOT_INSTALLED = "pyghostty is not installed, so the shell_* tools and `terminal share` are unavailable."
+HOW_TO_INSTALL = (
+    "Run `pip install pyghostty`, which needs macOS 13+ or Linux with glibc 2.27+, on x86-64 or ARM64. "
+    "On other platforms, add terminal to disabled_plugins."
+)
 
 Colour = int | str | None
 """An index into the 256-colour palette, `#rrggbb`, or None for the default."""
@@ -76,8 +84,21 @@ class Emulator(ABC):
     def runs(self, row: int) -> list[Run]: ...
 
 
-def new_emulator(rows: int, cols: int, reply: Callable[[bytes], None] | None) -> Emulator:
-    """Create an emulator. `reply` receives its responses to the program's queries, such as the cursor position."""
-    from shellquay_terminal.ghostty import Ghostty
+def is_installed() -> bool:
+    """Return whether pyghostty is present, without importing it. It has no wheels for some platforms."""
+    return find_spec("pyghostty") is not None
 
-    return Ghostty(rows, cols, reply)
+
+def load_emulator() -> Callable[[int, int, Callable[[bytes], None] | None], Emulator]:
+    """Return the emulator's constructor, or raise an error that says why terminals are unavailable.
+
+    The constructor takes rows, columns and a callback for responses to the program's queries, such as the cursor
+    position.
+    """
+    if not is_installed():
+        raise QuayError("config_invalid", f"{NOT_INSTALLED} {HOW_TO_INSTALL}")
+    try:
+        from shellquay_terminal.ghostty import Ghostty
+    except (ImportError, OSError) as error:
+        raise QuayError("config_invalid", f"The terminal emulator, pyghostty, doesn't load: {error}") from error
+    return Ghostty

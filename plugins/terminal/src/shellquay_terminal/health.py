@@ -1,16 +1,18 @@
 """`shellquay doctor` checks for terminals."""
 
-from shellquay import Health, Runtime
+from shellquay import Health, QuayError, Runtime
 from shellquay_terminal.commands import NO_GATEWAY
-from shellquay_terminal.emulator import new_emulator
+from shellquay_terminal.emulator import HOW_TO_INSTALL, NOT_INSTALLED, is_installed, load_emulator
 
 
 async def check(runtime: Runtime) -> list[Health]:
+    if not is_installed():
+        return [Health("terminals", "warning", NOT_INSTALLED, HOW_TO_INSTALL)]
     try:
-        new_emulator(24, 80, None)
-    except (ImportError, OSError) as error:
-        mend = "Reinstall pyghostty, or add terminal to disabled_plugins."
-        return [Health("terminals", "failed", f"The emulator doesn't load: {error}", mend)]
+        load_emulator()(24, 80, None)
+    except QuayError as error:
+        advice = "Reinstall pyghostty, or add terminal to disabled_plugins."
+        return [Health("terminals", "failed", error.message, advice)]
     if not runtime.gateways:
         return [Health("terminals", "warning", "shell_open works, but `terminal share` doesn't.", NO_GATEWAY)]
     return [Health("terminals", "ok", "the emulator loads")]

@@ -10,7 +10,7 @@ import anyio
 
 from shellquay import COMMAND_MARKER, Call, Family, Host, QuayError, Result, Runtime, Source, Verdict, shorten
 from shellquay_terminal.agent_input import FREE_TYPING, AgentInput, fence_refusal
-from shellquay_terminal.emulator import TERM
+from shellquay_terminal.emulator import TERM, load_emulator
 from shellquay_terminal.handlers import ToolHandlers
 from shellquay_terminal.terminal import Terminal
 from shellquay_terminal.tools import OpenArguments, TerminalIdArguments
@@ -43,6 +43,7 @@ class TerminalManager:
         return own[terminal_id].handlers
 
     async def open(self, call: Call, arguments: OpenArguments) -> Result:
+        load_emulator()  # Fail before connecting to the host or asking for approval.
         runtime = self._runtime
         host = await runtime.pipeline.reach(call, arguments.host)
         if not host.transport.has_posix_shell(host):

@@ -13,7 +13,7 @@ import anyio
 from shellquay import Host, Masker, QuayError
 from shellquay.transports import Pty
 from shellquay_terminal import cursor_movement
-from shellquay_terminal.emulator import new_emulator
+from shellquay_terminal.emulator import load_emulator
 from shellquay_terminal.log import OutputLog
 from shellquay_terminal.screen import masked_lines
 
@@ -34,7 +34,7 @@ class Terminal:
         self.host = host
         self.rows, self.cols = rows, cols
         self.read_only = read_only
-        self.emulator = new_emulator(rows, cols, self._reply if answer_queries else None)
+        self.emulator = load_emulator()(rows, cols, self._reply if answer_queries else None)
         self.log = OutputLog(masker, cols)
         self.listeners: list[Callable[[bytes], None]] = []
         """Callbacks that receive the raw output."""
