@@ -33,8 +33,8 @@ async def test_following_can_start_before_the_log_and_outlast_its_removal(log):
     assert (await first)[::2] == [("intent", each) for each in "abcd"]
     await server.runtime.close()
     shutil.rmtree(log.files.folder)
-    await log.server().run("anew")
-    assert await take(events, 2) == [("intent", "anew"), ("result", "anew")]
+    await log.server().run("again")
+    assert await take(events, 2) == [("intent", "again"), ("result", "again")]
 
 
 async def test_what_is_still_open_comes_first_and_ends_with_its_server(log):

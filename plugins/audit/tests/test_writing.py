@@ -187,13 +187,13 @@ async def test_lines_cut_off_under_a_server_break_the_chain(log):
 async def test_a_held_lock_is_waited_for_but_not_for_ever(log, monkeypatch):
     server = log.server()
     await server.run("first")
-    holder = open_folder_lock(log.files.folder)
-    assert try_lock(holder)
+    descriptor = open_folder_lock(log.files.folder)
+    assert try_lock(descriptor)
     with monkeypatch.context() as patch:
         patch.setattr(sink, "LOCK_WAIT_SEC", 0.02)
         with pytest.raises(TimeoutError, match="locks"):
             await server.begin("refused")
-    asyncio.get_running_loop().call_later(0.02, os.close, holder)
+    asyncio.get_running_loop().call_later(0.02, os.close, descriptor)
     await server.run("second")
     assert await log.outcomes() == [("second", "ok"), ("first", "ok")]
 

@@ -19,7 +19,7 @@ def shellquay_gateways(runtime: Runtime) -> "list[Gateway]":
 def shellquay_commands() -> list[Subcommand]:
     return [
         Subcommand.from_module("grant", "give, list and revoke time-boxed access", "shellquay_grants.commands"),
-        Subcommand.from_module("serve", "serve MCP over HTTP to the holders of grants", "shellquay_grants.serve"),
+        Subcommand.from_module("serve", "serve MCP over HTTP to clients that have a grant", "shellquay_grants.serve"),
     ]
 
 

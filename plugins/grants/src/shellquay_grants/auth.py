@@ -16,7 +16,7 @@ from shellquay_grants.store import GrantStore
 if TYPE_CHECKING:
     from shellquay_grants.grant_server import GrantServer
 
-_TOKEN_REQUIRED = "Send a live grant for this endpoint, as Authorization: Bearer TOKEN. Its owner can make one."
+_TOKEN_REQUIRED = "Send a live grant's token as Authorization: Bearer TOKEN. The server's owner can create a grant."
 
 
 class AuthMiddleware:
