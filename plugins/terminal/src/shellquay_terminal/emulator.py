@@ -1,11 +1,19 @@
-"""What the rest of the plugin needs from a terminal emulator."""
+"""The interface between this plugin and a terminal emulator."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from enum import IntEnum
+from importlib.util import find_spec
 from typing import NamedTuple
 
+from shellquay import QuayError
+
 TERM = "xterm-256color"
+NOT_INSTALLED = "pyghostty is not installed, so the shell_* tools and `terminal share` are unavailable."
+HOW_TO_INSTALL = (
+    "Run `pip install pyghostty`, which needs macOS 13+ or Linux with glibc 2.27+, on x86-64 or ARM64. "
+    "On other platforms, add terminal to disabled_plugins."
+)
 
 Colour = int | str | None
 """An index into the 256-colour palette, `#rrggbb`, or None for the default."""
@@ -29,18 +37,18 @@ class Cursor(NamedTuple):
 class Row(NamedTuple):
     text: str
     wraps: bool
-    """Whether the emulator carried its text on into the next row."""
+    """Whether the emulator wrapped this row's text onto the next row."""
 
 
 class Style(NamedTuple):
     foreground: Colour = None
     background: Colour = None
     attributes: str = ""
-    """Words such as `bold` and `inverse`, with spaces between."""
+    """Space-separated words such as `bold` and `inverse`."""
 
 
 class Run(NamedTuple):
-    """Neighbouring ASCII cells of one style, or any other character by itself."""
+    """Adjacent ASCII cells with the same style, or a single non-ASCII character."""
 
     text: str
     width: int
@@ -70,14 +78,27 @@ class Emulator(ABC):
 
     @abstractmethod
     def rows(self) -> list[Row]:
-        """Some of the rows that have scrolled off, then all of the screen's."""
+        """Return the most recent scrollback rows, followed by all rows of the screen."""
 
     @abstractmethod
     def runs(self, row: int) -> list[Run]: ...
 
 
-def new_emulator(rows: int, cols: int, reply: Callable[[bytes], None] | None) -> Emulator:
-    """`reply` takes its answers to the program's questions, such as where the cursor is."""
-    from shellquay_terminal.ghostty import Ghostty
+def is_installed() -> bool:
+    """Return whether pyghostty is present, without importing it. It has no wheels for some platforms."""
+    return find_spec("pyghostty") is not None
 
-    return Ghostty(rows, cols, reply)
+
+def load_emulator() -> Callable[[int, int, Callable[[bytes], None] | None], Emulator]:
+    """Return the emulator's constructor, or raise an error that says why terminals are unavailable.
+
+    The constructor takes rows, columns and a callback for responses to the program's queries, such as the cursor
+    position.
+    """
+    if not is_installed():
+        raise QuayError("config_invalid", f"{NOT_INSTALLED} {HOW_TO_INSTALL}")
+    try:
+        from shellquay_terminal.ghostty import Ghostty
+    except (ImportError, OSError) as error:
+        raise QuayError("config_invalid", f"The terminal emulator, pyghostty, doesn't load: {error}") from error
+    return Ghostty
