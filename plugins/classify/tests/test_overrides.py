@@ -45,8 +45,8 @@ def test_a_host_has_its_own(quay):
     ("overrides", "message"),
     [
         ({"safe": ["^rm "]}, "can't declare a command safe"),
-        ({"disable": ["disks.format"]}, "can't be switched off"),
-        ({"disable": ["shellquay.folder"]}, "can't be switched off"),
+        ({"disable": ["disks.format"]}, "can't be disabled"),
+        ({"disable": ["shellquay.folder"]}, "can't be disabled"),
         ({"disable": ["git.reset_hard"]}, "Did you mean git.reset-hard"),
         ({"destructive": ["("]}, "pattern_overrides.destructive: pattern: missing"),
     ],

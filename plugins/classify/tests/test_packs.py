@@ -7,10 +7,11 @@ from shellquay_classify.grading import packs
 from shellquay_classify.options import names
 
 RULE_KEYS = names(
-    "id grade reason programs spares name command unless_command flags unless only wraps input most_operands text "
-    "unless_text source code only_code path writes catastrophic interactive examples except pattern access"
+    "id grade reason programs unless_programs name command unless_command flags unless only wraps input "
+    "max_operands text unless_text source code only_code path writes catastrophic interactive examples except "
+    "pattern access"
 )
-PROGRAM_KEYS = names("programs valued switches script enters inert language stops names_only")
+PROGRAM_KEYS = names("programs valued switches script chdir dry_run language stop_at_operand names_only")
 
 
 @pytest.mark.parametrize("name", packs.pack_names())

@@ -1,4 +1,4 @@
-"""Telling a program's options from its operands."""
+"""Separates a program's options from its operands."""
 
 from collections.abc import Collection, Sequence
 
@@ -12,7 +12,7 @@ def names(text: str) -> frozenset[str]:
 class Options:
     """Arguments as getopt reads them: clusters of letters, attached values and abbreviated long names."""
 
-    __slots__ = ("doubtful", "end", "flags", "operands", "whole")
+    __slots__ = ("clusters", "end", "flags", "operands", "uncertain")
 
     def __init__(
         self,
@@ -29,10 +29,10 @@ class Options:
         """
         self.flags: dict[str, list[str]] = {}
         """Each option, with its values."""
-        self.whole: list[str] = []
+        self.clusters: list[str] = []
         """Clusters as written, because some programs have long options with one dash."""
         self.operands: list[str] = []
-        self.doubtful: set[int] = set()
+        self.uncertain: set[int] = set()
         """Indexes of the operands that follow an unknown option or `--`, and so may not be subcommands."""
         attached = [*valued, *optional] if optional else valued
         at, after_option = 0, False
@@ -42,13 +42,13 @@ class Options:
                 if stop:
                     break
                 if after_option:
-                    self.doubtful.add(len(self.operands))
+                    self.uncertain.add(len(self.operands))
                 self.operands.append(arg)
                 at, after_option = at + 1, False
                 continue
             at += 1
             if arg == "--":
-                self.doubtful.add(len(self.operands))  # `git stash -- list` names a file
+                self.uncertain.add(len(self.operands))  # `git stash -- list` names a file
                 break
             name, value = self._long(arg, valued, switches) if arg[1] == "-" else self._short(arg, attached, switches)
             values = self.flags.setdefault(name, [])
@@ -65,7 +65,7 @@ class Options:
     def _long(self, arg: str, valued: Collection[str], switches: Collection[str]) -> tuple[str, str | None]:
         name, equals, value = arg.partition("=")
         if name not in valued and name not in switches:
-            # A name that goes on with a dash is more likely another option: --force, --force-with-lease.
+            # If the longer name continues with a dash, it is probably a different option: --force-with-lease.
             longer = [each for each in valued if each.startswith(name) and each[len(name)] != "-"]
             name = longer[0] if len(longer) == 1 else name
         return name, value if equals else None
@@ -74,7 +74,7 @@ class Options:
         name, equals, value = arg.partition("=")
         if len(name) == 2 or name in valued or name in switches:
             return name, value if equals else None
-        self.whole.append(name)
+        self.clusters.append(name)
         for at in range(1, len(arg) - 1):
             letter = "-" + arg[at]
             if letter in valued or arg[at + 1] == "=":
@@ -87,7 +87,7 @@ class Options:
 
     def has(self, wanted: Collection[str]) -> bool:
         """Whether one of these options is certainly given."""
-        return any(name in wanted for name in self.flags) or any(name in wanted for name in self.whole)
+        return any(name in wanted for name in self.flags) or any(name in wanted for name in self.clusters)
 
     def may_have(self, wanted: Collection[str]) -> bool:
         """Like `has`, but also for abbreviations."""

@@ -1,4 +1,4 @@
-"""The parser and classifier that core sees. They load the rest on first use, to keep start-up short."""
+"""The plugin's parser and classifier. They import the implementation on first use, to keep start-up short."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from shellquay import Classifier, Config, Finding, Grade, Health, Host, Parser, Runtime, Script, Source
 
 if TYPE_CHECKING:
-    from shellquay_classify.grading.classifier import Grading
+    from shellquay_classify.grading.classifier import ScriptGrader
 
 
 class ShellParser(Parser):
@@ -28,13 +28,13 @@ class RuleClassifier(Classifier):
         self._config = config
 
     def classify(self, script: Script, host: Host) -> list[Finding]:
-        return self._grading.findings(script, host)
+        return self._grader.findings(script, host)
 
     @cached_property
-    def _grading(self) -> Grading:
-        from shellquay_classify.grading.classifier import Grading
+    def _grader(self) -> ScriptGrader:
+        from shellquay_classify.grading.classifier import ScriptGrader
 
-        return Grading(self._config)
+        return ScriptGrader(self._config)
 
 
 def health(runtime: Runtime) -> Health:
@@ -44,6 +44,6 @@ def health(runtime: Runtime) -> Health:
     count = sum(len(packs.rule_tables(name)) for name in packs.pack_names())
     for host in list(runtime.hosts.registered().values())[:1]:
         if runtime.pipeline.classify(Source("env rm -rf /"), host).verdict.grade != Grade.DESTRUCTIVE:
-            mend = "Reinstall the classify plugin, with tree-sitter and tree-sitter-bash."
-            return Health("classifier", "failed", "It misgrades a known command.", mend)
+            fix = "Reinstall the classify plugin, with tree-sitter and tree-sitter-bash."
+            return Health("classifier", "failed", "It gives a test command the wrong grade.", fix)
     return Health("classifier", "ok", f"{count} rules in {len(packs.pack_names())} packs")

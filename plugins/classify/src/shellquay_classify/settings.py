@@ -24,7 +24,7 @@ class PatternOverrides(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _nothing_is_declared_safe(cls, keys: Any) -> Any:
+    def _reject_safe_key(cls, keys: Any) -> Any:
         if isinstance(keys, dict) and "safe" in keys:
             raise ValueError("it can't declare a command safe. To stop a rule from asking, name it in disable")
         return keys
@@ -49,10 +49,12 @@ class PatternOverrides(Settings):
             names = [name] if name in packs.pack_names() else packs.pack_names()
             rules = {table["id"]: table for each in names for table in packs.rule_tables(each)}
             if name == "shellquay" or rules.get(rule_id, {}).get("catastrophic"):
-                raise ValueError(f"{rule_id} guards against a catastrophe, and can't be switched off")
+                raise ValueError(f"{rule_id} prevents catastrophic damage and can't be disabled")
             if rule_id not in rules:
                 nearest = difflib.get_close_matches(rule_id[:100], rules, n=1, cutoff=0)[0]
-                raise ValueError(f"there is no rule {rule_id}. Did you mean {nearest}? `check` shows ids")
+                raise ValueError(
+                    f"there is no rule {rule_id}. Did you mean {nearest}? `shellquay check` shows rule ids"
+                )
         return ids
 
 

@@ -1,10 +1,10 @@
-"""Explaining a sudo that failed for want of a password."""
+"""Explains the failure when sudo needs a password."""
 
 import re
 
 from shellquay import Action, Observer, QuayError, Result, regex
 
-_ASKED = (
+_PASSWORD_REQUIRED = (
     r"(?m)^(?:sudo(?:-rs)?: (?:a password is required|a terminal is required to read|no tty present"
     r"|interactive authentication is required)|doas: (?:Authentication required|a tty is required))"
 )
@@ -22,10 +22,10 @@ class SudoObserver(Observer):
             return
         if not (result.get("exit_code") or regex(_PIPED).search(action.text)):
             return
-        if any(re.search(_ASKED, result.get(stream, "")[-_TAIL_CHARS:]) for stream in ("stderr", "stdout")):
+        if any(re.search(_PASSWORD_REQUIRED, result.get(stream, "")[-_TAIL_CHARS:]) for stream in ("stderr", "stdout")):
             advice = "Ask the user to run it, or to allow it with NOPASSWD in sudoers."
             if self._has_terminals:
                 advice += " Or start it with shell_open, where the user can type the password."
-            # Other commands on the line may have run, so their output comes along.
-            message = f"sudo wants a password, and this shell has no terminal to ask on. {advice}"
+            # Other commands on the line may have run, so the error includes their output.
+            message = f"sudo needs a password, but this shell has no terminal to prompt on. {advice}"
             raise QuayError("sudo_password_required", message, **result)

@@ -1,1 +1,1 @@
-"""From commands to findings."""
+"""Applies the rule packs to parsed commands."""

@@ -1,4 +1,4 @@
-"""Grading a script by the rule packs."""
+"""Grades a script with the rule packs."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -6,81 +6,81 @@ from functools import lru_cache
 
 from shellquay import Command, Config, Finding, Grade, Host, Pattern, Script, regex
 from shellquay_classify.grading import packs
-from shellquay_classify.grading.call import Call
-from shellquay_classify.grading.own import OwnFolder, own_command
-from shellquay_classify.grading.paths import Folders, normal
+from shellquay_classify.grading.invocation import Invocation
+from shellquay_classify.grading.paths import WorkingFolders, normalize
 from shellquay_classify.grading.rules import Rule
+from shellquay_classify.grading.self_protection import ProtectedFolder, shellquay_command_findings
 from shellquay_classify.options import Options
 from shellquay_classify.settings import ClassifySettings, PatternOverrides
-from shellquay_classify.syntax.unwrap import family
+from shellquay_classify.syntax.unwrap import canonical_name
 from shellquay_classify.syntax.words import Computed
 
 _HARMLESS_DEVICE = regex(r"/dev/(?:null|stdout|stderr|tty|zero|fd/\d+)|/proc/self/fd/[12]")
-_LEAVES_FIRST = regex(r"\s*cd +[/~][\w./-]* *(?:&&(?:[^;\n&|>]|&&|>&?|\|(?!\|))*+)?\s*")
-_ONLY_ASKS = (("--help",), ("--version",))
+_STARTS_WITH_CD = regex(r"\s*cd +[/~][\w./-]* *(?:&&(?:[^;\n&|>]|&&|>&?|\|(?!\|))*+)?\s*")
+_HELP_OR_VERSION = (("--help",), ("--version",))
 _ENV_FOLDER = ("-C", "--chdir")
-_NOTHING = Finding(Grade.SAFE, "it runs no program")
-_LONGEST_PATH = 4096
-_MOST_WRAPPER_ARGS = 12
+_NO_PROGRAM = Finding(Grade.SAFE, "it runs no program")
+_MAX_PATH_CHARS = 4096
+_MAX_WRAPPER_ARGS = 12
 
 _compiled = lru_cache(maxsize=None)(Pattern)
 
 
-class Grading:
-    """The findings on scripts, for one server."""
+class ScriptGrader:
+    """Produces the findings for a script."""
 
     def __init__(self, config: Config) -> None:
-        self._own_folder = OwnFolder(config.home)
+        self._protected_folder = ProtectedFolder(config.home)
         self._has_terminals = "terminal" in config.plugins
 
     def findings(self, script: Script, host: Host) -> list[Finding]:
         overrides = host.settings.section(ClassifySettings).pattern_overrides
         folders = _folders(script)
-        found = [*self._own_folder.findings([script.source.text], folders.all, "")]
+        found = [*self._protected_folder.findings([script.source.text], folders.all, "")]
         # Many commands can share one here-document, and each that takes code reads all of it.
         budget = 4 * len(script.source.text) + 20_000
-        for command in {_identity(command): command for command in script.commands}.values():
-            if command.stdin and packs.program(family(command.program)).usage.language:
+        for command in {_deduplication_key(command): command for command in script.commands}.values():
+            if command.stdin and packs.program(canonical_name(command.program)).spec.language:
                 budget -= len(command.stdin)
                 if budget < 0:
-                    found.append(Finding(Grade.OPAQUE, "too many commands share its input to read it"))
+                    found.append(Finding(Grade.OPAQUE, "its input is shared by too many commands to analyse"))
                     command = replace(command, stdin="")
             found += self._command(command, folders, overrides)
         for redirect in dict.fromkeys(script.redirects):
             paths = folders.resolve(redirect.path)
-            found += self._own_folder.findings([redirect.path], paths, redirect.text)
+            found += self._protected_folder.findings([redirect.path], paths, redirect.text)
             if not all(map(_HARMLESS_DEVICE.fullmatch, paths)):
                 found += _path_findings(paths, redirect.text, overrides, writes=redirect.writes)
                 if redirect.writes or isinstance(redirect.path, Computed) or paths[0].startswith("/dev/"):
                     reason = "it writes to a file" if redirect.writes else "it may open a device or a socket"
                     found.append(Finding(Grade.ORDINARY, reason, redirect.text))
         # One finding for each reason keeps the verdict on a long script short.
-        return list({(each.rule, each.reason): each for each in reversed(found)}.values()) or [_NOTHING]
+        return list({(each.rule, each.reason): each for each in reversed(found)}.values()) or [_NO_PROGRAM]
 
-    def _command(self, command: Command, folders: Folders, overrides: PatternOverrides) -> Iterator[Finding]:
-        usage, rules, known = packs.program(family(command.program))
-        call = Call(command, usage, folders)
+    def _command(self, command: Command, folders: WorkingFolders, overrides: PatternOverrides) -> Iterator[Finding]:
+        spec, rules, known = packs.program(canonical_name(command.program))
+        call = Invocation(command, spec, folders)
         text = command.text
-        yield from own_command(command, known=known)
+        yield from shellquay_command_findings(command, known=known)
         yield from _added_findings(command, overrides)
-        named = {arg.rpartition("=")[2] for arg in command.args if len(arg) <= _LONGEST_PATH}
+        named = {arg.rpartition("=")[2] for arg in command.args if len(arg) <= _MAX_PATH_CHARS}
         resolved = {name: call.folders.resolve(name) for name in named if name}
-        yield from self._own_folder.findings(
+        yield from self._protected_folder.findings(
             [" ".join([command.path, *command.args])], (path for paths in resolved.values() for path in paths), text
         )
-        if not usage.names_only:
+        if not spec.names_only:
             read = [path for file in call.files for path in resolved.get(file.rpartition("=")[2], ())]
             yield from _path_findings(read, text, overrides, writes=False)
         if command.path:
             yield Finding(Grade.ORDINARY, "it may not be the installed program of that name", text)
-        if known and command.args in _ONLY_ASKS:
+        if known and command.args in _HELP_OR_VERSION:
             # Tools such as rake and yarn run the project's code even for this.
             reads = any(rule.grade == Grade.SAFE for rule in rules)
             yield Finding(Grade.SAFE if reads else Grade.ORDINARY, "it prints its help or version", text)
             return
         applying = [rule for rule in rules if rule.applies(call)]
         changing = [rule for rule in applying if rule.grade > Grade.SAFE]
-        if changing and call.inert:
+        if changing and call.dry_run:
             yield Finding(Grade.ORDINARY, "it is a dry run, or prints help", text)
             return
         if not known and not command.wraps:
@@ -89,7 +89,9 @@ class Grading:
         if _has_computed_verb(call, rules):
             yield Finding(Grade.OPAQUE, "its subcommand is computed at run time", text)
         if not applying:
-            yield Finding(Grade.ORDINARY, f"{command.program[:40]} is not known to be read-only here", text)
+            yield Finding(
+                Grade.ORDINARY, f"{command.program[:40]} is not known to be read-only with these arguments", text
+            )
         for rule in changing or applying[:1]:
             yield self._finding(rule, command, overrides)
             if rule.writes:
@@ -99,7 +101,7 @@ class Grading:
 
     def _finding(self, rule: Rule, command: Command, overrides: PatternOverrides) -> Finding:
         if rule.id in overrides.disable:
-            return Finding(Grade.ORDINARY, f"the rule {rule.id} is switched off", command.text)
+            return Finding(Grade.ORDINARY, f"the rule {rule.id} is disabled", command.text)
         reason = rule.reason.replace("{program}", command.program[:40])
         if not rule.interactive:
             return Finding(rule.grade, reason, command.text, rule.id)
@@ -111,16 +113,16 @@ class Grading:
         return Finding(rule.grade, message, command.text, rule.id, "interactive_program_refused")
 
 
-def _identity(command: Command) -> tuple[object, ...]:
+def _deduplication_key(command: Command) -> tuple[object, ...]:
     """Everything that a command's findings depend on."""
     written = (command.text, command.program, command.path, command.args, command.computed)
     return (*written, command.stdin, command.wraps, command.terminal)
 
 
-def _folders(script: Script) -> Folders:
+def _folders(script: Script) -> WorkingFolders:
     """Loops and functions can reorder commands, so each counts as running in any folder that a `cd` names."""
     source = script.source
-    start = "." if source.cwd is None or _LEAVES_FIRST.fullmatch(source.text) else normal(source.cwd)
+    start = "." if source.cwd is None or _STARTS_WITH_CD.fullmatch(source.text) else normalize(source.cwd)
     targets = [
         next((arg for arg in command.args if not arg.startswith("-")), "." if command.args else "~")
         for command in script.commands
@@ -129,30 +131,32 @@ def _folders(script: Script) -> Folders:
     for command in script.commands:
         if command.program == "env":
             targets += Options(command.args, _ENV_FOLDER, stop=True).values(_ENV_FOLDER)
-    return Folders(start).after(targets)
+    return WorkingFolders(start).after(targets)
 
 
-def _wrapped_rules(command: Command, folders: Folders) -> list[Rule]:
-    """The destructive rules that apply if a program that no pack knows is a wrapper, as in `acme -q git clean -f`."""
+def _wrapped_rules(command: Command, folders: WorkingFolders) -> list[Rule]:
+    """The destructive rules that apply if an unknown program is a wrapper, as in `acme -q git clean -f`."""
     args = command.args
-    dashes = args.index("--") + 1 if "--" in args else None
-    for at, arg in enumerate(args[:_MOST_WRAPPER_ARGS]):
-        if packs.knows(arg):
-            usage, rules, _ = packs.program(arg)
-            call = Call(Command(arg, args[at + 1 :], command.text, stdin=command.stdin), usage, folders)
-            likely = (rule for rule in rules if rule.grade == Grade.DESTRUCTIVE and (rule.specific or at == dashes))
-            if (found := [rule for rule in likely if rule.applies(call)]) and not call.inert:
+    after_dashes = args.index("--") + 1 if "--" in args else None
+    for at, arg in enumerate(args[:_MAX_WRAPPER_ARGS]):
+        if packs.has_rules(arg):
+            spec, rules, _ = packs.program(arg)
+            call = Invocation(Command(arg, args[at + 1 :], command.text, stdin=command.stdin), spec, folders)
+            likely = (
+                rule for rule in rules if rule.grade == Grade.DESTRUCTIVE and (rule.specific or at == after_dashes)
+            )
+            if (found := [rule for rule in likely if rule.applies(call)]) and not call.dry_run:
                 return found
     return []
 
 
-def _has_computed_verb(call: Call, rules: list[Rule]) -> bool:
+def _has_computed_verb(call: Invocation, rules: list[Rule]) -> bool:
     if not call.command.computed:
         return False
     verbs: list[str] = []
     for index, operand in enumerate(call.options.operands[:3]):
         if isinstance(operand, Computed):
-            is_value = index in call.options.doubtful and len(call.options.operands) > index + 1
+            is_value = index in call.options.uncertain and len(call.options.operands) > index + 1
             return not is_value and any(rule.grade == Grade.DESTRUCTIVE and rule.may_follow(verbs) for rule in rules)
         verbs.append(operand)
     return False
@@ -162,9 +166,9 @@ def _path_findings(
     paths: Iterable[str], excerpt: str, overrides: PatternOverrides, *, writes: bool
 ) -> Iterator[Finding]:
     for rule in packs.path_rules() if paths else ():
-        if rule.on_reading != writes and any(map(rule.pattern.search, paths)):
+        if rule.applies_to_reads != writes and any(map(rule.pattern.search, paths)):
             if rule.id in overrides.disable:
-                yield Finding(Grade.ORDINARY, f"the rule {rule.id} is switched off", excerpt)
+                yield Finding(Grade.ORDINARY, f"the rule {rule.id} is disabled", excerpt)
             else:
                 yield Finding(rule.grade, rule.reason, excerpt, rule.id)
 

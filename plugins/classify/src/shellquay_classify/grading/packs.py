@@ -6,16 +6,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from shellquay_classify.grading.call import Usage
+from shellquay_classify.grading.invocation import ArgumentSpec
 from shellquay_classify.grading.rules import PathRule, Rule
 
 FOLDER = Path(__file__).parent.parent / "rules"
-_ANY_OTHER = "*"
+_UNKNOWN_PROGRAM = "*"
 _PROGRAMS = re.compile(r'\nprograms = "+([^"]*)"')
 
 
 class Program(NamedTuple):
-    usage: Usage
+    spec: ArgumentSpec
     rules: list[Rule]
     known: bool
 
@@ -44,14 +44,14 @@ def pack_names() -> list[str]:
     return list(_texts())
 
 
-def knows(name: str) -> bool:
-    return name != _ANY_OTHER and name in _index()
+def has_rules(name: str) -> bool:
+    return name != _UNKNOWN_PROGRAM and name in _index()
 
 
 def program(name: str) -> Program:
     if name not in _index():
         name = name.partition(".")[0] + ".*"  # mkfs.ext4
-    return _program(name if name in _index() else _ANY_OTHER)
+    return _program(name if name in _index() else _UNKNOWN_PROGRAM)
 
 
 @cache
@@ -64,7 +64,7 @@ def _program(name: str) -> Program:
             if name in table.get("programs", each.get("programs", "")).split()
         ]
 
-    return Program(Usage(tables("program")), [Rule(table) for table in tables("rule")], name != _ANY_OTHER)
+    return Program(ArgumentSpec(tables("program")), [Rule(table) for table in tables("rule")], name != _UNKNOWN_PROGRAM)
 
 
 @cache

@@ -7,59 +7,59 @@ from functools import cached_property
 from typing import Any
 
 from shellquay import Grade, regex
-from shellquay_classify.grading.call import DOUBTFUL, SURE, Call
+from shellquay_classify.grading.invocation import CERTAIN, UNCERTAIN, Invocation
 
-_ANY = f"[{SURE}{DOUBTFUL}]"
-_REST = f"[^{SURE}{DOUBTFUL}]*"
+_ANY = f"[{CERTAIN}{UNCERTAIN}]"
+_REST = f"[^{CERTAIN}{UNCERTAIN}]*"
 
 
-def _listed(value: str | list[str]) -> list[str]:
+def _as_list(value: str | list[str]) -> list[str]:
     return [value] if isinstance(value, str) else value
 
 
-class _Graded:
+class _BaseRule:
     def __init__(self, table: Mapping[str, Any]) -> None:
         self.id: str = table["id"]
         self.grade = Grade[table["grade"].upper()]
         self.reason: str = table["reason"]
 
 
-class Rule(_Graded):
+class Rule(_BaseRule):
     def __init__(self, table: Mapping[str, Any]) -> None:
         super().__init__(table)
         self.interactive: bool = table.get("interactive", False)
         self.writes: list[str] = table.get("writes", "").split()
         self.specific = "command" in table or "flags" in table
-        """Whether it takes more than the program's name, which may be any word, to match."""
+        """Whether the rule needs a subcommand or option to match, and not just the program's name."""
         self._safe = self.grade == Grade.SAFE
-        self._commands = [pattern.split() for pattern in _listed(table.get("command", []))]
-        self._exempt = [pattern.split() for pattern in _listed(table.get("unless_command", []))]
-        self._flags = [frozenset(group.split()) for group in _listed(table.get("flags", []))]
+        self._commands = [pattern.split() for pattern in _as_list(table.get("command", []))]
+        self._excluded = [pattern.split() for pattern in _as_list(table.get("unless_command", []))]
+        self._flags = [frozenset(group.split()) for group in _as_list(table.get("flags", []))]
         self._unless = frozenset(table.get("unless", "").split())
         self._only = frozenset(table["only"].split()) if "only" in table else None
-        self._further = [(test, table[key]) for key, test in _TESTS.items() if key in table]
-        self._picky = any(key.startswith(("only", "unless", "command")) for key in table)
+        self._other_conditions = [(test, table[key]) for key, test in _CONDITIONS.items() if key in table]
+        self._depends_on_options = any(key.startswith(("only", "unless", "command")) for key in table)
 
-    def applies(self, call: Call) -> bool:
+    def applies(self, call: Invocation) -> bool:
         options = call.options
         if self._flags and not all(map(options.has if self._safe else options.may_have, self._flags)):
             return False
         if self._commands and not self._command.match(call.verbs):
             return False
-        # Doubt counts against the command: it voids a safe rule, and doesn't excuse from any other.
-        if self._exempt and self._exemption.match(call.verbs):
+        # When a match is uncertain, be cautious: a safe rule does not apply, and any other rule does.
+        if self._excluded and self._exclusion.match(call.verbs):
             return False
         if self._unless and (call.may_have if self._safe else options.has)(self._unless):
             return False
         if self._only is not None and not self._only.issuperset(options.flags):
             return False
-        if self._safe and self._picky and call.may_gain_options:
+        if self._safe and self._depends_on_options and call.may_gain_options:
             return False
-        return all(test(value, call) for test, value in self._further)
+        return all(test(value, call) for test, value in self._other_conditions)
 
     def may_follow(self, verbs: list[str]) -> bool:
-        """Whether a subcommand that starts with these words could go on to match by its words alone."""
-        return not (self._flags or self._exempt or self._further) and any(
+        """Whether more subcommand words after these would be enough for the rule to match."""
+        return not (self._flags or self._excluded or self._other_conditions) and any(
             len(pattern) > len(verbs)
             and pattern[len(verbs)] not in ("*", "$")
             and not (verbs and "**" in pattern)
@@ -75,13 +75,13 @@ class Rule(_Graded):
         return _subcommands(self._commands, certain=self._safe)
 
     @cached_property
-    def _exemption(self) -> re.Pattern[str]:
-        return _subcommands(self._exempt, certain=not self._safe)
+    def _exclusion(self) -> re.Pattern[str]:
+        return _subcommands(self._excluded, certain=not self._safe)
 
 
 def _subcommands(patterns: list[list[str]], *, certain: bool) -> re.Pattern[str]:
-    """Matches `Call.verbs`. With `certain`, an operand that may be an option's value is no subcommand."""
-    skipped, start = ("", SURE) if certain else (f"(?:{DOUBTFUL}{_REST}+)*", _ANY)
+    """Matches `Invocation.verbs`. With `certain`, an operand that may be an option's value does not match."""
+    skipped, start = ("", CERTAIN) if certain else (f"(?:{UNCERTAIN}{_REST}+)*", _ANY)
 
     def expression(word: str) -> str:
         if word == "**":
@@ -94,10 +94,10 @@ def _subcommands(patterns: list[list[str]], *, certain: bool) -> re.Pattern[str]
     return regex("|".join("".join(map(expression, each)) for each in patterns), 0 if certain else re.I)
 
 
-class PathRule(_Graded):
+class PathRule(_BaseRule):
     def __init__(self, table: Mapping[str, Any]) -> None:
         super().__init__(table)
-        self.on_reading: bool = table.get("access") == "read"
+        self.applies_to_reads: bool = table.get("access") == "read"
         self._pattern: str = table["pattern"]
 
     @cached_property
@@ -105,17 +105,17 @@ class PathRule(_Graded):
         return regex(self._pattern, re.X | re.I)
 
 
-def _names_path(pattern: str, call: Call) -> bool:
+def _names_path(pattern: str, call: Invocation) -> bool:
     search = regex(pattern, re.X).search
     return any(search(path) for file in set(call.files) if file for path in call.folders.resolve(file))
 
 
-_TESTS: dict[str, Any] = {
-    "spares": lambda programs, call: call.command.program not in programs.split(),
+_CONDITIONS: dict[str, Any] = {
+    "unless_programs": lambda programs, call: call.command.program not in programs.split(),
     "name": lambda pattern, call: regex(pattern, re.X).search(call.command.program),
     "wraps": lambda wanted, call: call.command.wraps == wanted,
     "input": lambda wanted, call: (call.command.stdin is not None) == wanted,
-    "most_operands": lambda most, call: len(call.options.operands) <= most,
+    "max_operands": lambda most, call: len(call.options.operands) <= most,
     "text": lambda pattern, call: regex(pattern, re.X).search(call.text),
     "unless_text": lambda pattern, call: not regex(pattern, re.X).search(call.text),
     "source": lambda pattern, call: regex(pattern, re.X).search(call.command.text),

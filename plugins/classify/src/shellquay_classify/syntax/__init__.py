@@ -1,1 +1,1 @@
-"""From shell text to the commands that it could run."""
+"""Finds the commands that shell text could run."""

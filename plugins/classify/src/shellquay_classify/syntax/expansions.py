@@ -1,7 +1,7 @@
-"""Decoding a tree's words, and finding the commands inside them.
+"""Decodes the words in a syntax tree, and finds the commands inside them.
 
-tree-sitter-bash misses some substitutions without reporting an error. So the raw text between those that
-it did find is searched too, and whatever turns up there is opaque.
+tree-sitter-bash misses some substitutions without reporting an error. The source text between the ones that
+it found is therefore searched too, and any substitution found there is graded opaque.
 """
 
 import re
@@ -12,7 +12,7 @@ from tree_sitter import Node
 
 from shellquay import regex
 from shellquay_classify.syntax import words
-from shellquay_classify.syntax.reading import EXCERPT_CHARS, Context, Reading
+from shellquay_classify.syntax.state import EXCERPT_CHARS, Context, ParseState
 from shellquay_classify.syntax.variables import SUBSCRIPT_CODE, assign
 from shellquay_classify.syntax.words import Computed
 
@@ -29,7 +29,7 @@ _C_STRING = regex(r"\$'(?:[^'\\]|\\[^'])*+'")  # dash has no $'…', and ends th
 _VARIABLE = regex(r"\$(?:(\w+)|\{(\w+)\}|[@*#?$!-])")
 _NAME = regex(r"\\.|\$(\w+)", re.S)
 _MAY_SUBSTITUTE = regex(r"[$<>]\(|`")
-_LIVE = regex(
+_ACTIVE_EXPANSION = regex(
     r"""\\.
     | (?P<hidden> ` | \$\\\n | \$\((?!\() | \$\(\((?![^()]*+(?:\([^()]*+\)[^()]*+)*+\)\)) )
     | (?P<process> [<>](?:\\\n)*+\( )
@@ -44,8 +44,8 @@ _BRACKET = regex(r"\\.|[()]", re.S)
 
 
 class WordReader(ABC):
-    def __init__(self, reading: Reading, source: bytes) -> None:
-        self.reading = reading
+    def __init__(self, state: ParseState, source: bytes) -> None:
+        self.state = state
         self.source = source
 
     @abstractmethod
@@ -62,7 +62,7 @@ class WordReader(ABC):
         return self.between(node.start_byte, min(node.end_byte, node.start_byte + EXCERPT_CHARS))
 
     def words(self, nodes: list[Node], context: Context) -> list[str]:
-        """Decode nodes in source order. Those that touch are one word."""
+        """Decode nodes in source order. Adjacent nodes form one word."""
         found: list[str] = []
         at = 0
         while at < len(nodes):
@@ -73,17 +73,17 @@ class WordReader(ABC):
             if end == at + 1 and _PLAIN.fullmatch(text := self.text(first)):
                 found.append(text)
             elif end == at + 1 and first.type == "regex":
-                found += self._swallowed(first)
+                found += self._split_pattern(first)
             else:
                 found += words.expand_braces(self._word(nodes[at:end], context))
             at = end
         return found
 
-    def _swallowed(self, node: Node) -> list[str]:
+    def _split_pattern(self, node: Node) -> list[str]:
         """After an argument `==` or `=~`, the parser takes several words for one pattern."""
         pieces = self.text(node).split(" ")
         if not all(_BARE.fullmatch(piece) and "\\" not in piece and piece[:1] != "#" for piece in pieces):
-            self.reading.opaque("ambiguous", self.excerpt(node))
+            self.state.opaque("ambiguous", self.excerpt(node))
         return [self._with_variables(piece, str) for piece in pieces if piece]
 
     def _word(self, nodes: list[Node], context: Context) -> str:
@@ -97,7 +97,7 @@ class WordReader(ABC):
                 pending += reversed(node.children)
                 continue
             if node.start_byte != at:
-                self.reading.opaque("ambiguous", self.between(at, node.end_byte))
+                self.state.opaque("ambiguous", self.between(at, node.end_byte))
             at = node.end_byte
             if kind == "$" and pending:  # $"…", or an expansion that the parser took apart
                 pieces.append("" if pending[-1].type == "string" else Computed("$"))
@@ -105,9 +105,9 @@ class WordReader(ABC):
                 pieces.append(self._piece(node, kind, context))
         word = words.joined(pieces, "")
         if ("$(" in word or "`" in word) and SUBSCRIPT_CODE.search(word):
-            self.reading.planted = self.excerpt(nodes[0])
+            self.state.subscript_code = self.excerpt(nodes[0])
         if isinstance(word, Computed) and "[" in word and _ZSH_SUBSCRIPT.search(self.between(nodes[0].start_byte, at)):
-            self.reading.builtin("let", (), self.excerpt(nodes[0]), context)
+            self.state.builtin("let", (), self.excerpt(nodes[0]), context)
         opens_glob = word.strip("[") and self.source.startswith(b"[", nodes[0].start_byte)
         return Computed(word) if opens_glob else word
 
@@ -121,21 +121,21 @@ class WordReader(ABC):
             return text[1:-1]
         if kind == "ansi_c_string":
             if not _C_STRING.fullmatch(text):
-                self.reading.opaque("ambiguous", text)
+                self.state.opaque("ambiguous", text)
             return words.c_quoted(text[2:-1])
         if _BARE.fullmatch(text):
             decoded = self._with_variables(text, words.unquoted)
             return Computed(decoded) if _MAY_BE_OPTION.search(text) else decoded
         self.scan(node, context)
         if kind not in ("array", "subscript", "extglob_pattern") or ";" in text:
-            self.reading.opaque("ambiguous", text)
+            self.state.opaque("ambiguous", text)
         return Computed(text)
 
     def _string(self, node: Node, context: Context) -> str:
         pieces = []
         at = self.source.find(b'"', node.start_byte) + 1
         if at != node.start_byte + 1:
-            self.reading.opaque("ambiguous", self.excerpt(node))
+            self.state.opaque("ambiguous", self.excerpt(node))
         for child in node.named_children:
             if child.type not in _EXPANSIONS:
                 continue
@@ -151,23 +151,23 @@ class WordReader(ABC):
             return self._with_variables(text, words.double_quoted)
         self.search(text, context, quoted=True)
         if '"' in text.replace('\\"', ""):
-            self.reading.opaque("ambiguous", text)
+            self.state.opaque("ambiguous", text)
         return Computed(words.double_quoted(text))
 
     def _with_variables(self, text: str, decode: Callable[[str], str]) -> str:
         pieces, at = [], 0
         for match in _NAME.finditer(text) if "$" in text else ():
             if match[1]:
-                pieces += [decode(text[at : match.start()]), Computed(self.reading.values.get(match[1], match[0]))]
+                pieces += [decode(text[at : match.start()]), Computed(self.state.values.get(match[1], match[0]))]
                 at = match.end()
         return words.joined([*pieces, decode(text[at:])], "")
 
     def _expansion(self, node: Node, context: Context) -> str:
         text = self.text(node).lstrip()
         if match := _VARIABLE.fullmatch(text):
-            return Computed(self.reading.values.get(match[1] or match[2], text))
+            return Computed(self.state.values.get(match[1] or match[2], text))
         if node.type == "simple_expansion":
-            self.reading.opaque("ambiguous", text)
+            self.state.opaque("ambiguous", text)
         self.scan(node, context)
         return Computed(text)
 
@@ -191,31 +191,31 @@ class WordReader(ABC):
         self.search(raw, context, quoted=quoted)
 
     def search(self, text: str, context: Context, *, quoted: bool = False) -> None:
-        """Look through raw text in which the shell performs expansions."""
+        """Search source text for substitutions, assignments and arithmetic that the tree does not show."""
         at = 0
         counted = False
-        while match := _LIVE.search(text, at):
+        while match := _ACTIVE_EXPANSION.search(text, at):
             at = match.end()
             kind = match.lastgroup
             if kind is None or (kind == "process" and quoted):
                 continue
             excerpt = text[match.start() : match.start() + 100]
             if kind == "assigned":
-                assign(self.reading, match[kind], Computed("$_"), excerpt, context)
+                assign(self.state, match[kind], Computed("$_"), excerpt, context)
             elif kind == "evaluated":
-                self.reading.opaque(kind, excerpt)
+                self.state.opaque(kind, excerpt)
             elif kind != "arithmetic":
-                self.reading.opaque("hidden", excerpt)
-                end = _closing(text, at, match[0])
-                self.reading.script(text[at:end].replace("\\`", "`"), context._replace(stdout=None))
+                self.state.opaque("hidden", excerpt)
+                end = _substitution_end(text, at, match[0])
+                self.state.script(text[at:end].replace("\\`", "`"), context._replace(stdout=None))
                 at = end + 1
             elif not counted:
                 counted = True
-                self.reading.builtin("let", (), excerpt, context)
+                self.state.builtin("let", (), excerpt, context)
 
 
-def _closing(text: str, start: int, opener: str) -> int:
-    """Roughly where a hidden substitution ends. It is opaque already; this looks for something worse."""
+def _substitution_end(text: str, start: int, opener: str) -> int:
+    """Estimate where a missed substitution ends. It is already opaque, but its commands may be destructive."""
     if opener == "`":
         end = text.find("`", start)
         while end > 0 and text[end - 1] == "\\":

@@ -4,7 +4,7 @@ import re
 import shlex
 
 from shellquay_classify.options import Options, names
-from shellquay_classify.syntax.reading import Context, Inner, Reading
+from shellquay_classify.syntax.state import Context, Nested, ParseState
 from shellquay_classify.syntax.words import joined, part_of
 
 _VALUED = names("-c -C --git-dir --work-tree --namespace --config-env")
@@ -22,26 +22,26 @@ _SCRIPT_OPTIONS = {
 }
 
 
-def git(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+def git(state: ParseState, args: list[str], text: str, context: Context) -> list[Nested]:
     options = Options(args, _VALUED, stop=True)
     verb, *rest = options.operands or [""]
     settings = [(part_of(each, each.partition("=")[2]), each.partition("=")[0]) for each in options.values(["-c"])]
     if verb == "config":
         settings += zip(rest[1:], rest, strict=False)
     if options.has(["--config-env"]):
-        reading.opaque("code", text)
+        state.opaque("code", text)
     found = []
     for value, key in settings:
         if key.lower().startswith("alias."):
             code = value[1:] if value.startswith("!") else f"git {value}"
             used = key[6:].lower() == verb.lower()
-            found.append(Inner(part_of(value, f"{code} {shlex.join(rest)}" if used else code), terminal=True))
+            found.append(Nested(part_of(value, f"{code} {shlex.join(rest)}" if used else code), terminal=True))
         elif _COMMAND_KEY.fullmatch(key) or (key.endswith(".helper") and value.startswith("!")):
-            found.append(Inner(part_of(value, value.lstrip("!")), terminal=True))
+            found.append(Nested(part_of(value, value.lstrip("!")), terminal=True))
     if (verb, *rest[:1]) == ("bisect", "run"):
-        found.append(Inner(rest[1:]))
+        found.append(Nested(rest[1:]))
     elif verb == "submodule" and "foreach" in rest:
-        found.append(Inner(joined(Options(rest[rest.index("foreach") + 1 :], stop=True).operands)))
+        found.append(Nested(joined(Options(rest[rest.index("foreach") + 1 :], stop=True).operands)))
     elif valued := names(_SCRIPT_OPTIONS.get(verb, "")):
-        found += [Inner(code) for code in Options(rest, valued).values(valued)]
+        found += [Nested(code) for code in Options(rest, valued).values(valued)]
     return found

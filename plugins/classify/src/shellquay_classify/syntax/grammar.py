@@ -12,8 +12,8 @@ _CHUNK_BYTES = 1024
 _GRACE_SEC = 0.1
 _SEC_PER_BYTE = 4e-6
 
-# The tree gives only structure, and words are read from the real text. So characters that trip the grammar
-# can be shown to it as letters: the `$` of a plain variable, a lone `$`, the `-` of `python - <<EOF`, and
+# Only the structure comes from the tree; words are read from the source. So characters that the grammar
+# misparses are replaced by `_` first: the `$` of a plain variable, a lone `$`, the `-` of `python - <<EOF`, and
 # a backslash that opens a here-document.
 _MISREAD = re.compile(rb"\$(?<!\$\$)(?=[\w\s|;&)])|-(?<= -)(?= +(?:<<|\d[<>]))")
 _HEREDOC_BACKSLASH = re.compile(rb"(<<[^\n<]{1,200}+\n+)\\(?=[A-Za-z])")
@@ -32,7 +32,7 @@ def syntax_tree(data: bytes) -> tuple[Node, bool]:
 
 
 def _without_excess_pipes(data: bytes) -> Node | None:
-    """If there are too many pipes to parse, a tree in which `&` stands for each.
+    """If there are too many pipes to parse safely, return a tree in which `&` replaces each of them.
 
     A syntax error after a long pipeline takes the grammar quadratic memory, in a step that can't be stopped.
     """
@@ -48,7 +48,7 @@ def _without_excess_pipes(data: bytes) -> Node | None:
 
 
 def _root(data: bytes) -> Node:
-    """Parse in linear time. The grammar is quadratic on some input, which is then cut short."""
+    """Parse within a linear time limit. The grammar is quadratic on some input, and the tree then ends early."""
     parser = Parser(_language())
     if len(data) <= _CHUNK_BYTES:
         return parser.parse(data).root_node

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from shellquay import regex
 from shellquay_classify.options import Options
-from shellquay_classify.syntax.reading import Context, Inner, Reading, Stream
 from shellquay_classify.syntax.shells import code_from
+from shellquay_classify.syntax.state import Context, Nested, ParseState, Stream
 from shellquay_classify.syntax.words import Computed
 
 _STRING = r"""\\.|'''.*?(?:'''|\Z)|\"\"\".*?(?:\"\"\"|\Z)|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
@@ -63,7 +63,7 @@ def without_strings(code: str, *, sql: bool = False) -> str:
     return regex(_STRING, re.S).sub(lambda match: "" if match[0][0] == "\\" else '""', code)
 
 
-def interpreter(reading: Reading, name: str, args: list[str], text: str, context: Context) -> list[Inner]:
+def interpreter(state: ParseState, name: str, args: list[str], text: str, context: Context) -> list[Nested]:
     language = INTERPRETERS[name]
     inline = language.inline.split()
     if language is _PYTHON:  # its own options end at -c or -m
@@ -71,7 +71,7 @@ def interpreter(reading: Reading, name: str, args: list[str], text: str, context
         args, rest = args[: end + 2], args[end + 2 :]
     options = Options(args, inline + language.valued.split(), stop=True)
     if language is _PYTHON and (module := options.values(["-m"])):
-        return [Inner([module[0], *options.operands, *rest], terminal=True)]
+        return [Nested([module[0], *options.operands, *rest], terminal=True)]
     pieces = options.values(inline)
     if name == "deno" and args[:1] == ["eval"]:
         pieces = args[1:]
@@ -79,19 +79,19 @@ def interpreter(reading: Reading, name: str, args: list[str], text: str, context
         pieces = pieces or ([] if options.has(["-f", "--file"]) else options.operands[:1])
     elif not pieces and not options.has(["-v", "-V", "--version", "--help", "-S", "-f", "--test"]):
         file = options.operands[0] if options.operands else None
-        pieces = [code_from(reading, file, text, context) or ""]
+        pieces = [code_from(state, file, text, context) or ""]
     found = []
     for code in pieces:
         if isinstance(code, Computed) and re.match(r"\s*(?:\$[\w({]|`)", code) and language is not _AWK:
-            reading.opaque("code", text)
-        if reading.affords(code) and re.search(language.shell_out, without_strings(code)):
-            reading.opaque("shell-out", text)
-            found += _started(code, language)
+            state.opaque("code", text)
+        if state.take_budget(code) and re.search(language.shell_out, without_strings(code)):
+            state.opaque("shell-out", text)
+            found += _literal_commands(code, language)
     return found
 
 
-def _started(code: str, language: Language) -> list[Inner]:
-    """The commands that are given as literals. The code is opaque already; this looks for something worse."""
+def _literal_commands(code: str, language: Language) -> list[Nested]:
+    """Find commands given as string literals. The code is already opaque, but they may be destructive."""
     found = []
     argument = regex(_FIRST_ARGUMENT)
     at = 0
@@ -99,5 +99,5 @@ def _started(code: str, language: Language) -> list[Inner]:
         if call.start() >= at and (match := argument.match(code, call.end(), call.end() + 1000)):
             at = match.end()
             more = re.sub(r"\s*,\s*", " ", match[3])
-            found.append(Inner((match[1] or match[2] or "") + more, terminal=True, stdin=Stream()))
+            found.append(Nested((match[1] or match[2] or "") + more, terminal=True, stdin=Stream()))
     return found

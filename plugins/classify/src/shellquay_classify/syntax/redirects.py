@@ -6,7 +6,7 @@ from tree_sitter import Node
 
 from shellquay import Redirect
 from shellquay_classify.syntax.expansions import WordReader
-from shellquay_classify.syntax.reading import Context, Stream
+from shellquay_classify.syntax.state import Context, Stream
 from shellquay_classify.syntax.words import Computed, double_quoted, joined
 
 REDIRECTS = frozenset(["file_redirect", "heredoc_redirect", "herestring_redirect"])
@@ -17,7 +17,7 @@ _DESCRIPTOR = re.compile(r"\d+-?|-")
 
 
 def after_heredoc(children: list[Node]) -> list[Node]:
-    """The rest of a here-document's first line, which the parser files under the here-document."""
+    """The rest of a here-document's first line, which the grammar makes children of the here-document."""
     return [child for child in children if child.type not in _HEREDOC_PARTS]
 
 
@@ -39,7 +39,7 @@ def file_redirect(
     from_program = rest[0].type == "process_substitution"
     for target in () if from_program else targets:
         if kind[-1] != "&" or isinstance(target, Computed) or not _DESCRIPTOR.fullmatch(target):
-            reader.reading.redirects.append(Redirect(target, ">" in kind, reader.excerpt(node)))
+            reader.state.redirects.append(Redirect(target, ">" in kind, reader.excerpt(node)))
     if kind[0] != "<" or descriptor not in ("", "0"):
         return None, arguments
     from_file = kind == "<" and not from_program and not any(_is_stream(target) for target in targets)
@@ -56,7 +56,7 @@ def heredoc(reader: WordReader, node: Node, context: Context) -> Stream:
     parts = {child.type: child for child in children}
     match = "heredoc_start" in parts and _DELIMITER.fullmatch(reader.text(parts["heredoc_start"]))
     if not match or "heredoc_body" not in parts or "heredoc_end" not in parts:
-        reader.reading.opaque("ambiguous", reader.excerpt(node))
+        reader.state.opaque("ambiguous", reader.excerpt(node))
         return Stream(piped=True)
     start, body, end = parts["heredoc_start"], parts["heredoc_body"], parts["heredoc_end"]
     delimiter, expands = match[match.lastindex or 0], match.lastindex == 4
@@ -72,7 +72,7 @@ def heredoc(reader: WordReader, node: Node, context: Context) -> Stream:
         or reader.source[end.end_byte : end.end_byte + 1] not in (b"", b"\n", b")")
         or any(line.lstrip(indent).partition(")")[0] == delimiter for line in lines)
     ):
-        reader.reading.opaque("ambiguous", reader.excerpt(node))
+        reader.state.opaque("ambiguous", reader.excerpt(node))
     text = text.rpartition("\n")[0] + "\n"
     if not expands:
         return Stream(text)

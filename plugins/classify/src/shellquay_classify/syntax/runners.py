@@ -1,12 +1,12 @@
-"""Programs that run commands in ways of their own."""
+"""Programs whose nested commands need special parsing, such as xargs and find."""
 
 import re
 from collections.abc import Callable, Collection
 
 from shellquay_classify.options import Options, names
 from shellquay_classify.syntax.git import git
-from shellquay_classify.syntax.reading import Context, Inner, Reading, Runner, Stream
 from shellquay_classify.syntax.shells import SHELLS, script_from
+from shellquay_classify.syntax.state import Context, Nested, ParseState, Runner, Stream
 from shellquay_classify.syntax.words import Computed, joined, part_of
 
 _GROUPS = names("compose container tool netns")
@@ -35,20 +35,20 @@ def find_verb(args: list[str], verbs: Collection[str]) -> int | None:
     return None
 
 
-def _filled(words: list[str], placeholder: str) -> list[str]:
+def _with_placeholders(words: list[str], placeholder: str) -> list[str]:
     return [Computed(word) if placeholder in word else word for word in words]
 
 
-def _xargs(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+def _xargs(state: ParseState, args: list[str], text: str, context: Context) -> list[Nested]:
     options = Options(args, _XARGS_VALUED, optional=("-e", "-i", "-l"), stop=True)
     words = options.operands or ["echo"]
     placeholders = options.values(["-I", "-i", "-J", "--replace"])
     if placeholders or options.has(["-i", "--replace"]):
-        return [Inner(_filled(words, placeholders[-1] if placeholders else "{}"), stdin=Stream())]
-    return [Inner([*words, _INPUT], stdin=Stream())]
+        return [Nested(_with_placeholders(words, placeholders[-1] if placeholders else "{}"), stdin=Stream())]
+    return [Nested([*words, _INPUT], stdin=Stream())]
 
 
-def _parallel(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+def _parallel(state: ParseState, args: list[str], text: str, context: Context) -> list[Nested]:
     options = Options(args, _PARALLEL_VALUED, stop=True)
     words = options.operands
     end = next((index for index, word in enumerate(words) if word.startswith(":::")), len(words))
@@ -57,11 +57,11 @@ def _parallel(reading: Reading, args: list[str], text: str, context: Context) ->
         template = joined(words[:end])
         filled, count = re.subn(r"\{[\d./#%]*\}", '"$_"', template)
         if "{=" in template:
-            reading.opaque("code", text)
-        return [Inner(part_of(template, filled if count else f'{filled} "$_"'), stdin=Stream())]
+            state.opaque("code", text)
+        return [Nested(part_of(template, filled if count else f'{filled} "$_"'), stdin=Stream())]
     if words[:1] == [":::"]:
-        return [Inner(word) for word in words if word != ":::"]
-    return script_from(reading, None, text, context)
+        return [Nested(word) for word in words if word != ":::"]
+    return script_from(state, None, text, context)
 
 
 def _clauses(args: list[str], starts: Callable[[str], object]) -> list[list[str]]:
@@ -79,57 +79,58 @@ def _clauses(args: list[str], starts: Callable[[str], object]) -> list[list[str]
     return [words for words in clauses if words]
 
 
-def _find(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+def _find(state: ParseState, args: list[str], text: str, context: Context) -> list[Nested]:
     clauses = _clauses(args, ("-exec", "-execdir", "-ok", "-okdir").__contains__)
     root = next((arg[:200] for arg in args[:3] if not arg.startswith("-")), ".")
     found = Computed(root.rstrip("/") + "/{}")
     return [
-        Inner([found if word == "{}" else word for word in _filled(words, "{}")], stdin=Stream()) for words in clauses
+        Nested([found if word == "{}" else word for word in _with_placeholders(words, "{}")], stdin=Stream())
+        for words in clauses
     ]
 
 
-def _fd(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+def _fd(state: ParseState, args: list[str], text: str, context: Context) -> list[Nested]:
     clauses = _clauses(args, re.compile("-[a-zA-Z]*[xX]|--exec|--exec-batch").fullmatch)
-    return [Inner([*_filled(words, "{"), _INPUT], stdin=Stream()) for words in clauses]
+    return [Nested([*_with_placeholders(words, "{"), _INPUT], stdin=Stream()) for words in clauses]
 
 
-def _project_tool(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+def _project_tool(state: ParseState, args: list[str], text: str, context: Context) -> list[Nested]:
     """`yarn NAME` runs a program of the project, unless NAME is a script or one of yarn's own commands."""
-    return [Inner(args)] if args and args[0] in _PROJECT_TOOLS else []
+    return [Nested(args)] if args and args[0] in _PROJECT_TOOLS else []
 
 
-def _after_dashes(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+def _after_dashes(state: ParseState, args: list[str], text: str, context: Context) -> list[Nested]:
     """`kubectl run` and `kubectl debug`."""
     starts = "--" in args and find_verb(args, ["run", "debug"]) is not None
-    return [Inner(args[args.index("--") + 1 :], terminal=True)] if starts else []
+    return [Nested(args[args.index("--") + 1 :], terminal=True)] if starts else []
 
 
-def _podman_unshare(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
-    return [Inner(Options(args[1:], stop=True).operands)] if args[:1] == ["unshare"] else []
+def _podman_unshare(state: ParseState, args: list[str], text: str, context: Context) -> list[Nested]:
+    return [Nested(Options(args[1:], stop=True).operands)] if args[:1] == ["unshare"] else []
 
 
-def _each_operand(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+def _each_operand(state: ParseState, args: list[str], text: str, context: Context) -> list[Nested]:
     """Programs such as hyperfine, whose operands are command lines."""
-    return [Inner(arg, terminal=True, stdin=Stream()) for arg in Options(args).operands if " " in arg]
+    return [Nested(arg, terminal=True, stdin=Stream()) for arg in Options(args).operands if " " in arg]
 
 
-def _fzf(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+def _fzf(state: ParseState, args: list[str], text: str, context: Context) -> list[Nested]:
     actions = (re.search(r"\b(?:execute|become|reload)[\w-]{0,9}(?:\((.*?)(?:\)[+,]|\)?$)|:(.*))", arg) for arg in args)
     scripts = [match[1] or match[2] or "" for match in actions if match]
     scripts += Options(args, ["--preview"]).values(["--preview"])
-    return [Inner(script.replace("{}", '"$_"'), terminal=True) for script in scripts]
+    return [Nested(script.replace("{}", '"$_"'), terminal=True) for script in scripts]
 
 
-def _ssh_options(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+def _ssh_options(state: ParseState, args: list[str], text: str, context: Context) -> list[Nested]:
     matches = [(arg, re.match(r"(?i)(?:-o)?(?:proxy|local|remote)command[= ](.+)", arg)) for arg in args]
-    return [Inner(part_of(arg, match[1]), stdin=Stream()) for arg, match in matches if match]
+    return [Nested(part_of(arg, match[1]), stdin=Stream()) for arg, match in matches if match]
 
 
-def _ansible(reading: Reading, args: list[str], text: str, context: Context) -> list[Inner]:
+def _ansible(state: ParseState, args: list[str], text: str, context: Context) -> list[Nested]:
     options = Options(args, ["-a", "-m", "-i", "-u", "-e", "-l", "--args", "--module-name"])
     module = (options.values(["-m", "--module-name"]) or ["command"])[-1].rpartition(".")[2]
     runs = module in ("command", "shell", "raw")
-    return [Inner(code) for code in options.values(["-a", "--args"]) if runs]
+    return [Nested(code) for code in options.values(["-a", "--args"]) if runs]
 
 
 _BY_NAMES: dict[str, Runner] = {

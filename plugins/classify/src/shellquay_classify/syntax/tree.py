@@ -1,4 +1,4 @@
-"""Walking a syntax tree, and checking it against the raw text."""
+"""Walks a syntax tree, and checks it against the source text."""
 
 import re
 from dataclasses import dataclass, field
@@ -8,8 +8,8 @@ from tree_sitter import Node
 from shellquay import FunctionDefinition, Redirect, regex
 from shellquay_classify.options import names
 from shellquay_classify.syntax.expansions import WordReader
-from shellquay_classify.syntax.reading import MAX_DEPTH, Context, Stream
 from shellquay_classify.syntax.redirects import REDIRECTS, after_heredoc, file_redirect, heredoc
+from shellquay_classify.syntax.state import MAX_DEPTH, Context, Stream
 from shellquay_classify.syntax.unwrap import run
 from shellquay_classify.syntax.variables import assign
 from shellquay_classify.syntax.words import Computed, joined
@@ -52,17 +52,17 @@ class Walker(WordReader):
         for child in children:
             gap = self.source[at : child.start_byte]
             if gap and gap != b" " and not blanks.fullmatch(gap):
-                self.reading.opaque("ambiguous", self.excerpt(node))
+                self.state.opaque("ambiguous", self.excerpt(node))
             at = child.end_byte
         if node.type == "program" and not _BLANK_LINES.fullmatch(self.source, at):
-            self.reading.opaque("ambiguous", self.excerpt(node))
+            self.state.opaque("ambiguous", self.excerpt(node))
         return children
 
     def statements(self, nodes: list[Node], context: Context) -> None:
-        if self.reading.depth >= MAX_DEPTH:
-            self.reading.opaque("size", self.excerpt(nodes[0]) if nodes else "")
+        if self.state.depth >= MAX_DEPTH:
+            self.state.opaque("size", self.excerpt(nodes[0]) if nodes else "")
             return
-        self.reading.depth += 1
+        self.state.depth += 1
         steps = self._flatten(nodes)
         pipe = None
         stages: list[str] = []
@@ -72,9 +72,9 @@ class Walker(WordReader):
             stages.append(self._step(step, inner._replace(stdout=pipe) if pipe else inner))
             if not pipe:
                 if len(stages) > 1:
-                    self.reading.structure.pipelines.append(tuple(stages))
+                    self.state.structure.pipelines.append(tuple(stages))
                 stages.clear()
-        self.reading.depth -= 1
+        self.state.depth -= 1
 
     def _flatten(self, nodes: list[Node]) -> list[_Step]:
         steps: list[_Step] = []
@@ -109,7 +109,7 @@ class Walker(WordReader):
         before = self.source[max(node.start_byte - 3, 0) : node.start_byte]
         continued = before.endswith(b"\\\n") and before[:1] not in b" \t"
         if continued or before[-1:] not in b" \t\n;&|(" or before.endswith((b"\\ ", b"\\\t")):
-            self.reading.opaque("ambiguous", self.excerpt(node))
+            self.state.opaque("ambiguous", self.excerpt(node))
 
     def _step(self, step: _Step, context: Context) -> str:
         """Read a command or block. Return the first word of a simple command, or else an empty string."""
@@ -124,22 +124,22 @@ class Walker(WordReader):
         if node is None or kind in _SIMPLE or kind == "variable_assignment":
             name = self._simple(node or parts[0], arguments, context, stdin)
             if name == "exec" and _HIGH_DESCRIPTOR.search(self.source, parts[0].start_byte, parts[-1].end_byte):
-                self.reading.structure.opens_descriptors = True
+                self.state.structure.opens_descriptors = True
             return name
         if arguments:
-            self.reading.opaque("ambiguous", self.excerpt(node))
+            self.state.opaque("ambiguous", self.excerpt(node))
         if stdin:
             context = context._replace(stdin=stdin)
         if kind in _BLOCKS:
             self._block(node, kind, context)
         elif kind == "test_command":
             self._test(node, context)
-        else:  # the subject or a pattern of `case`, or a scrap of something that did not parse
+        else:  # the subject or a pattern of `case`, or a fragment that did not parse
             self.words([node], context)
         return ""
 
     def _redirect(self, parts: list[Node], context: Context) -> tuple[list[Node], Stream | None]:
-        """Perform the redirections among a command's parts. Return the other parts, and its input."""
+        """Record the redirections among a command's parts. Return the other parts and the command's input."""
         others: list[Node] = []
         stdin, both_outputs = None, False
         for part in parts:
@@ -155,19 +155,19 @@ class Walker(WordReader):
                 if touching.isdigit():
                     others.pop()  # the parser takes the 0 of `0<f` for an argument
                 elif match := _NAMED_DESCRIPTOR.fullmatch(touching):
-                    assign(self.reading, match[1], Computed("$_"), touching, context)
+                    assign(self.state, match[1], Computed("$_"), touching, context)
                 stream, arguments = file_redirect(self, part, list(self.children(part)), context)
                 stdin = stream or stdin
                 others += arguments
                 both_outputs = both_outputs or self.source.startswith(b"&>", part.start_byte)
-                if both_outputs and arguments:  # to dash, `a &>f b` is two commands
-                    self.reading.opaque("ambiguous", self.excerpt(part))
+                if both_outputs and arguments:  # dash runs `a &>f b` as two commands
+                    self.state.opaque("ambiguous", self.excerpt(part))
         return others, stdin
 
     def _simple(self, node: Node, parts: list[Node], context: Context, stdin: Stream | None) -> str:
         text = self.excerpt(node)
         env: dict[str, str] = {}
-        declared: list[str] = []  # the arguments of `export` and its like
+        declared: list[str] = []  # the arguments of `export` and similar builtins
         others: list[Node] = []
         for part in parts:
             if part.type != "variable_assignment":
@@ -177,15 +177,15 @@ class Walker(WordReader):
             if others:
                 declared.append(joined([name, value], "="))
             else:
-                assign(self.reading, name, value, self.excerpt(part), context)
+                assign(self.state, name, value, self.excerpt(part), context)
                 env[name] = value
         words = self.words(others, context) + declared
         if env:
             context = context.with_env(env)
         if not words:
             return ""
-        name = self.reading.structure.add_call(self._literals(words, others))
-        run(self.reading, words, text, context._replace(stdin=stdin) if stdin else context)
+        name = self.state.structure.add_call(self._literals(words, others))
+        run(self.state, words, text, context._replace(stdin=stdin) if stdin else context)
         return name
 
     def _literals(self, words: list[str], nodes: list[Node]) -> list[str]:
@@ -203,11 +203,11 @@ class Walker(WordReader):
             self.scan(target, context)
         value = joined(self.words(rest[1:], context))
         if (bracket and not index[:-1].isdigit()) or (value.startswith("(") and "]=" in value):
-            self.reading.builtin("let", (), self.excerpt(node), context)
+            self.state.builtin("let", (), self.excerpt(node), context)
         follows = self.source[node.end_byte : node.end_byte + 1]
         split = rest[1:] and rest[1].start_byte != rest[0].end_byte
         if split or follows not in b" \t\n;&|<>)`" or not (name.isidentifier() and name.isascii()):
-            self.reading.opaque("ambiguous", self.excerpt(node))
+            self.state.opaque("ambiguous", self.excerpt(node))
         return name, value
 
     def _block(self, node: Node, kind: str, context: Context) -> None:
@@ -217,23 +217,23 @@ class Walker(WordReader):
             for child in children:
                 if child.is_named and child != body:
                     self.scan(child, context)
-            self.reading.builtin("let", (), self.excerpt(node), context)
-            if match := _COMMAND_IN_DASH.fullmatch(self.excerpt(node)):  # two subshells, to dash
-                self.reading.script(match[1], context)
+            self.state.builtin("let", (), self.excerpt(node), context)
+            if match := _COMMAND_IN_DASH.fullmatch(self.excerpt(node)):  # dash runs this as two subshells
+                self.state.script(match[1], context)
             children = [body] if body else []
         elif kind == "for_statement":
             values = node.children_by_field_name("value")
             guesses = self.words(values, context) or [""]
             if variable := node.child_by_field_name("variable"):
-                assign(self.reading, self.text(variable), Computed(guesses[0]), self.excerpt(node), context)
+                assign(self.state, self.text(variable), Computed(guesses[0]), self.excerpt(node), context)
             children = children[-1:]
         elif kind == "function_definition" and (name := node.child_by_field_name("name")):
-            self.reading.builtin("function", (self.text(name),), self.excerpt(node), context)
-            self.reading.structure.functions.append(FunctionDefinition(self.text(name), self._definition(node)))
-            # Whoever calls it decides what its input is.
+            self.state.builtin("function", (self.text(name),), self.excerpt(node), context)
+            self.state.structure.functions.append(FunctionDefinition(self.text(name), self._definition(node)))
+            # The function's input depends on its caller, so assume a pipe.
             context = context._replace(terminal=True, stdin=Stream(piped=True))
         elif children[0].type == "{" and self.source[children[0].end_byte] not in b" \t\n(":
-            self.reading.opaque("ambiguous", self.excerpt(node))  # a brace expansion, to a shell
+            self.state.opaque("ambiguous", self.excerpt(node))  # a shell takes this for a brace expansion
         elif kind == "case_item":
             children = [child for child in children if child.type != "|"]
         self.statements(children, context)
@@ -244,7 +244,7 @@ class Walker(WordReader):
         while node.parent and node.parent.type == "redirected_statement":
             node = node.parent
             redirects += node.children[1:]
-        top_level = self.reading.level == 0 and node.parent and node.parent.type == "program"
+        top_level = self.state.level == 0 and node.parent and node.parent.type == "program"
         in_background = _AMPERSAND.match(self.source, node.end_byte)
         continues = any(each.type == "heredoc_redirect" and after_heredoc(each.children) for each in redirects)
         return self.text(node) if top_level and not in_background and not continues else None
@@ -263,48 +263,48 @@ class Walker(WordReader):
                 self.scan(each, context)
                 words.append(pattern := self.text(each))
                 if "\n" in pattern or " ]]" in pattern or (single and set(pattern) & set(";&|<>")):
-                    self.reading.opaque("ambiguous", text)
+                    self.state.opaque("ambiguous", text)
             elif kind == "redirected_statement":
                 self.statements([each], context)
             elif each.is_named:
                 words += self.words([each], context)
             else:
                 words.append(self.text(each))
-                # Between single brackets these are the shell's own operators, and dash knows no double ones.
+                # Inside `[ ]` these are shell operators. In dash, which has no `[[ ]]`, they always are.
                 if kind in ("|", "&") or (single and set(kind) & set(";&|(")):
-                    self.reading.opaque("ambiguous", text)
+                    self.state.opaque("ambiguous", text)
         if single and b"\n" in self.source[node.start_byte : node.end_byte].replace(b"\\\n", b""):
-            self.reading.opaque("ambiguous", text)
+            self.state.opaque("ambiguous", text)
         if _PROGRAM_IN_DASH.search(text):
-            self.reading.opaque("ambiguous", text)
+            self.state.opaque("ambiguous", text)
         for before, operator, after in zip(words, words[1:], words[2:], strict=False):
             if operator in (">", ">>"):
-                self.reading.redirects.append(Redirect(after, True, text))
+                self.state.redirects.append(Redirect(after, True, text))
             elif operator in _COMPARES_NUMBERS and not single:
                 operands = [after] if operator == "-t" else [before, after]
                 if not all(map(_NUMBER.fullmatch, operands)):
-                    self.reading.builtin("let", (), text, context)
-        self.reading.structure.add_call(["" if isinstance(word, Computed) else word for word in words])
-        run(self.reading, words, text, context)
+                    self.state.builtin("let", (), text, context)
+        self.state.structure.add_call(["" if isinstance(word, Computed) else word for word in words])
+        run(self.state, words, text, context)
 
     def substitution(self, node: Node, context: Context) -> None:
         opener, *rest = self.children(node)
         context = context._replace(stdout=None)
         if node.type == "command_substitution":
-            self.reading.structure.substitutes = True
+            self.state.structure.substitutes = True
         if opener.type == ">(":
-            self.reading.structure.writes_to_process = True
+            self.state.structure.writes_to_process = True
             context = context._replace(stdin=Stream(piped=True))
         if opener.type.endswith("`"):
             # A shell ends backticks at the next one, and removes a level of backslashes before it parses.
             inside = self.between(opener.end_byte, node.end_byte - 1)
             if "`" in inside:
-                self.reading.opaque("hidden", self.excerpt(node))
+                self.state.opaque("hidden", self.excerpt(node))
                 self.search(self.text(node), context)
                 return
             if "\\" in inside:
-                self.reading.script(re.sub(r"\\([$\\])", r"\1", inside), context)
+                self.state.script(re.sub(r"\\([$\\])", r"\1", inside), context)
                 if '\\"' in inside:
-                    self.reading.opaque("ambiguous", self.excerpt(node))
+                    self.state.opaque("ambiguous", self.excerpt(node))
                 return
         self.statements(rest, context)

@@ -2,15 +2,17 @@
 
 import re
 
-from shellquay_classify.syntax.reading import Context, Reading
+from shellquay_classify.syntax.state import Context, ParseState
 from shellquay_classify.syntax.words import Computed, part_of
 
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)(?:\[[^]]*\])?\+?=")
 SUBSCRIPT_CODE = re.compile(r"\w\[[^\[\]`$]*+(?:\$\(|`)|\w\[[^\]]{0,80}(?:\$\(|`)")
-_LONGEST_GUESS = 200
+_MAX_GUESS_CHARS = 200
 
-# Programs read upper-case names; of lower-case ones, they read those that `_SPECIAL` lists.
-_INERT = re.compile(r"[a-z_][a-z\d_]*|IFS|LANGUAGE|TZ|TERM|COLUMNS|LINES|NO_COLOR|FORCE_COLOR|CLICOLOR|CI|[A-Z]")
+# Programs read upper-case variables. The lower-case ones that they read are listed in `_SPECIAL`.
+_NO_SIDE_EFFECT = re.compile(
+    r"[a-z_][a-z\d_]*|IFS|LANGUAGE|TZ|TERM|COLUMNS|LINES|NO_COLOR|FORCE_COLOR|CLICOLOR|CI|[A-Z]"
+)
 _SPECIAL = re.compile(
     r"(?:cd|f|man|module_|mail)?path|\w+_(?:proxy|functions)|npm_config_\w+|prompt|histchars|auto_resume"
     r"|(?:dis_)?(?:[gs]?aliases|functions)|commands|options|mapfile|nameddirs|__\w+"
@@ -28,13 +30,13 @@ _LOADS_CODE = re.compile(
 _EXPANDED_LATER = frozenset(["PS0", "PS1", "PS2", "PS4", "ENV"])
 
 
-def is_inert(name: str, value: str) -> bool:
-    """Whether setting the variable leaves other commands as they were."""
+def has_no_side_effect(name: str, value: str) -> bool:
+    """Whether setting the variable can't affect how other commands behave."""
     if name.endswith("PAGER") and value in ("", "cat") and not isinstance(value, Computed):
         return True
     if name == "LANG" or name.startswith("LC_"):
         return bool(_PLAIN_LOCALE.fullmatch(value)) and not isinstance(value, Computed)
-    return bool(_INERT.fullmatch(name)) and not _SPECIAL.fullmatch(name)
+    return bool(_NO_SIDE_EFFECT.fullmatch(name)) and not _SPECIAL.fullmatch(name)
 
 
 def split_assignment(word: str) -> tuple[str, str] | None:
@@ -42,19 +44,19 @@ def split_assignment(word: str) -> tuple[str, str] | None:
     return (match[1], part_of(word, word[match.end() :])) if match else None
 
 
-def assign(reading: Reading, name: str, value: str, text: str, context: Context) -> None:
+def assign(state: ParseState, name: str, value: str, text: str, context: Context) -> None:
     if not context.wrappers:
-        reading.structure.sets_variables = True
-    if len(value) <= _LONGEST_GUESS:
-        reading.values[name] = value
+        state.structure.sets_variables = True
+    if len(value) <= _MAX_GUESS_CHARS:
+        state.values[name] = value
     if "[" in value and SUBSCRIPT_CODE.search(value):
-        reading.opaque("evaluated", text)
-    if is_inert(name, value):
+        state.opaque("evaluated", text)
+    if has_no_side_effect(name, value):
         return
-    reading.builtin("export", (f"{name}={value}",), text, context)
+    state.builtin("export", (f"{name}={value}",), text, context)
     if value and _HOLDS_COMMAND.fullmatch(name):
-        reading.script(value, Context(terminal=True, wrappers=(*context.wrappers, "export")))
+        state.script(value, Context(terminal=True, wrappers=(*context.wrappers, "export")))
     elif value and _LOADS_CODE.fullmatch(name):
-        reading.opaque("preload", text)
+        state.opaque("preload", text)
     elif name in _EXPANDED_LATER and ("$(" in value or "`" in value):
-        reading.opaque("evaluated", text)
+        state.opaque("evaluated", text)

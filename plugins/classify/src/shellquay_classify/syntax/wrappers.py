@@ -8,13 +8,13 @@ class Wrapper(NamedTuple):
     """Options that take a value."""
     skip: int = 0
     """Operands before the command, such as a duration or a host."""
-    late: bool = False
+    options_after_operands: bool = False
     """Whether options can also follow those operands."""
     verbs: str = ""
     """The subcommands that run a command, if only some do."""
     script: str = ""
     """Options whose value is shell text."""
-    idle: str = ""
+    no_command: str = ""
     """Options with which nothing runs."""
     joins: bool = False
     """Whether a shell gets the command's words, joined by spaces."""
@@ -22,7 +22,7 @@ class Wrapper(NamedTuple):
     """Options with which a shell starts when no command is given; `*` for always."""
     terminal: str = ""
     """Options with which the command gets a terminal; `*` for always."""
-    dashes: bool = False
+    after_dashes: bool = False
     """Whether the command follows `--`."""
 
 
@@ -46,7 +46,7 @@ _PYTHON_RUN_OPTIONS = (
 )
 
 _BY_NAMES = {
-    "sudo sudo-rs run0": Wrapper(_SUDO_OPTIONS, idle="-e -l -v -V --edit --list", shell="-i -s --login --shell"),
+    "sudo sudo-rs run0": Wrapper(_SUDO_OPTIONS, no_command="-e -l -v -V --edit --list", shell="-i -s --login --shell"),
     "doas pkexec": Wrapper("-u -C --user", shell="-s"),
     "gosu su-exec setuidgid chpst": Wrapper(skip=1),
     "runuser": Wrapper("-u -g -G -s --user --group --shell", script="-c --command"),
@@ -55,17 +55,19 @@ _BY_NAMES = {
     "unshare setpriv prlimit": Wrapper("-S -G -R -w --root --wd --reuid --regid --groups --map-user"),
     "systemd-run": Wrapper("-u -p -E -M -H --unit --property --setenv --uid --gid --slice --description"),
     "env": Wrapper("-u -C -a -P --unset --chdir --argv0", script="-S --split-string"),
-    "command": Wrapper(idle="-v -V"),
-    "jobs": Wrapper(idle="-l -n -p -r -s"),
+    "command": Wrapper(no_command="-v -V"),
+    "jobs": Wrapper(no_command="-l -n -p -r -s"),
     "exec": Wrapper("-a"),
     "time": Wrapper("-f -o --format --output"),
     "timeout": Wrapper("-k -s --kill-after --signal", skip=1),
     "nice": Wrapper("-n --adjustment"),
-    "ionice": Wrapper("-c -n --class --classdata", idle="-p -P -u"),
-    "chrt taskset": Wrapper(skip=1, idle="-p"),
+    "ionice": Wrapper("-c -n --class --classdata", no_command="-p -P -u"),
+    "chrt taskset": Wrapper(skip=1, no_command="-p"),
     "repeat faketime setarch": Wrapper(skip=1),
     "stdbuf": Wrapper("-i -o -e --input --output --error"),
-    "flock": Wrapper("-w -E --timeout --wait --conflict-exit-code", skip=1, late=True, script="-c --command"),
+    "flock": Wrapper(
+        "-w -E --timeout --wait --conflict-exit-code", skip=1, options_after_operands=True, script="-c --command"
+    ),
     "strace ltrace": Wrapper("-a -b -e -E -I -o -O -p -P -s -S -u -X --output"),
     "busybox toybox builtin coproc noglob nocorrect - nohup setsid unbuffer chronic ifne fakeroot eatmydata "
     "valgrind firejail torsocks tini dumb-init cross-env numactl catchsegv": Wrapper(),
@@ -79,9 +81,9 @@ _BY_NAMES = {
     "entr": Wrapper(script="-s"),
     "eval": Wrapper(joins=True),
     "watch": Wrapper("-n -q --interval --equexit", joins=True),
-    "sg": Wrapper(skip=1, late=True, script="-c", joins=True),
-    "script": Wrapper("-B -I -O -T -E -m -o", skip=1, late=True, script="-c --command", terminal="*"),
-    "screen": Wrapper("-S -c -e -h -p -t -T -Logfile", idle="-X -r -x -ls -list", terminal="*"),
+    "sg": Wrapper(skip=1, options_after_operands=True, script="-c", joins=True),
+    "script": Wrapper("-B -I -O -T -E -m -o", skip=1, options_after_operands=True, script="-c --command", terminal="*"),
+    "screen": Wrapper("-S -c -e -h -p -t -T -Logfile", no_command="-X -r -x -ls -list", terminal="*"),
     "tmux": Wrapper(
         "-s -n -c -t -x -y -e -l -F",
         verbs="new new-session new-window neww split-window splitw run run-shell respawn-pane",
@@ -91,17 +93,17 @@ _BY_NAMES = {
     "ssh autossh mosh": Wrapper(
         "-B -b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w",
         skip=1,
-        late=True,
-        idle="-N -G -O -V -W -Q",
+        options_after_operands=True,
+        no_command="-N -G -O -V -W -Q",
         joins=True,
         shell="*",
     ),
     "docker podman nerdctl docker-compose podman-compose": Wrapper(
         _CONTAINER_OPTIONS, skip=1, verbs="exec run", terminal="-d --detach"
     ),
-    "kubectl oc k": Wrapper(_KUBECTL_OPTIONS, skip=1, late=True, verbs="exec rsh"),
+    "kubectl oc k": Wrapper(_KUBECTL_OPTIONS, skip=1, options_after_operands=True, verbs="exec rsh"),
     "lxc incus aws-vault doppler op infisical mise dotenv dotenvx chamber sops railway": Wrapper(
-        verbs="exec run x", dashes=True
+        verbs="exec run x", after_dashes=True
     ),
     "heroku": Wrapper("-a -r -s -e --app --remote --size --env", verbs="run run:detached", joins=True, terminal="*"),
     "ip": Wrapper(skip=1, verbs="exec"),
@@ -132,4 +134,4 @@ SCRIPT_OPTIONS = {
     "nc": "-c -e",
     "ncat": "-c -e --sh-exec --exec",
 }
-"""Programs that do work of their own, and have options whose value is shell text."""
+"""Programs that are not wrappers, but have options whose value is shell text."""

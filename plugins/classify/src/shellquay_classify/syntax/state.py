@@ -1,4 +1,4 @@
-"""What has been found in one command line so far."""
+"""The state of parsing one command line: its results so far, and its limits."""
 
 from __future__ import annotations
 
@@ -18,15 +18,15 @@ EXCERPT_CHARS = 2000
 _REASONS = {
     "syntax": "it can't be parsed as shell",
     "ambiguous": "it uses syntax that shells and the parser may read differently",
-    "hidden": "it has a substitution in a place where it can't be read reliably",
+    "hidden": "it has a substitution in a place where the parser can't analyse it reliably",
     "evaluated": "the shell could evaluate some of its text as code",
     "program": "the name of a program is computed at run time",
     "code": "it runs code that is computed at run time",
     "piped": "code is piped into a shell or interpreter",
     "shell-out": "its inline code starts other programs or evaluates more code",
-    "typed": "it starts a shell whose input can't be seen",
+    "typed": "it starts an interactive shell, whose commands can't be checked",
     "preload": "it sets a variable that loads code into other programs",
-    "size": "it is too deeply nested or too intricate to read",
+    "size": "it is too deeply nested or too complex to analyse",
 }
 MISPARSED = frozenset(["syntax", "ambiguous", "hidden", "size"])
 """The kinds of opaque finding which mean that the syntax tree may be wrong."""
@@ -62,27 +62,29 @@ class Context(NamedTuple):
     stdout: Stream | None = None
 
     def with_env(self, env: dict[str, str]) -> Context:
-        # A chain, because a copy for each command would cost the product of the two counts.
+        # Copying the variables for each command would take quadratic time, so they are chained.
         inherited = cast("dict[str, str]", self.env)
         return self._replace(env=ChainMap(env, inherited) if inherited else env)
 
 
-class Inner(NamedTuple):
-    what: str | list[str]
+class Nested(NamedTuple):
+    """What a wrapper or runner executes."""
+
+    code: str | list[str]
     """Shell text, or the words of one command."""
     terminal: bool = False
     stdin: Stream | None = None
 
 
-class Reading:
-    def __init__(self, size: int, walk: Callable[[Reading, str, Context], None]) -> None:
+class ParseState:
+    def __init__(self, size: int, walk: Callable[[ParseState, str, Context], None]) -> None:
         self.commands: list[Command] = []
         self.redirects: list[Redirect] = []
         self.unreadable: dict[str, Finding] = {}
         self.values: dict[str, str] = {}
         """The latest value that the text gives each variable, as a guess at its expansions."""
         self.depth = 0
-        self.planted = ""
+        self.subscript_code = ""
         """A word that holds a subscript with a substitution, which arithmetic would run."""
         self.structure = StructureBuilder()
         self.tree: tuple[bytes, Node] | None = None
@@ -100,8 +102,8 @@ class Reading:
         if kind not in self.unreadable:
             self.unreadable[kind] = Finding(Grade.OPAQUE, _REASONS[kind], excerpt[:EXCERPT_CHARS])
 
-    def affords(self, text: str) -> bool:
-        """Whether this text may be read. A budget keeps the total linear, however often text is re-read."""
+    def take_budget(self, text: str) -> bool:
+        """Charge this text to the budget, and return whether it fits. This keeps nested parsing linear in time."""
         self._budget -= len(text) + 1
         if self._budget < 0 or self.depth >= MAX_DEPTH:
             self.opaque("size", text)
@@ -109,10 +111,10 @@ class Reading:
         return True
 
     def script(self, text: str, context: Context) -> None:
-        """Read shell text."""
+        """Parse shell text, and record the commands in it."""
         if isinstance(text, Computed):
             self.opaque("code", text)
-        if not self.affords(text):
+        if not self.take_budget(text):
             return
         structure = self.structure
         if context.wrappers:  # a script that is handed to a program is not part of the line's structure
@@ -127,11 +129,11 @@ class Reading:
         self.structure = structure
 
     def builtin(self, program: str, args: tuple[str, ...], text: str, context: Context) -> None:
-        """Record syntax as the builtin that has the same effect."""
+        """Record a piece of syntax as the builtin that has the same effect, such as `let` for arithmetic."""
         if program == "let":
             self.structure.sets_variables = True
         self.commands.append(Command(program, args, text, context.wrappers, terminal=context.terminal))
 
 
-Runner = Callable[[Reading, list[str], str, Context], list[Inner]]
-"""Given a program's arguments and text, finds the commands that it runs."""
+Runner = Callable[[ParseState, list[str], str, Context], list[Nested]]
+"""A function that finds the commands that a program runs, given its arguments and source text."""

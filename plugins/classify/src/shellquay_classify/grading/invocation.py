@@ -1,20 +1,20 @@
-"""One command, read with what the packs know of its program."""
+"""A command's arguments, interpreted with the rule packs' description of its program."""
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 from shellquay import Command
-from shellquay_classify.grading.paths import Folders
+from shellquay_classify.grading.paths import WorkingFolders
 from shellquay_classify.options import Options
 from shellquay_classify.syntax.interpreters import without_strings
 
-SURE, DOUBTFUL = "\0", "\1"
-"""What precedes each operand in `Call.verbs`. A doubtful one may be the value of an unknown option."""
+CERTAIN, UNCERTAIN = "\0", "\1"
+"""The markers before each operand in `Invocation.verbs`. An uncertain one may be an unknown option's value."""
 _VERB_COUNT, _VERB_CHARS = 24, 80
 
 
-class Usage:
+class ArgumentSpec:
     """How a program reads its arguments: its `[[program]]` tables, merged."""
 
     def __init__(self, tables: Iterable[Mapping[str, Any]]) -> None:
@@ -27,27 +27,27 @@ class Usage:
             return frozenset(merged.get(key, "").split())
 
         self.script = names("script")
-        self.enters = names("enters")
-        self.valued = names("valued") | self.script | self.enters
+        self.chdir = names("chdir")
+        self.valued = names("valued") | self.script | self.chdir
         self.switches = names("switches")
-        self.inert = names("inert")
+        self.dry_run = names("dry_run")
         self.language = names("language")
-        self.stops: bool = merged.get("stops", False)
+        self.stop_at_operand: bool = merged.get("stop_at_operand", False)
         self.names_only: bool = merged.get("names_only", False)
 
 
-class Call:
-    def __init__(self, command: Command, usage: Usage, folders: Folders) -> None:
+class Invocation:
+    def __init__(self, command: Command, spec: ArgumentSpec, folders: WorkingFolders) -> None:
         self.command = command
-        self.usage = usage
-        self.options = options = Options(command.args, usage.valued, usage.switches, stop=usage.stops)
-        entered = options.values(usage.enters) if usage.enters else None
-        self.folders = folders.inside(entered) if entered else folders
+        self.spec = spec
+        self.options = options = Options(command.args, spec.valued, spec.switches, stop=spec.stop_at_operand)
+        chdir_targets = options.values(spec.chdir) if spec.chdir else None
+        self.folders = folders.inside(chdir_targets) if chdir_targets else folders
         self.files = options.operands
         """The operands, without a script or pattern that comes first."""
         self.scripts: list[str] = []
-        if usage.script:
-            self.scripts = options.values(usage.script)
+        if spec.script:
+            self.scripts = options.values(spec.script)
             if not self.scripts:
                 first = 2 if self.files[:1] == [""] and "-i" in options.flags else 1  # BSD's sed -i ''
                 self.scripts, self.files = self.files[:first], self.files[first:]
@@ -55,9 +55,9 @@ class Call:
     @cached_property
     def verbs(self) -> str:
         """The leading operands as one string, for subcommand patterns."""
-        doubtful = self.options.doubtful
+        uncertain = self.options.uncertain
         return "".join(
-            (DOUBTFUL if index in doubtful else SURE) + operand[:_VERB_CHARS].replace(DOUBTFUL, "?")
+            (UNCERTAIN if index in uncertain else CERTAIN) + operand[:_VERB_CHARS].replace(UNCERTAIN, "?")
             for index, operand in enumerate(self.options.operands[:_VERB_COUNT])
         )
 
@@ -65,24 +65,24 @@ class Call:
     def text(self) -> str:
         """The arguments, and for a program that takes code, its input."""
         text = " ".join(self.command.args)
-        return f"{text}\n{self.command.stdin}" if self.usage.language and self.command.stdin else text
+        return f"{text}\n{self.command.stdin}" if self.spec.language and self.command.stdin else text
 
     @cached_property
     def code(self) -> str:
-        """Whatever may be code, without its string literals."""
+        """All arguments and input that may be code, with string literals emptied."""
         values = [value for values in self.options.flags.values() for value in values]
         pieces = self.scripts or [*values, *self.options.operands, self.command.stdin or ""]
-        if "sql" in self.usage.language:  # a statement may have been left unquoted
+        if "sql" in self.spec.language:  # a statement may have been left unquoted
             pieces.append(" ".join(self.command.args))
-        if self.usage.language:
-            pieces = [without_strings(piece, sql="sql" in self.usage.language) for piece in pieces]
+        if self.spec.language:
+            pieces = [without_strings(piece, sql="sql" in self.spec.language) for piece in pieces]
         return ";\n".join(pieces)
 
     @property
-    def inert(self) -> bool:
+    def dry_run(self) -> bool:
         """Whether an option such as `--dry-run` keeps it from acting."""
-        options, names = self.options, self.usage.inert
-        # It must stand alone, because the -h in `-fchart.yaml` is no request for help.
+        options, names = self.options, self.spec.dry_run
+        # The option must be a separate argument: the `h` in `-fchart.yaml` does not ask for help.
         given = {arg.partition("=")[0] for arg in self.command.args} & names
         if self.command.args[-1:] != ("-h",):  # elsewhere, it may name a host or a header
             given.discard("-h")
@@ -95,7 +95,7 @@ class Call:
     def may_gain_options(self) -> bool:
         """Whether a computed argument could turn out to be an option."""
         computed = self.command.computed
-        return bool(computed) and (not self.usage.stops or min(computed) <= self.options.end)
+        return bool(computed) and (not self.spec.stop_at_operand or min(computed) <= self.options.end)
 
     def may_have(self, wanted: frozenset[str]) -> bool:
         """Whether an option may be given, even if it seems a value: `-m` takes one in some subcommands only."""
@@ -104,7 +104,7 @@ class Call:
         return any(self.options.flags.values()) and Options(self.command.args).may_have(wanted)
 
     def written(self, targets: Iterable[str]) -> list[str]:
-        """The paths that a rule's `writes` stands for."""
+        """The paths that the command writes, according to a rule's `writes` key."""
         found: list[str] = []
         for target in targets:
             if target.startswith("-"):
