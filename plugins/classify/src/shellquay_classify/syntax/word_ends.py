@@ -1,7 +1,7 @@
 """Finds where words end and substitutions start, so that a mask in a command can't hide anything that would run.
 
-Every metacharacter counts, unless the tree shows that it is quoted. Quoted text that is itself a script is parsed
-with its outer quoting replaced by filler of the same length, which keeps the offsets valid.
+Every metacharacter counts, unless the tree shows that it is quoted. Quoted text that is itself a script is
+unquoted and parsed in turn, and its offsets are mapped back to the source.
 """
 
 import re
@@ -78,29 +78,30 @@ class _Finder:
         return bool(scripts) and max(_REPLACED.split(text), key=len).strip() in scripts
 
     def _script_ends(self, data: bytes, first: Node, last: Node, level: int) -> Iterator[int]:
-        text = data[first.start_byte : last.end_byte]
+        start, end = first.start_byte, last.end_byte
         if last.type != "heredoc_body":
-            text = _QUOTING.sub(_without_quoting, text)
-        elif last.parent and not any(_is_quoted_delimiter(data, child) for child in last.parent.children):
-            text = _ESCAPE_IN_QUOTES.sub(lambda match: match[0] if match[1] == b'"' else b"_" + match[1], text)
+            removed = set(_quoting_offsets(data, start, end))
+        elif last.parent and any(_is_quoted_delimiter(data, child) for child in last.parent.children):
+            removed = set()
+        else:
+            removed = {match.start() for match in _ESCAPE.finditer(data, start, end) if match[0][1] in b"$`\\"}
+        offsets = [at for at in range(start, end) if at not in removed]
+        text = bytes(data[at] for at in offsets)
         root, complete = syntax_tree(text + b"\n")
         if complete and not root.has_error and level < _MAX_LEVEL:
-            ends = self.ends(text + b"\n", root, level)
-        else:
-            ends = (match.start() for match in _METACHARACTER.finditer(text))
-        # The filler for a quote may be a blank, which is no word end in the real text.
-        return (first.start_byte + at for at in ends if _METACHARACTER.match(data, first.start_byte + at))
+            return (offsets[at] for at in self.ends(text + b"\n", root, level))
+        return (offsets[match.start()] for match in _METACHARACTER.finditer(text))
 
 
 def _is_quoted_delimiter(data: bytes, node: Node) -> bool:
     return node.type == "heredoc_start" and data[node.start_byte] in b"'\"\\"
 
 
-def _without_quoting(match: re.Match[bytes]) -> bytes:
-    escaped, c_quoted, single, double = match.groups()
-    if escaped:
-        return b"_" + escaped
-    inside = _ESCAPE_IN_QUOTES.sub(rb"_\1", double) if double else single or c_quoted or b""
-    opening = b" " if match.start() == 0 else b"_"
-    closing = b" " if match.end() == len(match.string) else b"_"
-    return opening * (len(match[0]) - len(inside) - 1) + inside + closing
+def _quoting_offsets(data: bytes, start: int, end: int) -> Iterator[int]:
+    """The offsets of the quotes and backslashes that the shell removes from these words."""
+    for match in _QUOTING.finditer(data, start, end):
+        inside_start, inside_end = match.span(match.lastindex or 0)
+        yield from range(match.start(), inside_start)
+        yield from range(inside_end, match.end())
+        if match[0].startswith(b'"'):
+            yield from (escape.start() for escape in _ESCAPE_IN_QUOTES.finditer(data, inside_start, inside_end))
