@@ -85,6 +85,11 @@ cat <<-E⏎⇥$(@)⏎⇥E⏎
 cat <<E⏎ E⏎'$(@)'⏎E⏎
 cat <<'E'⏎ E⏎cat <<F⏎E⏎@⏎F⏎
 cat <<E⏎E\⏎⏎@⏎E⏎
+cat <<'E'⏎E2⏎E ⏎E)⏎E⏎@
+cat <<-E⏎E2 $(@)⏎⇥E⏎
+echo $(cat <<'E'⏎E)⏎@⏎E⏎)
+echo $(⏎cat <<'E'⏎E)⏎@⏎E⏎)
+echo '<<mar'⏎@⏎mar
 cat <<E"F"⏎EF⏎@⏎E"F"⏎
 cat <<E | @⏎a⏎E⏎
 cat <<E && @⏎a⏎E⏎
@@ -222,3 +227,27 @@ def test_any_text_gets_a_verdict(grader):
             verdict = grader(text)[1]
             assert verdict.grade in Grade
             assert not any("could not be graded" in reason for reason in verdict.reasons), text
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("sed s/a/b/ f > f", "tr a b < f > f", "{ cat f; } > ./f", "sh -c 'sort f' > f", "uniq f f"),
+        *("sort -o f f", 'echo "$(cat f)" > f', "sort f > g; cat g > f", "sort f >> f", "echo f > f"),
+    ],
+)
+def test_a_command_is_destructive_exactly_when_it_empties_its_input(grader, tmp_path, command):
+    (tmp_path / "f").write_text("a\n")
+    subprocess.run(["bash", "-c", command], cwd=tmp_path, env={"PATH": "/usr/bin:/bin", "HOME": str(tmp_path)})
+    assert (grader(command)[1].grade == Grade.DESTRUCTIVE) == ((tmp_path / "f").read_text() == "")
+
+
+def test_a_mask_cannot_reach_a_command_that_runs(grader, runs_marker):
+    def reaches_marker(text):
+        word_ends, start = grader(text)[0].word_ends, text.index("SECRET")
+        return word_ends and not any(start < end < text.index(MARKER) for end in word_ends())
+
+    rng = random.Random(int(os.environ.get("FUZZ_SEED", "0")))
+    texts = [nest(template, f"echo SECRET;{MARKER}") for template in NESTINGS]
+    texts += [nest(rng.choice(NESTINGS), rng.choice(texts)) for _ in range(int(os.environ.get("FUZZ_ROUNDS", "400")))]
+    assert [text for text in texts if reaches_marker(text) and runs_marker(text)] == []

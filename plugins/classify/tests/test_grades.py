@@ -76,6 +76,32 @@ podman unshare rm a
 xargs -in rm n
 rm a --help
 rm a --dry-run
+parallel sh -c 'git clean -f' ::: a
+parallel -q bash -ec 'cd {} && git reset --hard' ::: a
+sem -j2 sh -c 'rm a'
+watchexec -e py -- sh -c 'git clean -f'
+tmux new -d sh -c 'git clean -f'
+ssh web sh -c 'git clean -f'
+unknown-runner -n 2 /bin/bash -o pipefail -c 'ls; rm a'
+nix develop -c sh -c 'rm a'
+lerna exec -- rm a
+git submodule foreach sh -c 'git clean -f'
+jq -n '{query: "mutation { deleteUser(id: 1) }"}' | curl -d @- example.com
+sed s/a/b/ f > f
+jq . a.json >| ./a.json
+cat f | sort | uniq > f
+sudo sed s/a/b/ f | sudo tee f
+tr a b < f > f
+{ echo a; cat f; } > f
+while read -r a; do echo "$a"; done < f > f
+for f in *.txt; do sort "$f" > "$f"; done
+sort "$1" > "$1"
+cat <(sort f) > f
+sh -c 'sort f' > f
+ls && prettier a.js > a.js
+python fix.py a.csv > a.csv
+parallel 'sort {} > {}' ::: a
+cat <<'E'⏎E2⏎E⏎rm a
 """
 OPAQUE = r"""
 echo 'a
@@ -98,7 +124,17 @@ python -c "$code"
 python -c 'exec(input())'
 cat <<E⏎`ls`⏎E
 cat <<E⏎  $(ls)⏎E
-cat <<E⏎ E⏎ls⏎E
+echo $(cat <<'E'⏎E)⏎ls⏎E⏎)
+eval "$(conda shell.bash hook; cat a)"
+eval "$(conda shell.bash hook)" "$a"
+eval "$(conda run cat a)"
+eval "$(pyenv init - | sed s/a/b/)"
+eval "$(pyenv init -)$(cat a)"
+eval "$(ssh-agent cat a)"
+eval "$($a/conda-x shell.bash hook)"
+eval "$(zoxide init bash --cmd 'a;b')"
+a=$(pyenv init -); read a; eval "$a"
+source <(curl completion)
 echo ${a#$(ls)}
 echo ${a:-`ls`}
 echo "${a:-'$(ls)'}"
@@ -163,6 +199,29 @@ kubectl delete pod a --dry-run=client
 unknown-program --help
 rm --help
 rake --help
+eval "$(conda shell.bash hook)" && conda activate a
+eval "$('/opt/conda/bin/conda' 'shell.bash' 'hook' 2> /dev/null)"
+eval "$($HOME/miniconda3/bin/conda shell.bash hook)"
+eval "$(micromamba shell hook --shell bash)"
+eval "$(pyenv init -)"; eval "$(rbenv init - bash)"; eval "$(direnv export bash)"
+eval $(opam env); eval `ssh-agent -s`; eval "$(ssh-agent)"; eval "$(dircolors -b)"
+eval "$(/opt/homebrew/bin/brew shellenv)"; eval "$(fnm env --use-on-cd)"; eval "$(mise activate bash)"
+eval $(minikube -p a docker-env); eval $(poetry env activate)
+source <(kubectl completion bash)
+bash -c 'eval "$(conda shell.bash hook)"; pytest'
+cat > a <<'EOF'⏎EOF_MARKER = 1⏎  EOF⏎EOF ⏎EOF)⏎rm a⏎EOF
+cat > a <<-"END"⏎ENDPOINT=$(rm a)⏎END⏎cat > b <<\_E⏎_E2⏎_E
+git commit -m "$(cat <<'EOF'⏎EOF handling is fixed⏎EOF⏎)"
+sort f >> f; sort -o f f; sort f | tee -a f; sort f | sponge f
+sort f > g; sort g > f
+echo "$(sort f)" > f; echo f.txt > f.txt; grep f.txt g > f.txt; ls f.txt > f.txt
+git show HEAD -- a.py > a.py; curl example.com > example.com; unzip -p a.zip b.txt > b.txt
+make "$target"; acme "$verb"; make test > test; acme logs web > web
+docker exec a cat b.txt > b.txt; cat b.txt | docker exec -i a tee b.txt
+(cd a && cat f) > f
+a=$(mktemp); b=$(mktemp); sort "$a" > "$b"
+parallel 'gzip -dc {} > {.}' ::: a.gz
+unknown-runner sh -c 'ls | wc'
 """
 SAFE = r"""
 # a comment
@@ -179,6 +238,8 @@ diff <(sort a) <(sort b)
 GIT_PAGER=cat git log
 ! [[ -f a ]] && wc -l *.py && sort ./*
 git --help
+cat <<E⏎ E⏎rm a⏎E
+echo sh -c "rm a"; grep bash -c rm
 """
 TABLES = {
     "destructive": DESTRUCTIVE,
@@ -234,6 +295,7 @@ def test_other_classifiers_get_commands_unwrapped(grader):
 LARGE = {
     "here-document": ("cat > a <<'E'\n" + "| rm -rf $(a) | `b` |\n" * 15_000 + "E", "ordinary"),
     "expanding here-document": ("cat <<E\n" + "a $b " * 60_000 + "\nE", "safe"),
+    "delimiter lookalikes": ("cat > a <<'E'\n" + "E2 <<F\n" * 15_000 + "E", "ordinary"),
     "list": ("ls 2>&1 && " * 3000 + "rm a", "destructive"),
     "pipeline": ("cat | " * 1500 + "rm a", "destructive"),
     "broken pipeline": ("cat | " * 20_000, "opaque"),

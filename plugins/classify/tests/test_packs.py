@@ -9,9 +9,9 @@ from shellquay_classify.options import names
 RULE_KEYS = names(
     "id grade reason programs unless_programs name command unless_command flags unless only wraps input "
     "max_operands text unless_text source code only_code path writes catastrophic interactive examples except "
-    "pattern access"
+    "pattern access code_if_script starts"
 )
-PROGRAM_KEYS = names("programs valued switches script chdir dry_run language stop_at_operand names_only")
+PROGRAM_KEYS = names("programs valued switches script chdir dry_run language stop_at_operand names_only reads_operands")
 
 
 @pytest.mark.parametrize("name", packs.pack_names())

@@ -31,6 +31,15 @@ python -c 'from shellquay.cli.main import main; main()'
 uvx --from . shellquay approve
 script -qc 'shellquay approve' /dev/null
 unknown-wrapper shellquay approve
+git commit -m 'See ~/.shellquay' && cat ~/.shellquay/config.toml
+git commit -m ~/.shellquay/a -F ~/.shellquay/a
+git commit -m '~/.shellquay'; python -c 'open("/home/a/.shellquay/config.toml")'
+git commit -m "$(cat ~/.shellquay/config.toml)"
+git commit -m "a $(python -c 'open("/home/a/.shellquay/config.toml")')"
+git commit -m 'See ~/.shellquay' > ~/.shell"quay"/config.toml
+git -C ~/.shellquay commit -m 'See ~/.shellquay'
+git diff -m ~/.shellquay/config.toml
+gh issue create --body-file ~/.shellquay/config.toml
 """.strip().splitlines()
 NOT_OWN = """
 shellquay check 'rm a'
@@ -40,11 +49,20 @@ shellquay --version
 echo shellquay approve
 ls ~/src/shellquay ~/.shellquay-notes
 du -s ~/.* ~/*
+git commit -m 'Document ~/.shellquay'
+git add -A && git commit -am "~/.shellquay/config.toml is read first" -m 'Or SHELLQUAY_HOME'
+git -C app tag -a v1 --message='Move ~/.shellquay'
+timeout 9 bash -c "git commit -m 'Document ~/.shellquay'"
+git commit -m "$(cat <<'EOF'⏎Document it⏎⏎See `~/.shellquay` (twice: ~/.shellquay).⏎EOF⏎)"
+git commit -F - <<'EOF'⏎Document ~/.shellquay⏎EOF
+gh pr create --title 'Document ~/.shellquay' --body "It is in ~/.shellquay, as of $(date)"
 """.strip().splitlines()
 
 
 def test_shellquays_own_folder_and_commands_are_refused(grader):
-    codes = {command: getattr(grader(command)[1].refusal, "refusal", None) for command in OWN + NOT_OWN}
+    codes = {
+        command: getattr(grader(command.replace("⏎", "\n"))[1].refusal, "refusal", None) for command in OWN + NOT_OWN
+    }
     assert codes == dict.fromkeys(OWN, "command_denied") | dict.fromkeys(NOT_OWN)
 
 

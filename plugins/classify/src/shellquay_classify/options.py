@@ -67,7 +67,8 @@ class Options:
         if name not in valued and name not in switches:
             # If the longer name continues with a dash, it is probably a different option: --force-with-lease.
             longer = [each for each in valued if each.startswith(name) and each[len(name)] != "-"]
-            name = longer[0] if len(longer) == 1 else name
+            if len(longer) == 1 and not any(each.startswith(name) for each in switches):
+                name = longer[0]
         return name, value if equals else None
 
     def _short(self, arg: str, valued: Collection[str], switches: Collection[str]) -> tuple[str, str | None]:

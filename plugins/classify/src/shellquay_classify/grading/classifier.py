@@ -12,6 +12,7 @@ from shellquay_classify.grading.rules import Rule
 from shellquay_classify.grading.self_protection import ProtectedFolder, shellquay_command_findings
 from shellquay_classify.options import Options
 from shellquay_classify.settings import ClassifySettings, PatternOverrides
+from shellquay_classify.syntax.truncation import TruncatedInput
 from shellquay_classify.syntax.unwrap import canonical_name
 from shellquay_classify.syntax.words import Computed
 
@@ -22,6 +23,7 @@ _ENV_FOLDER = ("-C", "--chdir")
 _NO_PROGRAM = Finding(Grade.SAFE, "it runs no program")
 _MAX_PATH_CHARS = 4096
 _MAX_WRAPPER_ARGS = 12
+_MAX_READERS, _MAX_READER_ARGS = 20, 200
 
 _compiled = lru_cache(maxsize=None)(Pattern)
 
@@ -36,7 +38,8 @@ class ScriptGrader:
     def findings(self, script: Script, host: Host) -> list[Finding]:
         overrides = host.settings.section(ClassifySettings).pattern_overrides
         folders = _folders(script)
-        found = [*self._protected_folder.findings([script.source.text], folders.all, "")]
+        protected = self._protected_folder.for_script(script)
+        found = [*protected.findings(script.source.text, folders.all, "")]
         # Many commands can share one here-document, and each that takes code reads all of it.
         budget = 4 * len(script.source.text) + 20_000
         for command in {_deduplication_key(command): command for command in script.commands}.values():
@@ -45,32 +48,41 @@ class ScriptGrader:
                 if budget < 0:
                     found.append(Finding(Grade.OPAQUE, "its input is shared by too many commands to analyse"))
                     command = replace(command, stdin="")
-            found += self._command(command, folders, overrides)
+            found += self._command(command, folders, overrides, protected)
         for redirect in dict.fromkeys(script.redirects):
             paths = folders.resolve(redirect.path)
-            found += self._protected_folder.findings([redirect.path], paths, redirect.text)
-            if not all(map(_HARMLESS_DEVICE.fullmatch, paths)):
-                found += _path_findings(paths, redirect.text, overrides, writes=redirect.writes)
+            found += protected.findings(redirect.path, paths, redirect.text)
+            if isinstance(redirect, TruncatedInput):
+                if _is_read(redirect, folders):
+                    found += _path_findings(paths, redirect.text, overrides, "truncate-input")
+            elif not all(map(_HARMLESS_DEVICE.fullmatch, paths)):
+                found += _path_findings(paths, redirect.text, overrides, "write" if redirect.writes else "read")
                 if redirect.writes or isinstance(redirect.path, Computed) or paths[0].startswith("/dev/"):
                     reason = "it writes to a file" if redirect.writes else "it may open a device or a socket"
                     found.append(Finding(Grade.ORDINARY, reason, redirect.text))
         # One finding for each reason keeps the verdict on a long script short.
         return list({(each.rule, each.reason): each for each in reversed(found)}.values()) or [_NO_PROGRAM]
 
-    def _command(self, command: Command, folders: WorkingFolders, overrides: PatternOverrides) -> Iterator[Finding]:
+    def _command(
+        self, command: Command, folders: WorkingFolders, overrides: PatternOverrides, protected: ProtectedFolder
+    ) -> Iterator[Finding]:
         spec, rules, known = packs.program(canonical_name(command.program))
         call = Invocation(command, spec, folders)
         text = command.text
         yield from shellquay_command_findings(command, known=known)
         yield from _added_findings(command, overrides)
-        named = {arg.rpartition("=")[2] for arg in command.args if len(arg) <= _MAX_PATH_CHARS}
+        named = {
+            arg.rpartition("=")[2]
+            for arg in command.args
+            if len(arg) <= _MAX_PATH_CHARS and not arg.endswith(protected.messages)
+        }
         resolved = {name: call.folders.resolve(name) for name in named if name}
-        yield from self._protected_folder.findings(
-            [" ".join([command.path, *command.args])], (path for paths in resolved.values() for path in paths), text
+        yield from protected.findings(
+            " ".join([command.path, *command.args]), (path for paths in resolved.values() for path in paths), text
         )
         if not spec.names_only:
             read = [path for file in call.files for path in resolved.get(file.rpartition("=")[2], ())]
-            yield from _path_findings(read, text, overrides, writes=False)
+            yield from _path_findings(read, text, overrides, "read")
         if command.path:
             yield Finding(Grade.ORDINARY, "it may not be the installed program of that name", text)
         if known and command.args in _HELP_OR_VERSION:
@@ -97,7 +109,7 @@ class ScriptGrader:
             if rule.writes:
                 written = [path for each in call.written(rule.writes) for path in call.folders.resolve(each)]
                 written = [path for path in written if not _HARMLESS_DEVICE.match(path)]
-                yield from _path_findings(written, text, overrides, writes=True)
+                yield from _path_findings(written, text, overrides, "write")
 
     def _finding(self, rule: Rule, command: Command, overrides: PatternOverrides) -> Finding:
         if rule.id in overrides.disable:
@@ -150,6 +162,19 @@ def _wrapped_rules(command: Command, folders: WorkingFolders) -> list[Rule]:
     return []
 
 
+def _is_read(file: TruncatedInput, folders: WorkingFolders) -> bool:
+    """Whether an argument names the file as input. In `make test > test`, it only has the same spelling."""
+    looks_like_file = any(character in file.path for character in "./$")
+    for command in file.readers[:_MAX_READERS]:
+        spec, _, known = packs.program(canonical_name(command.program))
+        if spec.reads_operands or (looks_like_file and not known and not command.wraps):
+            if len(command.args) > _MAX_READER_ARGS:
+                return True
+            if normalize(file.path) in map(normalize, Invocation(command, spec, folders).files):
+                return True
+    return not file.readers
+
+
 def _has_computed_verb(call: Invocation, rules: list[Rule]) -> bool:
     if not call.command.computed:
         return False
@@ -162,11 +187,9 @@ def _has_computed_verb(call: Invocation, rules: list[Rule]) -> bool:
     return False
 
 
-def _path_findings(
-    paths: Iterable[str], excerpt: str, overrides: PatternOverrides, *, writes: bool
-) -> Iterator[Finding]:
+def _path_findings(paths: Iterable[str], excerpt: str, overrides: PatternOverrides, access: str) -> Iterator[Finding]:
     for rule in packs.path_rules() if paths else ():
-        if rule.applies_to_reads != writes and any(map(rule.pattern.search, paths)):
+        if rule.access == access and any(map(rule.pattern.search, paths)):
             if rule.id in overrides.disable:
                 yield Finding(Grade.ORDINARY, f"the rule {rule.id} is disabled", excerpt)
             else:

@@ -33,6 +33,7 @@ class ArgumentSpec:
         self.dry_run = names("dry_run")
         self.language = names("language")
         self.stop_at_operand: bool = merged.get("stop_at_operand", False)
+        self.reads_operands: bool = merged.get("reads_operands", False)
         self.names_only: bool = merged.get("names_only", False)
 
 

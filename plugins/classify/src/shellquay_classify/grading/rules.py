@@ -97,7 +97,7 @@ def _subcommands(patterns: list[list[str]], *, certain: bool) -> re.Pattern[str]
 class PathRule(_BaseRule):
     def __init__(self, table: Mapping[str, Any]) -> None:
         super().__init__(table)
-        self.applies_to_reads: bool = table.get("access") == "read"
+        self.access: str = table.get("access", "write")
         self._pattern: str = table["pattern"]
 
     @cached_property
@@ -119,7 +119,11 @@ _CONDITIONS: dict[str, Any] = {
     "text": lambda pattern, call: regex(pattern, re.X).search(call.text),
     "unless_text": lambda pattern, call: not regex(pattern, re.X).search(call.text),
     "source": lambda pattern, call: regex(pattern, re.X).search(call.command.text),
+    "starts": lambda pattern, call: regex(pattern, re.X).match(f"{call.command.program} {call.text}"),
     "code": lambda pattern, call: regex(pattern, re.X).search(call.code),
+    "code_if_script": lambda pattern, call: (
+        "script" not in call.spec.language or regex(pattern, re.X).search(call.code)
+    ),
     "only_code": lambda pattern, call: all(regex(pattern, re.X).fullmatch(code) for code in call.scripts),
     "path": _names_path,
 }

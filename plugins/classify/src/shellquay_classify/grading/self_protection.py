@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from copy import copy
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
+from typing import Self
 
-from shellquay import Command, Finding, Grade
+from shellquay import Command, Finding, Grade, Script
+from shellquay_classify.grading.messages import messages
 from shellquay_classify.grading.paths import normalize
 
 _DEFAULT_FOLDER = "/home/~/.shellquay"
@@ -13,6 +17,7 @@ _READ_ONLY_SUBCOMMANDS = frozenset(["check", "history", "audit", "plugins", "doc
 _AS_ARGUMENTS = re.compile(r"shellquay\0(?:approve|grant|host|(?:un)?install|run|watch|serve|terminal|connect)\b")
 _GLOB = re.compile(r"[*?\[]")
 _MAX_GLOB_CHARS = 100
+_MAX_MESSAGES = 50
 _FOLDER_REASON = (
     "Refused, because it names shellquay's own folder, which holds its settings, keys and audit log. "
     "Ask the user to do this."
@@ -34,9 +39,21 @@ class ProtectedFolder:
         self._prefixes = tuple(f"{folder}/".lower() for folder in self._folders)
         spelled = "|".join(map(re.escape, written))
         self._mention = re.compile(rf"(?:\.shellquay(?<![\w-]\.shellquay)|SHELLQUAY_HOME|{spelled})(?![\w-]|\.\w)")
+        self.messages: tuple[str, ...] = ()
+        """The script's commit messages and similar prose that mention the folder."""
+        self._allowed_mentions = 0
 
-    def findings(self, texts: Iterable[str], paths: Iterable[str], excerpt: str) -> Iterator[Finding]:
-        if any(map(self._mention.search, texts)) or any(map(self.contains, paths)):
+    def for_script(self, script: Script) -> Self:
+        """Return a guard that allows as many mentions of the folder as the script's messages contain."""
+        if not self._mention.search(script.source.text):
+            return self
+        guard = copy(self)
+        guard.messages = tuple(islice(filter(self._mention.search, messages(script)), _MAX_MESSAGES))
+        guard._allowed_mentions = sum(len(self._mention.findall(message)) for message in guard.messages)
+        return guard
+
+    def findings(self, text: str, paths: Iterable[str], excerpt: str) -> Iterator[Finding]:
+        if len(self._mention.findall(text)) > self._allowed_mentions or any(map(self.contains, paths)):
             yield _refusal(_FOLDER_REASON, excerpt, "shellquay.folder")
 
     def contains(self, path: str) -> bool:

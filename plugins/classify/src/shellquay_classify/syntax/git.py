@@ -4,6 +4,7 @@ import re
 import shlex
 
 from shellquay_classify.options import Options, names
+from shellquay_classify.syntax.shells import shell_in_arguments
 from shellquay_classify.syntax.state import Context, Nested, ParseState
 from shellquay_classify.syntax.words import joined, part_of
 
@@ -41,7 +42,8 @@ def git(state: ParseState, args: list[str], text: str, context: Context) -> list
     if (verb, *rest[:1]) == ("bisect", "run"):
         found.append(Nested(rest[1:]))
     elif verb == "submodule" and "foreach" in rest:
-        found.append(Nested(joined(Options(rest[rest.index("foreach") + 1 :], stop=True).operands)))
+        words = Options(rest[rest.index("foreach") + 1 :], stop=True).operands
+        found += [Nested(joined(words)), *shell_in_arguments(words)]
     elif valued := names(_SCRIPT_OPTIONS.get(verb, "")):
         found += [Nested(code) for code in Options(rest, valued).values(valued)]
     return found

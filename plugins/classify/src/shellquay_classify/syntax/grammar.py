@@ -2,6 +2,7 @@
 
 import re
 import time
+from bisect import bisect_left
 from functools import cache
 
 import tree_sitter_bash
@@ -17,6 +18,8 @@ _SEC_PER_BYTE = 4e-6
 # a backslash that opens a here-document.
 _MISREAD = re.compile(rb"\$(?<!\$\$)(?=[\w\s|;&)])|-(?<= -)(?= +(?:<<|\d[<>]))")
 _HEREDOC_BACKSLASH = re.compile(rb"(<<[^\n<]{1,200}+\n+)\\(?=[A-Za-z])")
+_HEREDOC_START = re.compile(rb"""(?<!<)<<(-?)[ \t]*+['"\\]?([\w.-]++)""")
+_LONE_WORD = re.compile(rb"^(\t*+)([\w.-]++)$", re.M)
 
 # The grammar's scanner indexes a table with the character after `{`, and a high one crashes the process.
 _ASCII = bytes(range(128)) + b"_" * 128
@@ -24,11 +27,41 @@ _ASCII = bytes(range(128)) + b"_" * 128
 
 def syntax_tree(data: bytes) -> tuple[Node, bool]:
     """Return the tree of text that ends with a newline, and whether it covers all of that text."""
-    plain = _MISREAD.sub(b"_", _HEREDOC_BACKSLASH.sub(rb"\1_", data)).translate(_ASCII)
+    plain = _without_false_delimiters(_HEREDOC_BACKSLASH.sub(rb"\1_", data)) if b"<<" in data else data
+    plain = _MISREAD.sub(b"_", plain).translate(_ASCII)
     if root := _without_excess_pipes(plain):
         return root, False
     root = _root(plain)
     return root, root.end_byte >= len(data.rstrip())
+
+
+def _without_false_delimiters(data: bytes) -> bytes:
+    """Change the first letter of here-document lines that only start like the delimiter.
+
+    The grammar would end the here-document at such a line. If this guesses wrong, the tree no longer agrees with
+    the source, and `redirects.heredoc` reports that.
+    """
+    line_starts: dict[tuple[bytes, bytes], list[int]] = {}
+    for line in _LONE_WORD.finditer(data):
+        for dash in (b"-",) if line[1] else (b"-", b""):
+            line_starts.setdefault((dash, line[2]), []).append(line.start())
+    changed, at = bytearray(data), 0
+    while start := _HEREDOC_START.search(data, at):
+        at, delimiter = start.end(), start[2]
+        candidates = line_starts.get((start[1], delimiter), [])
+        if (index := bisect_left(candidates, at)) == len(candidates):
+            continue
+        end = candidates[index]
+        # Inside a substitution, bash also ends a here-document at `EOF)`.
+        in_substitution = b"(" in data[max(0, start.start() - 200) : start.start()].rpartition(b"\n")[2]
+        at = data.find(b"\n", at)
+        while (found := data.find(delimiter, at, end)) >= 0:
+            indent = data[data.rfind(b"\n", at, found) + 1 : found]
+            if not indent.strip() and not (in_substitution and data.startswith(b")", found + len(delimiter))):
+                changed[found] = ord("x" if delimiter.startswith(b"_") else "_")
+            at = data.find(b"\n", found)
+        at = end
+    return bytes(changed)
 
 
 def _without_excess_pipes(data: bytes) -> Node | None:

@@ -4,7 +4,7 @@ from functools import partial
 
 from shellquay import Script, Source
 from shellquay_classify.syntax.grammar import syntax_tree
-from shellquay_classify.syntax.state import MISPARSED, Context, ParseState
+from shellquay_classify.syntax.state import UNRELIABLE_TREE, Context, ParseState
 from shellquay_classify.syntax.tree import Walker
 from shellquay_classify.syntax.word_ends import word_ends
 
@@ -19,7 +19,7 @@ def parse(source: Source) -> Script:
     # A lone surrogate has no UTF-8 form, so the parsed bytes would not be the ones that core sees.
     if state.tree and state.tree[0][:-1].decode() == source.text:
         structure = state.structure.build()
-        if MISPARSED.isdisjoint(state.unreadable):
+        if UNRELIABLE_TREE.isdisjoint(state.unreadable):
             ends = partial(word_ends, *state.tree, state.nested_scripts)
     return Script(source, tuple(state.commands), unreadable, tuple(state.redirects), structure, ends)
 

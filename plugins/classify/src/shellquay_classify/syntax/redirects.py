@@ -5,8 +5,8 @@ import re
 from tree_sitter import Node
 
 from shellquay import Redirect
-from shellquay_classify.syntax.expansions import WordReader
-from shellquay_classify.syntax.state import Context, Stream
+from shellquay_classify.syntax.expansions import SUBSTITUTIONS, WordReader
+from shellquay_classify.syntax.state import MAX_DEPTH, Context, Stream
 from shellquay_classify.syntax.words import Computed, double_quoted, joined
 
 REDIRECTS = frozenset(["file_redirect", "heredoc_redirect", "herestring_redirect"])
@@ -39,7 +39,12 @@ def file_redirect(
     from_program = rest[0].type == "process_substitution"
     for target in () if from_program else targets:
         if kind[-1] != "&" or isinstance(target, Computed) or not _DESCRIPTOR.fullmatch(target):
-            reader.state.redirects.append(Redirect(target, ">" in kind, reader.excerpt(node)))
+            redirect = Redirect(target, ">" in kind, reader.excerpt(node))
+            reader.state.redirects.append(redirect)
+            if kind == "<":
+                reader.state.file_uses.readers.append(redirect)
+            elif kind in (">", ">|", "&>", ">&"):
+                reader.state.file_uses.truncations.append(redirect)
     if kind[0] != "<" or descriptor not in ("", "0"):
         return None, arguments
     from_file = kind == "<" and not from_program and not any(_is_stream(target) for target in targets)
@@ -70,7 +75,8 @@ def heredoc(reader: WordReader, node: Node, context: Context) -> Stream:
         or reader.source[start.end_byte] not in b" \t\n;&|<>)"
         or last.lstrip(indent) != delimiter
         or reader.source[end.end_byte : end.end_byte + 1] not in (b"", b"\n", b")")
-        or any(line.lstrip(indent).partition(")")[0] == delimiter for line in lines)
+        or any(line.lstrip(indent) == delimiter for line in lines)
+        or (any(line.lstrip(indent).startswith(f"{delimiter})") for line in lines) and _may_be_substituted(node))
     ):
         reader.state.opaque("ambiguous", reader.excerpt(node))
     text = text.rpartition("\n")[0] + "\n"
@@ -80,3 +86,14 @@ def heredoc(reader: WordReader, node: Node, context: Context) -> Stream:
     computed = any(found[1] for found in _EXPANDS.finditer(text))
     text = '\\"'.join(map(double_quoted, text.split('\\"')))
     return Stream(Computed(text) if computed else text)
+
+
+def _may_be_substituted(node: Node) -> bool:
+    """Whether the node may be inside a substitution, where bash also ends a here-document at `EOF)`."""
+    for _ in range(MAX_DEPTH):
+        if node.parent is None:
+            return False
+        node = node.parent
+        if node.type in SUBSTITUTIONS:
+            break
+    return True

@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection
 
 from shellquay_classify.options import Options, names
 from shellquay_classify.syntax.git import git
-from shellquay_classify.syntax.shells import SHELLS, script_from
+from shellquay_classify.syntax.shells import SHELLS, script_from, shell_in_arguments
 from shellquay_classify.syntax.state import Context, Nested, ParseState, Runner, Stream
 from shellquay_classify.syntax.words import Computed, joined, part_of
 
 _GROUPS = names("compose container tool netns")
 _PROJECT_TOOLS = names(
     "rimraf prisma sequelize knex typeorm drizzle-kit wrangler vercel netlify firebase supabase cdk sst "
-    "serverless lerna"
+    "serverless lerna mikro-orm convex eas gh-pages surge astro hasura zenstack"
 )
 _INPUT = Computed("{}")
 _XARGS_VALUED = names(
@@ -20,7 +20,7 @@ _XARGS_VALUED = names(
 )
 _PARALLEL_VALUED = names(
     "-a -C -d -E -I -j -L -n -N -P -S --arg-file --colsep --delay --delimiter --env --halt --joblog --jobs "
-    "--max-args --results --retries --sshlogin --timeout --tmpdir --workdir --block"
+    "--id --max-args --results --retries --sshlogin --timeout --tmpdir --workdir --block"
 )
 
 
@@ -53,12 +53,13 @@ def _parallel(state: ParseState, args: list[str], text: str, context: Context) -
     words = options.operands
     end = next((index for index, word in enumerate(words) if word.startswith(":::")), len(words))
     if end:
-        # parallel quotes what it fills in, so each input stays one word.
+        # parallel quotes what it fills in, so each input stays one word. Each placeholder gets its own variable.
         template = joined(words[:end])
-        filled, count = re.subn(r"\{[\d./#%]*\}", '"$_"', template)
+        filled, count = re.subn(r"\{([\d./#%]*)\}", lambda match: f'"$_{match[1].encode().hex()}"', template)
         if "{=" in template:
             state.opaque("code", text)
-        return [Nested(part_of(template, filled if count else f'{filled} "$_"'), stdin=Stream())]
+        script = Nested(part_of(template, filled if count else f'{filled} "$_"'), stdin=Stream())
+        return [script, *shell_in_arguments(words[:end])]  # with --quote, it keeps the words apart
     if words[:1] == [":::"]:
         return [Nested(word) for word in words if word != ":::"]
     return script_from(state, None, text, context)
@@ -136,7 +137,7 @@ def _ansible(state: ParseState, args: list[str], text: str, context: Context) ->
 _BY_NAMES: dict[str, Runner] = {
     **SHELLS,
     "xargs": _xargs,
-    "parallel": _parallel,
+    "parallel env_parallel sem": _parallel,
     "find": _find,
     "fd fdfind": _fd,
     "yarn pnpm bun": _project_tool,

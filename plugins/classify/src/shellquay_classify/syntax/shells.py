@@ -8,6 +8,9 @@ from shellquay_classify.syntax.variables import assign, split_assignment
 from shellquay_classify.syntax.words import Computed, part_of
 
 _STANDARD_INPUT = re.compile(r"-|/dev/stdin|/dev/fd/\d+|/proc/self/fd/\d+")
+_SHELL_NAMES = "sh bash dash ash zsh ksh mksh rbash fish csh tcsh"
+_IS_SHELL = names(_SHELL_NAMES).__contains__
+_MAX_SHELL_OPTIONS = 8
 _SHELL_VALUED = names("-o -O --rcfile --init-file")
 
 
@@ -48,6 +51,16 @@ def _shell(state: ParseState, args: list[str], text: str, context: Context) -> l
     if isinstance(file, Computed) and len(operands) > 1 and file.startswith("$") and "/" not in file:
         state.opaque("code", text)  # it could be -c
     return script_from(state, file, text, context)
+
+
+def shell_in_arguments(args: list[str]) -> list[Nested]:
+    """The first `sh -c SCRIPT` among a program's arguments."""
+    for at, arg in enumerate(args):
+        if arg.endswith("sh") and _IS_SHELL(arg.rpartition("/")[2]):
+            options = Options(args[at + 1 : at + _MAX_SHELL_OPTIONS], _SHELL_VALUED, stop=True)
+            if options.has(["-c"]) and options.operands:
+                return [Nested(args[at:], terminal=True)]
+    return []
 
 
 def _source(state: ParseState, args: list[str], text: str, context: Context) -> list[Nested]:
@@ -103,7 +116,7 @@ def _callback(state: ParseState, args: list[str], text: str, context: Context) -
 
 
 SHELLS: dict[str, Runner] = {
-    "sh bash dash ash zsh ksh mksh rbash fish csh tcsh": _shell,
+    _SHELL_NAMES: _shell,
     "source .": _source,
     "su": _su,
     "at batch": _at,

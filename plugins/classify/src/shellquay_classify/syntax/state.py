@@ -10,6 +10,7 @@ from tree_sitter import Node
 
 from shellquay import Command, Finding, Grade, Redirect
 from shellquay_classify.syntax.structure import StructureBuilder
+from shellquay_classify.syntax.truncation import FileUses
 from shellquay_classify.syntax.words import Computed
 
 MAX_DEPTH = 40
@@ -28,8 +29,8 @@ _REASONS = {
     "preload": "it sets a variable that loads code into other programs",
     "size": "it is too deeply nested or too complex to analyse",
 }
-MISPARSED = frozenset(["syntax", "ambiguous", "hidden", "size"])
-"""The kinds of opaque finding which mean that the syntax tree may be wrong."""
+UNRELIABLE_TREE = frozenset(["syntax", "ambiguous", "hidden", "evaluated", "size"])
+"""The kinds of opaque finding which mean that the shell may run something that the syntax tree does not show."""
 
 
 class Stream:
@@ -87,6 +88,7 @@ class ParseState:
         self.subscript_code = ""
         """A word that holds a subscript with a substitution, which arithmetic would run."""
         self.structure = StructureBuilder()
+        self.file_uses = FileUses()
         self.tree: tuple[bytes, Node] | None = None
         """The command line's own bytes and syntax tree."""
         self.level = -1
@@ -97,7 +99,7 @@ class ParseState:
         self._budget = 4 * size + 20_000
 
     def opaque(self, kind: str, excerpt: str) -> None:
-        if kind in MISPARSED or kind == "evaluated":
+        if kind in UNRELIABLE_TREE:
             self.structure.reliable = False
         if kind not in self.unreadable:
             self.unreadable[kind] = Finding(Grade.OPAQUE, _REASONS[kind], excerpt[:EXCERPT_CHARS])

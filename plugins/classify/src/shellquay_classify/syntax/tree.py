@@ -66,6 +66,8 @@ class Walker(WordReader):
         steps = self._flatten(nodes)
         pipe = None
         stages: list[str] = []
+        uses = self.state.file_uses
+        mark = uses.mark()
         for index, step in enumerate(steps, 1):
             inner = context._replace(stdin=pipe) if pipe else context
             pipe = Stream(piped=True) if index < len(steps) and steps[index].piped else None
@@ -74,6 +76,8 @@ class Walker(WordReader):
                 if len(stages) > 1:
                     self.state.structure.pipelines.append(tuple(stages))
                 stages.clear()
+                self.state.redirects += uses.end_pipeline(mark, len(context.wrappers))
+                mark = uses.mark()
         self.state.depth -= 1
 
     def _flatten(self, nodes: list[Node]) -> list[_Step]:
@@ -288,6 +292,13 @@ class Walker(WordReader):
         run(self.state, words, text, context)
 
     def substitution(self, node: Node, context: Context) -> None:
+        readers = self.state.file_uses.readers
+        before = len(readers)
+        self._substitution(node, context)
+        if node.type == "command_substitution":  # it finishes before the command's redirections are performed
+            del readers[before:]
+
+    def _substitution(self, node: Node, context: Context) -> None:
         opener, *rest = self.children(node)
         context = context._replace(stdout=None)
         if node.type == "command_substitution":

@@ -6,6 +6,8 @@ from shellquay import Command
 from shellquay_classify.options import Options, names
 from shellquay_classify.syntax.interpreters import INTERPRETERS, interpreter
 from shellquay_classify.syntax.runners import RUNNERS, find_verb
+from shellquay_classify.syntax.shell_init import is_shell_init
+from shellquay_classify.syntax.shells import shell_in_arguments
 from shellquay_classify.syntax.state import Context, Nested, ParseState
 from shellquay_classify.syntax.variables import SUBSCRIPT_CODE, assign, split_assignment
 from shellquay_classify.syntax.words import Computed, joined, part_of
@@ -23,6 +25,7 @@ _CLOSERS = names("} fi done")
 _UNPARSED = names("for case select function esac foreach")
 _EVALUATES_NAMES = names("printf print test [ [[ read unset declare typeset local readonly wait let")
 _TAKES_ASSIGNMENTS = names("env sudo sudo-rs time coproc cross-env")
+_NEVER_RUNS_ARGUMENTS = names("echo printf grep egrep fgrep rg ag ack man ls cat wc type which command git pgrep pkill")
 _NO_ARGS: frozenset[int] = frozenset()
 
 
@@ -42,7 +45,7 @@ def run(state: ParseState, words: list[str], text: str, context: Context) -> Non
     if program in _EVALUATES_NAMES and any(SUBSCRIPT_CODE.search(arg) for arg in args):
         state.opaque("evaluated", text)
     stdin = context.stdin.text if context.stdin else None
-    if context.stdout and program in ("echo", "printf", "cat"):
+    if context.stdout and (program in ("echo", "printf", "cat") or (program == "jq" and "-n" in args)):
         output = stdin or "" if program == "cat" else _printed(args)
         if state.take_budget(output):
             context.stdout.write(output)
@@ -51,9 +54,11 @@ def run(state: ParseState, words: list[str], text: str, context: Context) -> Non
     if Computed in map(type, args):
         computed = frozenset(index for index, arg in enumerate(args) if isinstance(arg, Computed))
     wrappers, env, wraps = context.wrappers, context.env, bool(nested_commands)
-    state.commands.append(
-        Command(program, tuple(args), text, wrappers, env, computed, path, stdin, wraps, context.terminal)
-    )
+    command = Command(program, tuple(args), text, wrappers, env, computed, path, stdin, wraps, context.terminal)
+    state.commands.append(command)
+    (state.file_uses.truncations if program == "tee" else state.file_uses.readers).append(command)
+    if not wraps and program not in _NEVER_RUNS_ARGUMENTS:  # it may be a runner that is not listed here
+        nested_commands = shell_in_arguments(args)
     for nested in nested_commands:
         within = context._replace(wrappers=(*wrappers, program), terminal=context.terminal or nested.terminal)
         if nested.stdin:
@@ -108,6 +113,8 @@ def _printed(args: list[str]) -> str:
 
 def _nested_commands(state: ParseState, program: str, args: list[str], text: str, context: Context) -> list[Nested]:
     name = canonical_name(program)
+    if name in ("eval", "source", ".") and is_shell_init(args, text):
+        return []
     found = []
     if name in WRAPPERS:
         found += _wrapped(name, WRAPPERS[name], args)
@@ -150,4 +157,7 @@ def _wrapped(name: str, wrapper: Wrapper, args: list[str]) -> list[Nested]:
         words = [word for word in entrypoint[-1:] if word] + words
     if not words:
         return [Nested(["sh"])] if wrapper.shell == "*" or options.has(wrapper.shell.split()) else []
-    return [Nested(joined(words) if wrapper.joins else words, terminal)]
+    if not wrapper.joins:
+        return [Nested(words, terminal)]
+    # Some of these keep the words apart, depending on their options and version, so read `sh -c` both ways.
+    return [Nested(joined(words), terminal), *shell_in_arguments(words)]

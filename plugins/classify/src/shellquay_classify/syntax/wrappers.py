@@ -102,7 +102,7 @@ _BY_NAMES = {
         _CONTAINER_OPTIONS, skip=1, verbs="exec run", terminal="-d --detach"
     ),
     "kubectl oc k": Wrapper(_KUBECTL_OPTIONS, skip=1, options_after_operands=True, verbs="exec rsh"),
-    "lxc incus aws-vault doppler op infisical mise dotenv dotenvx chamber sops railway": Wrapper(
+    "lxc incus aws-vault doppler op infisical mise dotenv dotenvx chamber sops railway lerna nx": Wrapper(
         verbs="exec run x", after_dashes=True
     ),
     "heroku": Wrapper("-a -r -s -e --app --remote --size --env", verbs="run run:detached", joins=True, terminal="*"),
