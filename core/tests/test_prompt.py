@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shellquay import Action, Call, Finding, Grade, Host, HostSettings, Principal, Verdict
-from shellquay.policy.prompt import LINE_CHARS, approval_prompt
+from shellquay.pipeline.prompt import LINE_CHARS, approval_prompt
 from shellquay.transports import Transport
 
 PADDING = "echo " + "x" * 300

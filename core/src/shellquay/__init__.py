@@ -1,5 +1,6 @@
 """The public API for plugins, together with `shellquay.transports`, `.gateway` and `.testing`."""
 
+from shellquay.audit import Ticket
 from shellquay.contracts.approval import Action, Answer, ApprovalQueue, ApprovalRequest, Approver, PendingApproval
 from shellquay.contracts.audit import AuditEvent, AuditSink, AuditTrail, Outcome
 from shellquay.contracts.calls import Arguments, Call, Client, Principal, Result, Tool
@@ -18,13 +19,12 @@ from shellquay.lineage import refuse_agents
 from shellquay.output.cleaning import Cleaner
 from shellquay.output.masking import Masker
 from shellquay.output.patterns import Pattern
-from shellquay.policy.fence import Fence
-from shellquay.policy.journal import Ticket
+from shellquay.pipeline.fence import Fence
 from shellquay.programs import ScriptResult, run_script
 from shellquay.regexes import regex
 from shellquay.runtime import Runtime
-from shellquay.sessions.process_tree import ProcessTree
 from shellquay.sessions.marker import COMMAND_MARKER
+from shellquay.sessions.process_tree import ProcessTree
 from shellquay.text import printable, shorten, table
 
 __all__ = [

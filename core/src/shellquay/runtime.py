@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from shellquay.audit import Journal
 from shellquay.contracts.approval import Approver
 from shellquay.contracts.audit import AuditSink
 from shellquay.contracts.calls import Tool
@@ -17,11 +18,10 @@ from shellquay.contracts.settings import Config, SettingsModels
 from shellquay.errors import QuayError
 from shellquay.hosts import Hosts
 from shellquay.output.masking import Masker
+from shellquay.pipeline.approvals import choose_approvers
+from shellquay.pipeline.grader import Grader
+from shellquay.pipeline.pipeline import Pipeline
 from shellquay.plugins import Plugins, load_plugins
-from shellquay.policy.approvals import choose_approvers
-from shellquay.policy.grader import Grader
-from shellquay.policy.journal import Journal
-from shellquay.policy.pipeline import Pipeline
 from shellquay.programs import run_script
 from shellquay.settings import disabled_plugins, home_folder, load_settings
 

@@ -13,7 +13,7 @@ from shellquay.contracts.hosts import Host
 from shellquay.contracts.syntax import Source
 from shellquay.errors import QuayError
 from shellquay.hosts import DEFAULT_HOST
-from shellquay.policy.approvals import decide
+from shellquay.pipeline.approvals import decide
 from shellquay.runtime import Runtime
 from shellquay.text import printable, shorten
 

@@ -8,9 +8,9 @@ from shellquay.contracts.cli import Health, HealthCheck
 from shellquay.contracts.hosts import Host
 from shellquay.errors import QuayError
 from shellquay.runtime import Runtime
+from shellquay.sessions.job_table import JobTable
 from shellquay.sessions.links import Retries
 from shellquay.sessions.session import Session
-from shellquay.sessions.job_table import JobTable
 
 _MENDS = {
     "unsupported_shell": "Install bash or sh there, or set shell under {table}.",

@@ -4,7 +4,9 @@ from collections.abc import Collection
 
 from shellquay.contracts.syntax import Script, Structure
 
-_STREAMING = frozenset("awk cut egrep fgrep gawk grep jq rg sed tee tr uniq cat head".split())
+_STREAMING = frozenset(
+    ["awk", "cut", "egrep", "fgrep", "gawk", "grep", "jq", "rg", "sed", "tee", "tr", "uniq", "cat", "head"]
+)
 _NEEDS_WHOLE_INPUT = frozenset(["column", "sort", "tac", "tail", "wc"])
 _FOLLOW_OPTIONS = frozenset(["-f", "-F", "-w", "--follow", "--watch"])
 # Where a filter has an option for it, that works without stdbuf. busybox's grep rejects this one.

@@ -12,7 +12,7 @@ from shellquay.sessions.supervisor import SCRATCH_FOLDERS
 
 SECTION = b"\n#__sq_section\n"
 WORD = b"\n#__sq_word\n"
-EXIT_HANDLER = b'{ eval "$__sq_on_exit"; } >/dev/null 2>&1 && :\n'
+EXIT_HANDLER = b'{ __sq_exiting "$?" "$-"; eval "$__sq_on_exit"; } >/dev/null 2>&1 && :\n'
 """Our EXIT trap. It keeps `$?`, so the session's own trap can follow it."""
 
 # `__sq_end` sets `__sq_strays` to 1 if the command used `&`, and to 2 if any other process that it started may
@@ -66,13 +66,14 @@ __sq_create() {
 }
 __sq_exiting() {
   __sq_status=$1 __sq_flags=$2 __sq_fires=
-  case $1:$2 in 0:*) __sq_x=;; *[eu]*) __sq_x=" $1 ";; *) __sq_x=;; esac
+  @correct_status@
+  case $__sq_status:$2 in 0:*) __sq_x=;; *[eu]*) __sq_x=" $__sq_status ";; *) __sq_x=;; esac
   case $__sq_exits in ""|never) ;; *any*|*"$__sq_x"*) __sq_fires=1;; esac
 }
 __sq_return() { return "$__sq_status"; }
 __sq_save='case $__sq_on in 1) __sq_on=; if __sq_create; then { @builtin@ printf %s "$__sq_fires"; @section@; trap
   @section@; @outside_function@ && __sq_dump ${1+"$@"}; } >>"$__sq_x"; else __sq_fires=; fi;; esac'
-__sq_on_exit='__sq_exiting "$?" "$-"; eval "$__sq_save"
+__sq_on_exit='eval "$__sq_save"
   case $__sq_fires$__sq_exits in ""|1*) __sq_return;; *) exit "$__sq_status";; esac'
 __sq_status=0 __sq_on= __sq_strays= __sq_state= __sq_filters= __sq_exits= __sq_fires= __sq_pid=0 __sq_flags=$-
 """
@@ -115,12 +116,13 @@ class Dialect:
     """Prints the sections for the folder stack, options, functions and variables."""
     disarm_guard: bytes
     guard: bytes
-    """A line that is a syntax error unless `disarm_guard` ran before it.
+    """A line that is a fatal error unless `disarm_guard` ran before it.
 
     It ends a shell that reads commands without running them, as after `set -n`, which would otherwise hang.
     """
     prepare: str = ""
     last_job: str = "__sq_x=${!:-}"
+    correct_status: str = ""
     evaluate: bytes = b"\\command eval %b"
     has_bulk_read: bool = False
 
@@ -132,11 +134,12 @@ class Dialect:
             "dump": self.dump,
             "section": _SECTION,
             "last_job": self.last_job,
-            "unshadow": "unset -f command builtin exec" if self.builtin == "command" else "",
+            "correct_status": self.correct_status,
+            "unshadow": "unset -f command builtin exec" if self.name != "zsh" else "",
+            "outside_function": self.outside_function,
             "builtin": self.builtin,
             "out": str(self.out),
             "err": str(self.err),
-            "outside_function": self.outside_function,
             "marker": COMMAND_MARKER,
             "scratch": SCRATCH_FOLDERS,
         }.items():
@@ -146,16 +149,15 @@ class Dialect:
 
 
 _BASH_DUMP = """unset -f __sq_begin __sq_end __sq_report __sq_create __sq_exiting __sq_dump
-    __sq_return() { return "$__sq_status"; }
-    command printf %s "${DIRSTACK[1]-}"; @section@; command shopt -p; set +o; @section@; command declare -f; @section@
-    command declare -p"""
+    @builtin@ printf %s "${DIRSTACK[1]-}"; @section@; @builtin@ shopt -p; set +o; @section@
+    @builtin@ declare -f; @section@; @builtin@ declare -p"""
 
 _BASH = Dialect(
     name="bash",
     builtin="command",
     out=27,
     err=28,
-    outside_function='command [ -z "${FUNCNAME[0]-}" ]',
+    outside_function='@builtin@ [ -z "${FUNCNAME[0]-}" ]',
     dump=_BASH_DUMP,
     disarm_guard=b"\\command read -r __sq_x",
     # After a syntax error in `eval`, bash misreads the next line's first word. The `:` takes that place.
@@ -174,8 +176,8 @@ _ZSH = Dialect(
         case $__sq_x:$parameters[$__sq_x] in
         (*:*export*|IFS:*|PS1:*|[CF]*PATH:*) ;; (*:*special*|*:undefined) continue;; esac
         builtin typeset -p -- $__sq_x; done""",
-    disarm_guard=b"{ [[ -o aliases ]] && __sq_x=set || __sq_x=unset; \\setopt aliases; \\builtin alias __sq_go='{'; }",
-    guard=b"__sq_go \\builtin unalias __sq_go; ${__sq_x}opt aliases; }\n",
+    disarm_guard=b"__sq_go=1",
+    guard=b"\\: ${__sq_go:-${.}}; __sq_go=\n",
     evaluate=b"\\builtin eval %b",
 )
 _POSIX = Dialect(
@@ -196,13 +198,22 @@ def dialect_for(kind: str, version: tuple[int, ...]) -> Dialect:
     dialect = replace(_BASH, has_bulk_read=version >= (5,))
     if version < (5, 3):
         # In these versions `set -e` stays in force inside, and yet the eval's own status triggers no ERR trap.
-        dialect = replace(dialect, evaluate=b"\\builtin eval %b&&:")
+        dialect = replace(dialect, evaluate=b"\\builtin eval %b&&{ :;}>/dev/null 2>&1")
     if version < (4, 4):
-        # Here `${!:-}` is an error under `set -u`, and `declare -p` shows attributes only for names that it is given.
+        # In old versions a failing `command` ends the shell under `set -e` even in a condition, `${!:-}` is an
+        # error under `set -u`, `exec` can't replace a descriptor above 9, and `declare -p` shows attributes only
+        # for the names that it is given.
         names = " ".join(f'"${{!{letter}@}}"' for letter in string.ascii_letters + "_")
         dialect = replace(
             dialect,
+            builtin="builtin",
             last_job="case $- in *u*) set +u; __sq_x=$!; set -u;; *) __sq_x=$!;; esac",
+            # Under `set -eu`, an unset variable ends the shell with status 0 if there is an EXIT trap.
+            correct_status="""case $__sq_on:$1:$BASH_COMMAND in 1:0:*exit*) ;;
+                1:0:*) __sq_status=1 __sq_exits=${__sq_exits:-never};; esac""",
+            out=7,
+            err=8,
+            prepare="shopt -s expand_aliases",
             dump=f"{_BASH_DUMP} {names}",
         )
     return dialect

@@ -14,9 +14,42 @@ from shellquay.sessions.dialects import Dialect, quote
 # An empty name is one that is only known at run time.
 _RUNS_OTHER_CODE = frozenset(["", ".", "eval", "source"])
 _CHANGES_STATE = frozenset(
-    "alias autoload cd chdir coproc declare emulate enable exec export float getopts integer let local mapfile popd "
-    "print pushd read readarray readonly set setopt shift shopt trap typeset ulimit umask unalias unfunction unset "
-    "unsetopt".split()
+    [
+        "alias",
+        "autoload",
+        "cd",
+        "chdir",
+        "coproc",
+        "declare",
+        "emulate",
+        "enable",
+        "exec",
+        "export",
+        "float",
+        "getopts",
+        "integer",
+        "let",
+        "local",
+        "mapfile",
+        "popd",
+        "print",
+        "pushd",
+        "read",
+        "readarray",
+        "readonly",
+        "set",
+        "setopt",
+        "shift",
+        "shopt",
+        "trap",
+        "typeset",
+        "ulimit",
+        "umask",
+        "unalias",
+        "unfunction",
+        "unset",
+        "unsetopt",
+    ]
 )
 _DETACHES = frozenset(["disown", "nohup", "setsid"])
 _SOURCED_FUNCTIONS = "any functions from sourced files or eval"

@@ -114,7 +114,9 @@ def merge(given: Mapping[str, str], login: Mapping[str, str], *, keep_given: boo
 
 def _export(host: Host, variables: Mapping[str, str]) -> bytes:
     encoding = host.settings.encoding
-    pairs = (name.encode() + b"=" + quote(value.encode(encoding, "surrogateescape")) for name, value in variables.items())
+    pairs = (
+        name.encode() + b"=" + quote(value.encode(encoding, "surrogateescape")) for name, value in variables.items()
+    )
     return b"export " + b" ".join(pairs)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import anyio
 
+from shellquay.audit import Journal
 from shellquay.contracts.calls import Call
 from shellquay.contracts.commands import Observer
 from shellquay.contracts.hosts import Host
@@ -17,11 +18,10 @@ from shellquay.errors import QuayError
 from shellquay.hosts import Hosts
 from shellquay.output.masking import Masker
 from shellquay.output.store import OutputStore
-from shellquay.policy.journal import Journal
+from shellquay.sessions.job_table import JobTable
 from shellquay.sessions.jobs import Job
 from shellquay.sessions.links import Retries, Unreachable, while_reachable
 from shellquay.sessions.session import Session
-from shellquay.sessions.job_table import JobTable
 from shellquay.text import shorten
 
 MAX_SINGLE_USE = 256

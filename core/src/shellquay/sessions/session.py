@@ -14,7 +14,7 @@ from shellquay.contracts.hosts import Host
 from shellquay.errors import QuayError
 from shellquay.output.budget import Budget
 from shellquay.output.masking import Masker
-from shellquay.policy.fence import Fence
+from shellquay.pipeline.fence import Fence
 from shellquay.sessions.background import BackgroundProcesses
 from shellquay.sessions.buffering import line_buffering_wrappers
 from shellquay.sessions.effects import Effects

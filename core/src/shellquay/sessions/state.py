@@ -94,9 +94,7 @@ def entries_in(declarations: bytes) -> frozenset[bytes]:
 
 def values_of(entries: Iterable[bytes], encoding: str) -> dict[str, str]:
     return {
-        name.decode(): unquote(value).decode(encoding, "surrogateescape")
-        for name, _, value in _named(entries)
-        if value
+        name.decode(): unquote(value).decode(encoding, "surrogateescape") for name, _, value in _named(entries) if value
     }
 
 

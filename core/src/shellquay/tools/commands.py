@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
+from shellquay.audit import Ticket
 from shellquay.contracts.calls import Arguments, Call, Result, Tool
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.syntax import Source
 from shellquay.errors import QuayError
 from shellquay.output.budget import EVERYTHING, Budget
 from shellquay.output.capture import Capture
-from shellquay.policy.grader import check_command
-from shellquay.policy.journal import Ticket
+from shellquay.pipeline.grader import check_command
 from shellquay.sessions import environment
 from shellquay.sessions.jobs import Job
 from shellquay.sessions.links import PROBE_WITHIN_SEC, Unreachable, while_reachable

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from shellquay.audit import Ticket
 from shellquay.contracts.audit import Outcome
 from shellquay.contracts.calls import Result
 from shellquay.errors import QuayError
@@ -14,7 +15,6 @@ from shellquay.output.capture import Part
 from shellquay.output.excerpt import Excerpt
 from shellquay.output.shaping import Shaper
 from shellquay.output.spool import Spool
-from shellquay.policy.journal import Ticket
 from shellquay.sessions import buffering
 from shellquay.sessions.detached.jobs import DetachedJobs
 from shellquay.sessions.jobs import Job
@@ -34,11 +34,19 @@ class Results:
         self._masker = runtime.masker
         self._observers = runtime.observers
         self._journal = runtime.journal
-        self.detached = runtime.sessions.detached = DetachedJobs(runtime.config.home, runtime.masker, runtime.sessions.jobs, self._audit_detached)
+        self.detached = runtime.sessions.detached = DetachedJobs(
+            runtime.config.home, runtime.masker, runtime.sessions.jobs, self._audit_detached
+        )
 
     async def _audit_detached(self, job, intent):
         ticket = Ticket.__new__(Ticket)
-        ticket.action, ticket._journal, ticket._started, ticket._finished, ticket._fields = job.action, self._journal, job.started, False, dict(intent)
+        ticket.action, ticket._journal, ticket._started, ticket._finished, ticket._fields = (
+            job.action,
+            self._journal,
+            job.started,
+            False,
+            dict(intent),
+        )
         await self.audit(job, ticket)
 
     async def deliver(self, job: Job, budget: Budget | None = None) -> Result:

@@ -11,7 +11,7 @@ from shellquay.contracts.calls import Arguments, Call, Result, Tool
 from shellquay.contracts.settings import FenceEntry
 from shellquay.errors import QuayError
 from shellquay.output.budget import Budget
-from shellquay.policy.fence import Fence
+from shellquay.pipeline.fence import Fence
 from shellquay.sessions.jobs import Job
 from shellquay.text import shorten
 

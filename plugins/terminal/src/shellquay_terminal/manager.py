@@ -8,7 +8,7 @@ from typing import Any
 
 import anyio
 
-from shellquay import COMMAND_MARKER, Call, ProcessTree, Host, QuayError, Result, Runtime, Source, Verdict, shorten
+from shellquay import COMMAND_MARKER, Call, Host, ProcessTree, QuayError, Result, Runtime, Source, Verdict, shorten
 from shellquay_terminal.agent_input import FREE_TYPING, AgentInput, fence_refusal
 from shellquay_terminal.emulator import TERM, load_emulator
 from shellquay_terminal.handlers import ToolHandlers

@@ -9,7 +9,7 @@ from shellquay.contracts.calls import Call
 from shellquay.contracts.grading import Grade
 from shellquay.contracts.settings import ApprovalMode
 from shellquay.errors import QuayError
-from shellquay.policy.prompt import approval_prompt
+from shellquay.pipeline.prompt import approval_prompt
 from shellquay.text import did_you_mean
 
 Decision = Literal["run", "ask", "refuse"]

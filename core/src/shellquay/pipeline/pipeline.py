@@ -9,6 +9,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
+from shellquay.audit import Journal, Ticket
 from shellquay.contracts.approval import Action, Answer, Approver
 from shellquay.contracts.calls import Arguments, Call
 from shellquay.contracts.commands import Rewrite, Rewriter
@@ -17,10 +18,9 @@ from shellquay.contracts.hosts import Host
 from shellquay.contracts.syntax import Source
 from shellquay.errors import QuayError
 from shellquay.hosts import Hosts
-from shellquay.policy import approvals
-from shellquay.policy.fence import Fence
-from shellquay.policy.grader import Grader
-from shellquay.policy.journal import Journal, Ticket
+from shellquay.pipeline import approvals
+from shellquay.pipeline.fence import Fence
+from shellquay.pipeline.grader import Grader
 from shellquay.sessions import environment
 from shellquay.sessions.links import Unreachable, while_reachable
 
