@@ -41,7 +41,7 @@ def test_every_error_code_is_documented():
 def test_every_setting_is_documented(quay):
     runtime = quay.runtime()
     host_models = [each.host_settings for each in runtime.hosts.transports.values() if each.host_settings]
-    models = [type(runtime.config.settings), HostSettings, *host_models]
+    models = [*map(type, runtime.config.settings.sections()), HostSettings, *host_models]
     assert (
         missing({key for model in models for key, field in model.model_fields.items() if field.repr}, "settings.md")
         == []

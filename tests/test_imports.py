@@ -40,7 +40,7 @@ def test_core_and_the_remote_transports_need_nothing_posix_only(quay):
     script = """
 import asyncio, getpass, sys
 sys.modules.update(dict.fromkeys(["fcntl", "grp", "pty", "pwd", "resource", "termios", "tty", "sh"]))
-from shellquay.runtime import Runtime
-Runtime().check()
+from shellquay.assembly import Assembly
+Assembly().check()
 """
     subprocess.run([sys.executable, "-c", script], check=True)

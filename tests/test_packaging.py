@@ -71,7 +71,8 @@ def test_core_and_one_transport_from_wheels(installer, wheels, tmp_path):
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_the_default_set_from_a_git_url(installer, repository, tmp_path):
     command = install(installer, tmp_path / "env", f"git+{repository.as_uri()}")
-    assert " ".join(plugins_of_working(command)) == "approve audit checkpoints classify clients local redact structured"
+    expected = "approve audit checkpoints classify clients doctor hosts local redact structured"
+    assert " ".join(plugins_of_working(command)) == expected
 
 
 def test_everything_as_a_uv_tool(repository, tmp_path):
@@ -98,7 +99,9 @@ def test_the_tutorial_and_the_contrib_plugins(wheels, tmp_path):
     for name, text in re.findall(r"^`(\S+)`:\n\n```\w+\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.M | re.S):
         (plugin / name).write_text(text)
     base = [wheels[name] for name in ("core", "local", "classify", "approve")]
-    command = install("uv", tmp_path / "tutorial", *base, plugin, "pytest")
+    command = install(
+        "uv", tmp_path / "tutorial", *base, plugin, f"shellquay-core[testing] @ {wheels['core'].as_uri()}"
+    )
     assert "2 passed" in run(command.with_name("pytest"), plugin, cwd=tmp_path)
 
     command = install("uv", tmp_path / "contrib", *base, *ROOT.glob("contrib/*/"))

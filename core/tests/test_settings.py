@@ -1,8 +1,9 @@
 import stat
+from types import SimpleNamespace
 
 import pytest
 
-from shellquay import QuayError
+from shellquay import QuayError, Settings, SettingsModels, hookimpl
 
 pytestmark = pytest.mark.anyio
 
@@ -30,6 +31,10 @@ def test_files_as_people_save_them(quay, text):
     [
         ('aproval_mode = "auto"', "unknown key aproval_mode. Did you mean approval_mode?"),
         ('[hosts.local]\nshel = "sh"', "unknown key hosts.local.shel. Did you mean shell?"),
+        ('Approval_Mode = "auto"', "unknown key Approval_Mode"),
+        ('audit_mod = "full"', "unknown key audit_mod. Did you mean audit_mode?"),
+        ('audit_mode = "some"', "audit_mode: Input should be 'full'"),
+        ('[hosts.local]\naudit_mode = "some"', "hosts.local.audit_mode: Input should be 'full'"),
         ('approval_mode = "yes"', "approval_mode: Input should be 'auto'"),
         ("max_sessions = ", "line 1|end of document"),
         ("config_version = 2", "config_version"),
@@ -68,6 +73,8 @@ def test_variables_override_the_file_and_hosts_override_both(quay, monkeypatch):
     [
         ("SHELLQUAY_APROVAL_MODE", "auto", "Did you mean SHELLQUAY_APPROVAL_MODE"),
         ("SHELLQUAY_MAX_SESSIONS", "many", "SHELLQUAY_MAX_SESSIONS: max_sessions"),
+        ("shellquay_approval_mode", "auto", "Did you mean SHELLQUAY_APPROVAL_MODE"),
+        ("SHELLQUAY_AUDIT_MODE", "some", "SHELLQUAY_AUDIT_MODE: audit_mode"),
         ("SHELLQUAY_DENY", "rm", "Write lists as JSON"),
     ],
 )
@@ -75,6 +82,33 @@ def test_a_bad_variable_is_named(quay, monkeypatch, name, value, complaint):
     monkeypatch.setenv(name, value)
     with pytest.raises(QuayError, match=complaint):
         load(quay, "")
+
+
+def test_a_variable_replaces_a_whole_table(quay, monkeypatch):
+    monkeypatch.setenv("SHELLQUAY_ENV", '{"From_Variable": "1"}')
+    monkeypatch.setenv("SHELLQUAY_MAX_SESSIONS", "")
+    settings = load(quay, 'max_sessions = 3\nenv = { From_File = "2" }').config.settings
+    assert (settings.env, settings.max_sessions) == ({"From_Variable": "1"}, 3)
+
+
+def test_a_file_that_cannot_be_read_does_not_count_as_missing(quay):
+    (quay.home / "config.toml").mkdir()
+    with pytest.raises(QuayError, match="Can't read"):
+        quay.runtime()
+
+
+def test_an_open_host_gets_a_plugins_new_policy_and_keeps_its_connection_keys(quay):
+    class Limits(Settings):
+        limit: int = 1
+
+    plugin = SimpleNamespace(shellquay_settings=hookimpl(lambda: [SettingsModels(policy=Limits)]))
+    quay.configure("ssh", plugin, limit=2, hosts={"web": {"transport": "ssh", "hostname": "old"}})
+    hosts = quay.runtime().hosts
+    opened = hosts.registered()["web"]
+    quay.configure("ssh", plugin, limit=2, hosts={"web": {"transport": "ssh", "hostname": "new", "limit": 30}})
+    current = hosts.current(opened)
+    assert (opened.settings.section(Limits).limit, current.settings.section(Limits).limit) == (2, 30)
+    assert current.address == opened.address != hosts.registered()["web"].address
 
 
 async def test_host_edits_reach_open_sessions(quay):

@@ -6,14 +6,15 @@ import os
 import subprocess
 from unittest.mock import patch
 
-from shellquay import ApprovalQueue, Runtime
+from shellquay import ApprovalQueue
+from shellquay.assembly import Assembly
 from support.stdio import SHELLQUAY, StdioServer, scratch_home
 from support.timing import report, timed
 
 
 def console():
     with scratch_home(approval_mode="ask-all") as (_, env), patch.dict(os.environ, env, clear=True):
-        (queue,) = (each for each in Runtime().approvers if isinstance(each, ApprovalQueue))
+        (queue,) = (each for each in Assembly().approvers if isinstance(each, ApprovalQueue))
         with StdioServer() as server, asyncio.Runner() as runner:
             session = server.call("session_create")["session_id"]
 

@@ -10,7 +10,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
-from shellquay import Runtime
+from shellquay.assembly import Assembly
 from shellquay_audit import records
 from shellquay_audit.files import LogFiles
 from support.stdio import SHELLQUAY, StdioServer, scratch_home
@@ -46,7 +46,7 @@ def write_log(home, entries):
 
 
 async def time_the_sink():
-    runtime = Runtime()
+    runtime = Assembly()
     (sink,), host = runtime.audit_sinks, runtime.hosts.registered()["local"]
     chance = random.Random(1)
     for name, count, extra in [

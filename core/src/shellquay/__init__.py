@@ -4,35 +4,40 @@ from shellquay.audit import Ticket
 from shellquay.contracts.approval import Action, Answer, ApprovalQueue, ApprovalRequest, Approver, PendingApproval
 from shellquay.contracts.audit import AuditEvent, AuditSink, AuditTrail, Outcome
 from shellquay.contracts.calls import Arguments, Call, Client, Principal, Result, Tool
-from shellquay.contracts.cli import Health, HealthCheck, Subcommand
 from shellquay.contracts.commands import Observer, ParseError, Rewrite, Rewriter, SessionInfo
 from shellquay.contracts.grading import Classifier, Finding, Grade, Verdict
+from shellquay.contracts.health import Health, HealthCheck
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret
-from shellquay.contracts.settings import Config, HostSettings, Settings, SettingsModels
+from shellquay.contracts.settings import ApprovalMode, Config, HostSettings, Settings, SettingsModels
 from shellquay.contracts.syntax import Command, FunctionDefinition, Parser, Redirect, Script, Source, Structure
 from shellquay.descriptors import original_descriptor_limit
 from shellquay.errors import ErrorCode, QuayError
-from shellquay.files import write_atomically
+from shellquay.files import read_toml, write_atomically
 from shellquay.hookspecs import hookimpl
-from shellquay.lineage import refuse_agents
+from shellquay.hosts import DEFAULT_HOST
 from shellquay.output.cleaning import Cleaner
 from shellquay.output.masking import Masker
 from shellquay.output.patterns import Pattern
 from shellquay.pipeline.fence import Fence
+from shellquay.process_origin import refuse_agents
 from shellquay.programs import ScriptResult, run_script
 from shellquay.regexes import regex
-from shellquay.runtime import Runtime
+from shellquay.runtime import Application, Runtime, SessionAccess
 from shellquay.sessions.marker import COMMAND_MARKER
 from shellquay.sessions.process_tree import ProcessTree
-from shellquay.text import printable, shorten, table
+from shellquay.subcommands import Subcommand
+from shellquay.text import did_you_mean, printable, shorten, table
 
 __all__ = [
     "COMMAND_MARKER",
     "CONTEXT_BYTES",
+    "DEFAULT_HOST",
     "MASK_PREFIX",
     "Action",
     "Answer",
+    "Application",
+    "ApprovalMode",
     "ApprovalQueue",
     "ApprovalRequest",
     "Approver",
@@ -74,6 +79,7 @@ __all__ = [
     "Script",
     "ScriptResult",
     "Secret",
+    "SessionAccess",
     "SessionInfo",
     "Settings",
     "SettingsModels",
@@ -83,9 +89,11 @@ __all__ = [
     "Ticket",
     "Tool",
     "Verdict",
+    "did_you_mean",
     "hookimpl",
     "original_descriptor_limit",
     "printable",
+    "read_toml",
     "refuse_agents",
     "regex",
     "run_script",

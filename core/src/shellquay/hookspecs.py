@@ -1,25 +1,23 @@
 """The hooks. Each is called once, at start-up, and an implementation takes only the parameters it needs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import pluggy
 
-if TYPE_CHECKING:
-    from shellquay.contracts.approval import Approver
-    from shellquay.contracts.audit import AuditSink
-    from shellquay.contracts.calls import Tool
-    from shellquay.contracts.cli import HealthCheck, Subcommand
-    from shellquay.contracts.commands import Observer, Rewriter
-    from shellquay.contracts.grading import Classifier
-    from shellquay.contracts.redaction import Redactor
-    from shellquay.contracts.settings import Config, SettingsModels
-    from shellquay.contracts.syntax import Parser
-    from shellquay.gateway import Gateway
-    from shellquay.runtime import Runtime
-    from shellquay.transports import Transport
+from shellquay.contracts.approval import Approver
+from shellquay.contracts.audit import AuditSink
+from shellquay.contracts.calls import Tool
+from shellquay.contracts.commands import Observer, Rewriter
+from shellquay.contracts.gateway import Gateway
+from shellquay.contracts.grading import Classifier
+from shellquay.contracts.health import HealthCheck
+from shellquay.contracts.redaction import Redactor
+from shellquay.contracts.settings import Config, SettingsModels
+from shellquay.contracts.syntax import Parser
+from shellquay.runtime import Application, Runtime
+from shellquay.subcommands import Subcommand
+from shellquay.transports import Transport
 
 hookimpl = pluggy.HookimplMarker("shellquay")
 hookspec = pluggy.HookspecMarker("shellquay")
@@ -67,13 +65,13 @@ class Hooks(Protocol):
         """Add MCP tools."""
 
     @hookspec
-    def shellquay_gateways(self, runtime: Runtime) -> Sequence[Gateway]:
-        """Add ways to lend tools over the network."""
+    def shellquay_gateways(self, runtime: Application) -> Sequence[Gateway]:
+        """Add ways to serve tools over the network."""
 
     @hookspec
     def shellquay_commands(self) -> Sequence[Subcommand]:
         """Add subcommands to `shellquay`."""
 
     @hookspec
-    def shellquay_health_checks(self, runtime: Runtime) -> Sequence[HealthCheck]:
-        """Add checks to `shellquay doctor`."""
+    def shellquay_health_checks(self, runtime: Application) -> Sequence[HealthCheck]:
+        """Add checks that say what is wrong with a setup, and how to fix it."""

@@ -12,9 +12,10 @@ from pydantic import ValidationError
 
 from shellquay.contracts.calls import Arguments, Principal
 from shellquay.contracts.hosts import Host, HostCache
+from shellquay.contracts.sections import ModelGroup
 from shellquay.contracts.settings import Config, HostSettings, PolicySettings, Settings
 from shellquay.errors import QuayError
-from shellquay.settings import combine, read_file
+from shellquay.files import read_toml
 from shellquay.text import did_you_mean, explain, shorten
 from shellquay.transports import Target, Transport
 
@@ -26,13 +27,19 @@ class Hosts:
         self, config: Config, transports: Sequence[Transport], policy_models: Sequence[type[Settings]]
     ) -> None:
         self.transports = {transport.name: transport for transport in transports}
+        self._transport_arguments = {key for transport in transports for key in _declared(transport)}
         self._file = config.file
         self._models = {
-            transport.name: combine(HostSettings, [*policy_models, transport.host_settings]) for transport in transports
+            transport.name: ModelGroup(HostSettings, [*policy_models, transport.host_settings])
+            for transport in transports
         }
-        policy_keys = [*PolicySettings.model_fields, *(key for model in policy_models for key in model.model_fields)]
-        self._inherited = {key: getattr(config.settings, key) for key in policy_keys}
-        self._stamp: object = object()
+        self._policy_models = policy_models
+        self._inherited = {
+            key: getattr(config.settings.section(model), key)
+            for model in (PolicySettings, *policy_models)
+            for key in model.model_fields
+        }
+        self._file_version: object = object()
         self._tables: dict[str, dict[str, Any]] = {}
         self._hosts: dict[str, Host] = {}
         self._caches: dict[str, HostCache] = {}
@@ -41,12 +48,12 @@ class Hosts:
         """The registered hosts whose transport is installed."""
         try:
             status = os.stat(self._file)
-            stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         except OSError:
-            stamp = None
-        if stamp != self._stamp:
+            version = None
+        if version != self._file_version:
             self._read()
-            self._stamp = stamp
+            self._file_version = version
         return self._hosts
 
     def unusable(self) -> dict[str, str]:
@@ -66,10 +73,10 @@ class Hosts:
             merged["env"] = self._inherited["env"] | keys["env"]
         place = repr([name, sorted((key, value) for key, value in keys.items() if key not in self._inherited)])
         try:
-            settings = model.model_validate(merged)
+            settings = model.validate(merged)
             return Host(name, settings, transport, registered, self._caches.setdefault(place, HostCache()))
         except ValidationError as error:
-            problems = explain(error, "key", model.model_fields, f"hosts.{name}.")
+            problems = explain(error, "key", model.fields, f"hosts.{name}.")
             raise QuayError("config_invalid", f"{self._file}: {problems}") from error
 
     def transport(self, name: str) -> Transport:
@@ -88,8 +95,10 @@ class Hosts:
         """The host that a caller means. Nothing is connected to yet."""
         registered = self.registered()
         arguments = arguments or Arguments()
-        chosen = self._chosen_transport(transport, arguments)
-        if name is None and (chosen is None or DEFAULT_HOST in chosen.builtin_hosts):
+        given = arguments.given_keys() & self._transport_arguments
+        chosen = None if transport is None else self.transport(transport)
+        candidates = [chosen] if chosen else [each for each in self.transports.values() if given <= _declared(each)]
+        if name is None and (not (chosen or given) or any(DEFAULT_HOST in each.builtin_hosts for each in candidates)):
             name = DEFAULT_HOST
         if principal.hosts is not None and name not in principal.hosts:
             raise _not_found(name, principal.hosts)
@@ -97,19 +106,29 @@ class Hosts:
             own = self.transport(self._tables[name]["transport"])
             if chosen not in (None, own):
                 raise QuayError("invalid_arguments", f"Host {name} uses the {own.name} transport.")
-            if not _given(own, arguments):
+            if not given:
                 return registered[name]
+            if foreign := _listed(given - _declared(own)):
+                message = f"Host {name} uses the {own.name} transport, which doesn't take {foreign}."
+                raise QuayError("invalid_arguments", message)
             chosen = own
         if principal.hosts is not None:
-            raise QuayError("invalid_arguments", "Only registered hosts can be used here, as they are.")
-        for candidate in [chosen] if chosen else self.transports.values():
+            raise QuayError("invalid_arguments", "Only registered hosts can be used here, without further arguments.")
+        if chosen is None and given and len(candidates) == 1:
+            (chosen,) = candidates
+        if chosen:
+            if foreign := _listed(given - _declared(chosen)):
+                raise QuayError("invalid_arguments", f"The {chosen.name} transport doesn't take {foreign}.")
+            arguments.section(chosen.arguments or Arguments)  # Raises if a value is invalid.
+        # With no transport chosen, the one that recognises the host's name decides.
+        for candidate in [chosen] if chosen else [each for each in candidates if _accepts(each, arguments)]:
             own_hosts = [host for host in registered.values() if host.transport is candidate]
             if target := await candidate.resolve(name, arguments, own_hosts, chosen is not None):
                 return self._from_target(target, candidate)
-        raise _not_found(name, list(self._tables))
+        raise self._undecided(given, candidates) if given and not chosen else _not_found(name, list(self._tables))
 
     def current(self, host: Host) -> Host:
-        """The same target under today's policy, for something that was opened a while ago."""
+        """The same target under the current policy, for something that was opened earlier."""
         if not host.registered:
             self.registered()
             return host
@@ -119,17 +138,20 @@ class Hosts:
         if now is host:
             return host
         # A running shell keeps the encoding that its state is in.
-        policy = {key: getattr(now.settings, key) for key in self._inherited if key != "encoding"}
-        return replace(host, settings=host.settings.model_copy(update=policy))
+        policy = {key: getattr(now.settings, key) for key in PolicySettings.model_fields if key != "encoding"}
+        sections = [now.settings.section(model) for model in self._policy_models]
+        if connection := host.transport.host_settings:
+            sections.append(host.settings.section(connection))
+        return replace(host, settings=host.settings.model_copy(update=policy).with_sections(sections))
 
-    def _chosen_transport(self, name: str | None, arguments: Arguments) -> Transport | None:
-        chosen = {each for each in self.transports.values() if _given(each, arguments)}
-        if name is not None:
-            chosen.add(self.transport(name))
-        if len(chosen) > 1:
-            names = " and ".join(sorted(each.name for each in chosen))
-            raise QuayError("invalid_arguments", f"The arguments mix the {names} transports. Use one.")
-        return chosen.pop() if chosen else None
+    def _undecided(self, given: set[str], candidates: Sequence[Transport]) -> QuayError:
+        if candidates:
+            names = " and ".join(each.name for each in candidates)
+            message = f"The {names} transports each take {_listed(given)}. Choose one with the transport argument."
+        else:
+            names = " and ".join(name for name, each in self.transports.items() if given & _declared(each))
+            message = f"The arguments mix the {names} transports: none takes all of {_listed(given)}. Use one."
+        return QuayError("invalid_arguments", message)
 
     def _from_target(self, target: Target, transport: Transport) -> Host:
         keys = {**target.keys, "transport": transport.name}
@@ -138,7 +160,7 @@ class Hosts:
         return self.build(target.registered_as, self._tables[target.registered_as] | keys)
 
     def _read(self) -> None:
-        written = read_file(self._file).get("hosts", {})
+        written = read_toml(self._file).get("hosts", {})
         if not isinstance(written, dict) or not all(isinstance(each, dict) for each in written.values()):
             raise QuayError("config_invalid", f"{self._file}: write each host as a [hosts.NAME] table.")
         tables: dict[str, dict[str, Any]] = {
@@ -164,14 +186,26 @@ class Hosts:
         self._tables = tables
 
 
-def _given(transport: Transport, arguments: Arguments) -> bool:
-    model = transport.arguments
-    return model is not None and not arguments.model_fields_set.isdisjoint(model.model_fields)
+def _declared(transport: Transport) -> set[str]:
+    """The arguments that a transport takes."""
+    return set(transport.arguments.model_fields) if transport.arguments else set()
+
+
+def _accepts(transport: Transport, arguments: Arguments) -> bool:
+    try:
+        arguments.section(transport.arguments or Arguments)
+    except QuayError:
+        return False
+    return True
+
+
+def _listed(keys: set[str]) -> str:
+    return ", ".join(sorted(keys))
 
 
 def _not_found(name: str | None, known: Sequence[str] | frozenset[str]) -> QuayError:
     problem = f"There is no host {shorten(name, 80)!r}.{did_you_mean(name, known)}" if name else "Name a host."
-    return QuayError("host_not_found", f"{problem} list_hosts shows the hosts in reach.")
+    return QuayError("host_not_found", f"{problem} list_hosts shows the available hosts.")
 
 
 def _install_command(plugin: str) -> str:

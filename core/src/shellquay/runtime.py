@@ -1,166 +1,77 @@
-"""One server's parts, assembled from its plugins."""
+"""The parts of a server that plugins can use. `shellquay.assembly` builds them."""
 
-from __future__ import annotations
-
-import asyncio
-import logging
-from collections.abc import Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Any, Protocol
 
 from shellquay.audit import Journal
 from shellquay.contracts.approval import Approver
 from shellquay.contracts.audit import AuditSink
-from shellquay.contracts.calls import Tool
-from shellquay.contracts.commands import Observer, Rewriter
+from shellquay.contracts.calls import Call, Tool
+from shellquay.contracts.commands import SessionInfo
+from shellquay.contracts.gateway import Gateway
+from shellquay.contracts.health import HealthCheck
 from shellquay.contracts.hosts import Host
-from shellquay.contracts.settings import Config, SettingsModels
-from shellquay.errors import QuayError
+from shellquay.contracts.settings import Config
 from shellquay.hosts import Hosts
 from shellquay.output.masking import Masker
-from shellquay.pipeline.approvals import choose_approvers
-from shellquay.pipeline.grader import Grader
 from shellquay.pipeline.pipeline import Pipeline
-from shellquay.plugins import Plugins, load_plugins
-from shellquay.programs import run_script
-from shellquay.settings import disabled_plugins, home_folder, load_settings
-
-if TYPE_CHECKING:
-    from shellquay.gateway import Gateway
-    from shellquay.sessions.registry import Sessions
-
-logger = logging.getLogger(__name__)
 
 
-class Runtime:
-    """Each part is built on first use, so that a short subcommand pays only for what it needs."""
+class SessionAccess(Protocol):
+    """A caller's open sessions. Both methods raise `QuayError` for a session that the caller doesn't have."""
 
-    def __init__(self, extra_plugins: Mapping[str, object] | None = None) -> None:
-        self._home = home_folder()
-        loaded = load_plugins(disabled_plugins(self._home / "config.toml"))
-        self.plugins = Plugins({**loaded, **(extra_plugins or {})})
+    def find(self, call: Call, session_id: str) -> SessionInfo:
+        """Look a session up, even while it runs a command."""
 
-    @cached_property
-    def config(self) -> Config:
-        try:
-            self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError as error:
-            raise QuayError("config_invalid", f"Can't use the home folder: {error}. Set SHELLQUAY_HOME.") from error
-        settings = load_settings(self._home / "config.toml", self._settings_models)
-        return Config(self._home, settings, self.plugins.names)
+    def hold(self, call: Call, session_id: str) -> AbstractAsyncContextManager[SessionInfo]:
+        """Wait until the session is free, and keep other calls out of it until the block ends."""
 
-    @cached_property
-    def hosts(self) -> Hosts:
-        policy_models = [each.policy for each in self._settings_models if each.policy]
-        return Hosts(self.config, self._named("transports"), policy_models)
 
-    @cached_property
-    def masker(self) -> Masker:
-        return Masker(self._collect("redactors"))
+class Runtime(Protocol):
+    """What a hook gets as `runtime`."""
 
-    @cached_property
-    def approvers(self) -> list[Approver]:
-        """The backends in use, in the order that they are tried."""
-        return choose_approvers(self._named("approvers"), self.config.settings.approvers)
+    @property
+    def config(self) -> Config: ...
+    @property
+    def hosts(self) -> Hosts: ...
+    @property
+    def pipeline(self) -> Pipeline: ...
+    @property
+    def masker(self) -> Masker: ...
+    @property
+    def sessions(self) -> SessionAccess: ...
+    @property
+    def journal(self) -> Journal: ...
 
-    @cached_property
-    def audit_sinks(self) -> list[AuditSink]:
-        return self._collect("audit_sinks")
 
-    @cached_property
-    def rewriters(self) -> list[Rewriter]:
-        return self._collect("rewriters")
+class Application(Runtime, Protocol):
+    """The wider `runtime` that subcommands, gateways and health checks get."""
 
-    @cached_property
-    def observers(self) -> list[Observer]:
-        return self.plugins.collect("shellquay_observers", config=self.config, runtime=self)
+    @property
+    def home(self) -> Path:
+        """shellquay's own folder. Unlike `config.home`, it is known even if the settings are invalid."""
 
-    @cached_property
-    def gateways(self) -> list[Gateway]:
-        return self.plugins.collect("shellquay_gateways", runtime=self)
-
-    @cached_property
-    def journal(self) -> Journal:
-        return Journal(self.audit_sinks, self.masker)
-
-    @cached_property
-    def grader(self) -> Grader:
-        return Grader(self._collect("parsers"), self._collect("classifiers"))
-
-    @cached_property
-    def pipeline(self) -> Pipeline:
-        return Pipeline(self.hosts, self.rewriters, self.grader, self.approvers, self.journal)
-
-    @cached_property
-    def sessions(self) -> Sessions:
-        from shellquay.sessions.registry import Sessions
-
-        return Sessions(self.config.settings, self.hosts, self.masker, self.journal, self.observers)
-
-    @cached_property
-    def tools(self) -> list[Tool[Any]]:
-        from shellquay.tools import core_tools
-
-        tools = [*core_tools(self), *self.plugins.collect("shellquay_tools", runtime=self)]
-        return _without_duplicates("tools", tools)
+    @property
+    def tools(self) -> Sequence[Tool[Any]]: ...
+    @property
+    def approvers(self) -> Sequence[Approver]: ...
+    @property
+    def audit_sinks(self) -> Sequence[AuditSink]: ...
+    @property
+    def gateways(self) -> Sequence[Gateway]: ...
+    @property
+    def health_checks(self) -> Sequence[HealthCheck]: ...
 
     def check(self) -> list[str]:
-        """Build every part, so that a fault shows at start-up, and return what to warn about."""
-        _ = self.pipeline, self.tools
-        automatic = [name for name, host in self.hosts.registered().items() if host.settings.approval_mode == "auto"]
-        if self.config.settings.approval_mode == "auto":
-            automatic.append("any unregistered host")
-        warnings = {
-            f'approval_mode is "auto", so nothing asks first on: {", ".join(automatic)}.': automatic,
-            "No redactor is loaded, so secrets reach results as they are.": not self.masker.active,
-            "No audit sink is loaded, so nothing is recorded.": not self.audit_sinks,
-            "No transport is loaded, so nothing can run.": not self.hosts.transports,
-        }
-        return [warning for warning, applies in warnings.items() if applies]
+        """Build every part of a server, raise `QuayError` if one is faulty, and return the start-up warnings."""
 
-    async def learn_secrets(self, host: Host) -> None:
-        """Have the secrets in a host's environment masked. Sessions do this for themselves."""
-        from shellquay.sessions.state import entries_in, values_of
+    async def check_shell(self, host: Host) -> str:
+        """Start and close a shell on a connected host. Return the shell's name, or raise `QuayError`.
 
-        self.masker.learn(values_of(entries_in((await run_script(host, "export -p")).stdout), host.settings.encoding))
+        This also loads `host.login`. No command is run.
+        """
 
     async def release(self, principal_id: str | None) -> None:
-        """Close what one principal opened; with None, what anyone did."""
-        closing = [observer.release(principal_id) for observer in vars(self).get("observers", [])]
-        if "sessions" in vars(self):
-            closing.append(self.sessions.release(principal_id))
-        _log_failures(await asyncio.gather(*closing, return_exceptions=True))
-
-    async def close(self) -> None:
-        await self.release(None)
-        built = vars(self)
-        transports = built["hosts"].transports.values() if "hosts" in built else []
-        parts = [*transports, *built.get("approvers", []), *built.get("audit_sinks", [])]
-        _log_failures(await asyncio.gather(*(part.close() for part in parts), return_exceptions=True))
-
-    @cached_property
-    def _settings_models(self) -> list[SettingsModels]:
-        return self.plugins.collect("shellquay_settings")
-
-    def _collect(self, kind: str) -> list[Any]:
-        return self.plugins.collect(f"shellquay_{kind}", config=self.config)
-
-    def _named(self, kind: str) -> list[Any]:
-        return _without_duplicates(kind, self._collect(kind))
-
-
-def _without_duplicates(kind: str, parts: list[Any]) -> list[Any]:
-    seen: dict[str, str] = {}
-    for part in parts:
-        owner = getattr(part, "handler", part).__module__
-        if part.name in seen:
-            message = f"Two {kind} are named {part.name}, from {seen[part.name]} and {owner}. Disable one plugin."
-            raise QuayError("config_invalid", message)
-        seen[part.name] = owner
-    return parts
-
-
-def _log_failures(outcomes: list[Any]) -> None:
-    for outcome in outcomes:
-        if isinstance(outcome, Exception):
-            logger.error("Closing failed", exc_info=outcome)
+        """Close what one principal opened; with None, what anyone opened."""

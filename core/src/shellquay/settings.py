@@ -1,23 +1,35 @@
-"""Reading config.toml and the SHELLQUAY_ variables."""
+"""Loading the top-level settings from config.toml and the SHELLQUAY_ variables."""
 
 import os
-import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import ConfigDict, Field, SkipValidation, ValidationError, create_model
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+    TomlConfigSettingsSource,
+)
 
+from shellquay.contracts.sections import ModelGroup, ModelT
 from shellquay.contracts.settings import ServerSettings, Settings, SettingsModels
 from shellquay.errors import QuayError
+from shellquay.files import read_toml
 from shellquay.text import did_you_mean, explain
 
 PREFIX = "SHELLQUAY_"
 HOME_VARIABLE = "SHELLQUAY_HOME"
-ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
 class _BeforePlugins(Settings):
+    """What must be known before the plugins, and with them the other keys, are loaded."""
+
+    model_config = ConfigDict(extra="ignore")
+
     disabled_plugins: list[str] = Field(default_factory=list)
 
 
@@ -25,61 +37,65 @@ def home_folder() -> Path:
     return Path(os.environ.get(HOME_VARIABLE) or "~/.shellquay").expanduser().absolute()
 
 
-def read_file(file: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        return {}
-    except UnicodeDecodeError as error:
-        raise QuayError("config_invalid", f"{file} is not UTF-8 text. Save it as UTF-8.") from error
-    except (OSError, tomllib.TOMLDecodeError) as error:
-        raise QuayError("config_invalid", f"Can't read {file}: {error}") from error
-
-
-def combine(base: type[ModelT], others: Iterable[type[BaseModel] | None]) -> type[ModelT]:
-    """One model with the fields of all, whose instances are instances of each."""
-    models = list(dict.fromkeys(each for each in (base, *others) if each))
-    bases = tuple(each for each in models if not any(other is not each and issubclass(other, each) for other in models))
-    combined = bases[0] if len(bases) == 1 else type(base.__name__, bases, {"__module__": base.__module__})
-    return cast(type[ModelT], combined)
-
-
 def disabled_plugins(file: Path) -> list[str]:
-    keys = {key: value for key, value in read_file(file).items() if key in _BeforePlugins.model_fields}
-    return _with_environment(_BeforePlugins, keys, file).disabled_plugins
+    return _load(ModelGroup(_BeforePlugins), file).disabled_plugins
 
 
 def load_settings(file: Path, models: Sequence[SettingsModels]) -> ServerSettings:
-    model = combine(ServerSettings, (part for each in models for part in (each.server, each.policy)))
-    variables = [HOME_VARIABLE, *(PREFIX + key.upper() for key in model.model_fields)]
+    group = ModelGroup(ServerSettings, [model for each in models for model in (each.server, each.policy)])
+    variables = [HOME_VARIABLE, *map(_variable, group.fields)]
     for name in os.environ:
-        if name.startswith(PREFIX) and name not in variables:
-            message = f"Unknown environment variable {name}.{did_you_mean(name, variables, 0)}"
+        if (name.startswith(PREFIX) or name.upper() in variables) and name not in variables:
+            message = f"Unknown environment variable {name}.{did_you_mean(name.upper(), variables, 0)}"
             raise QuayError("config_invalid", message)
-    keys = read_file(file)
-    keys.pop("hosts", None)
-    return _with_environment(model, keys, file)
+    return _load(group, file)
 
 
-def _with_environment(model: type[ModelT], keys: dict[str, Any], file: Path) -> ModelT:
-    overrides = _from_environment(model)
+def _load(group: ModelGroup[ModelT], file: Path) -> ModelT:
     try:
-        return model.model_validate(keys | overrides)
-    except ValidationError as error:
-        bad = {str(problem["loc"][0]) for problem in error.errors() if problem["loc"]}
-        sources = {PREFIX + key.upper() if key in overrides else str(file) for key in bad} or {str(file)}
-        problems = explain(error, "key", [*model.model_fields, "hosts"])
-        raise QuayError("config_invalid", f"{', '.join(sorted(sources))}: {problems}") from error
-
-
-def _from_environment(model: type[BaseModel]) -> dict[str, Any]:
-    if not any(PREFIX + key.upper() in os.environ for key in model.model_fields):
-        return {}  # The import below is a fifth of a short command's time.
-    from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
-
-    as_settings = type(model.__name__, (model, BaseSettings), {"__module__": __name__})
-    try:
-        return EnvSettingsSource(as_settings, env_prefix=PREFIX, env_ignore_empty=True)()
+        return group.validate(_read_sources(group, file))
     except SettingsError as error:
         message = f'A {PREFIX} variable is invalid: {error}. Write lists as JSON, such as ["a", "b"].'
         raise QuayError("config_invalid", message) from error
+    except ValidationError as error:
+        variables = {_variable(str(problem["loc"][0])) for problem in error.errors() if problem["loc"]}
+        sources = {name if os.environ.get(name) else str(file) for name in variables} or {str(file)}
+        problems = explain(error, "key", [*group.fields, "hosts"])
+        raise QuayError("config_invalid", f"{', '.join(sorted(sources))}: {problems}") from error
+
+
+def _read_sources(group: ModelGroup[Any], file: Path) -> Mapping[str, Any]:
+    """The values that the variables and the file give. The group's models validate them afterwards."""
+
+    class Sources(BaseSettings):
+        model_config = SettingsConfigDict(extra="allow", case_sensitive=True)
+
+        @classmethod
+        def settings_customise_sources(
+            cls, settings_cls: type[BaseSettings], *defaults: Any, **named_defaults: Any
+        ) -> tuple[PydanticBaseSettingsSource, ...]:
+            variables = EnvSettingsSource(settings_cls, case_sensitive=False, env_prefix=PREFIX, env_ignore_empty=True)
+            return variables, _ConfigFileSource(settings_cls, file)
+
+    if not os.path.isfile(file):
+        read_toml(file)  # The TOML source would take a file that it can't reach for a missing one.
+    # A key's type tells the environment source whether its variable holds JSON.
+    fields: dict[str, Any] = {
+        key: (Annotated[field.annotation, SkipValidation], None) for key, field in group.fields.items()
+    }
+    loaded = create_model("Sources", __base__=Sources, **fields)()
+    return {key: value for key, value in loaded if key in loaded.model_fields_set}
+
+
+class _ConfigFileSource(TomlConfigSettingsSource):
+    def _read_file(self, file_path: Any) -> dict[str, Any]:
+        return read_toml(file_path)  # Unlike the base class, this accepts a byte-order mark.
+
+    def __call__(self) -> dict[str, Any]:
+        # A variable replaces a whole key, where pydantic-settings would merge two tables. `Hosts` reads [hosts].
+        skipped = {*self.current_state, "hosts"}
+        return {key: value for key, value in super().__call__().items() if key not in skipped}
+
+
+def _variable(key: str) -> str:
+    return PREFIX + key.upper()

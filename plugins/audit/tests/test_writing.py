@@ -25,9 +25,10 @@ sys.stdin.read()
 WRITER = """
 import asyncio, sys
 from shellquay import Runtime
+from shellquay.assembly import Assembly
 
 async def main():
-    runtime = Runtime()
+    runtime = Assembly()
     host = runtime.hosts.registered()["local"]
     print(flush=True)
     sys.stdin.readline()

@@ -7,20 +7,20 @@ from typing import Any
 
 from shellquay.cli.words import command_from
 from shellquay.contracts.calls import Principal
-from shellquay.contracts.cli import Subcommand
 from shellquay.contracts.grading import Verdict
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.syntax import Source
 from shellquay.errors import QuayError
 from shellquay.hosts import DEFAULT_HOST
 from shellquay.pipeline.approvals import decide
-from shellquay.runtime import Runtime
+from shellquay.runtime import Application
+from shellquay.subcommands import Subcommand
 from shellquay.text import printable, shorten
 
 _OUTCOMES = {"run": "runs without asking", "ask": "asks first", "refuse": "is refused"}
 
 
-def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
+def _configure(parser: ArgumentParser, runtime: Application) -> None:
     parser.add_argument("--host", help="use this host's policy")
     parser.add_argument("--cwd", help="the folder that the command would run in")
     parser.add_argument("--json", action="store_true", help="print JSON")
@@ -31,7 +31,7 @@ def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
     what.add_argument("command", nargs="*", default=[], metavar="COMMAND", help="quoted, or after --")
 
 
-async def _check(runtime: Runtime, arguments: Namespace) -> int:
+async def _check(runtime: Application, arguments: Namespace) -> int:
     host = await _host(runtime, arguments.host)
 
     def verdict_on(command: str) -> Verdict:
@@ -59,7 +59,7 @@ async def _check(runtime: Runtime, arguments: Namespace) -> int:
     return int(failed)
 
 
-async def _host(runtime: Runtime, name: str | None) -> Host:
+async def _host(runtime: Application, name: str | None) -> Host:
     hosts = runtime.hosts
     if name is None and DEFAULT_HOST not in hosts.registered():
         name = next(iter(hosts.registered()), None)

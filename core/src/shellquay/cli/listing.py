@@ -2,24 +2,25 @@
 
 import json
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
-from shellquay.contracts.cli import Subcommand
-from shellquay.plugins import installed_plugins
-from shellquay.runtime import Runtime
+from shellquay.plugins import Plugins, installed_plugins
+from shellquay.runtime import Application
+from shellquay.subcommands import Subcommand
 from shellquay.text import table
 
 
-def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
+def _configure(parser: ArgumentParser, runtime: Application) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-async def _list(runtime: Runtime, arguments: Namespace) -> int:
+async def _list(plugins: Plugins, runtime: Application, arguments: Namespace) -> int:
     runtime.check()
     listed = []
     rows = [["PLUGIN", "VERSION", "ADDS"]]
     for name, entry in installed_plugins().items():
-        enabled = name in runtime.plugins.names
-        hooks = runtime.plugins.hooks_of(name) if enabled else []
+        enabled = name in plugins.names
+        hooks = plugins.hooks_of(name) if enabled else []
         distribution, version = (entry.dist.name, entry.dist.version) if entry.dist else ("", "")
         listed.append(
             {"name": name, "distribution": distribution, "version": version, "enabled": enabled, "hooks": hooks}
@@ -30,4 +31,5 @@ async def _list(runtime: Runtime, arguments: Namespace) -> int:
     return 0
 
 
-COMMAND = Subcommand("plugins", "list the installed plugins", _list, _configure)
+def command(plugins: Plugins) -> Subcommand:
+    return Subcommand("plugins", "list the installed plugins", partial(_list, plugins), _configure)

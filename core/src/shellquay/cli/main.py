@@ -8,12 +8,15 @@ import logging
 import os
 import signal
 import sys
+from contextlib import suppress
 
-from shellquay.cli import check, doctor, hosts, listing, run, serve
-from shellquay.contracts.cli import Subcommand
+from shellquay.assembly import Assembly
+from shellquay.cli import check, listing, run, serve
 from shellquay.descriptors import raise_descriptor_limit
 from shellquay.errors import QuayError
-from shellquay.runtime import Runtime
+from shellquay.plugins import Plugins, installed_plugins, load_plugins
+from shellquay.settings import disabled_plugins, home_folder
+from shellquay.subcommands import Subcommand
 from shellquay.text import printable
 
 DESCRIPTION = "Real shells for AI agents, behind one policy pipeline. With no command, serves MCP on stdio."
@@ -39,12 +42,13 @@ def _main(argv: list[str]) -> int:
         print(f"shellquay {importlib.metadata.version('shellquay-core')}")
         return 0
     try:
-        runtime = Runtime()
+        runtime = Assembly()
         commands = _subcommands(runtime)
     except QuayError as error:
-        if argv[:1] != ["doctor"]:
+        command = _load_alone(argv[0]) if argv else None
+        if command is None or command.on_failed_start is None:
             raise
-        return doctor.report_failed_start(error, argv[1:])
+        return command.on_failed_start(error, home_folder(), argv[1:])
     parser = argparse.ArgumentParser(prog="shellquay", description=DESCRIPTION, allow_abbrev=False)
     parser.add_argument("--version", action="store_true", help="print the version")
     choices = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
@@ -64,18 +68,24 @@ def _main(argv: list[str]) -> int:
     return asyncio.run(_run(commands.get(arguments.subcommand, serve.COMMAND), runtime, arguments))
 
 
-def _subcommands(runtime: Runtime) -> dict[str, Subcommand]:
-    own = [check.COMMAND, *doctor.COMMANDS, *hosts.COMMANDS, listing.COMMAND, run.COMMAND]
-    commands: dict[str, Subcommand] = {}
-    for command in [*own, *runtime.plugins.collect("shellquay_commands")]:
-        if other := commands.get(command.name):
-            owners = f"{other.run.__module__} and {command.run.__module__}"
-            raise QuayError("config_invalid", f"{owners} both add the command {command.name}. Disable one.")
-        commands[command.name] = command
-    return commands
+def _subcommands(runtime: Assembly) -> dict[str, Subcommand]:
+    own = [check.COMMAND, listing.command(runtime.plugins), run.COMMAND]
+    commands = runtime.without_duplicates("commands", [*own, *runtime.plugins.collect("shellquay_commands")])
+    return {command.name: command for command in commands}
 
 
-async def _run(command: Subcommand, runtime: Runtime, arguments: argparse.Namespace) -> int:
+def _load_alone(name: str) -> Subcommand | None:
+    """After a failed start, look for a subcommand in the plugin of the same name, without loading the others."""
+    with suppress(QuayError):
+        if name in disabled_plugins(home_folder() / "config.toml"):
+            return None
+    with suppress(QuayError):
+        commands = Plugins(load_plugins({name} & installed_plugins().keys())).collect("shellquay_commands")
+        return next((command for command in commands if command.name == name), None)
+    return None
+
+
+async def _run(command: Subcommand, runtime: Assembly, arguments: argparse.Namespace) -> int:
     """Run to the end or to a signal, and leave no process behind either way."""
     loop = asyncio.get_running_loop()
     work = asyncio.ensure_future(command.run(runtime, arguments))
@@ -98,7 +108,7 @@ async def _run(command: Subcommand, runtime: Runtime, arguments: argparse.Namesp
         await runtime.close()
 
 
-def _log_to_stderr(runtime: Runtime) -> None:
+def _log_to_stderr(runtime: Assembly) -> None:
     class Masked(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
             text = super().format(record)

@@ -10,11 +10,11 @@ from typing import BinaryIO
 
 from shellquay.cli.words import command_from
 from shellquay.contracts.calls import Client, Principal, Result
-from shellquay.contracts.cli import Subcommand
 from shellquay.errors import QuayError
-from shellquay.lineage import refuse_agents
+from shellquay.process_origin import refuse_agents
 from shellquay.protocol.dispatch import Dispatcher
-from shellquay.runtime import Runtime
+from shellquay.runtime import Application
+from shellquay.subcommands import Subcommand
 from shellquay.text import printable
 
 logger = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class _Terminal(Client):
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
+def _configure(parser: ArgumentParser, runtime: Application) -> None:
     parser.add_argument("--host", help="where to run it (default: local)")
     parser.add_argument("--cwd", help="the folder to run it in")
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="interrupt it after this long")
@@ -46,7 +46,7 @@ def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
     parser.add_argument("command", nargs="+", metavar="COMMAND", help="after --; one word is read as shell text")
 
 
-async def _run(runtime: Runtime, arguments: Namespace) -> int:
+async def _run(runtime: Application, arguments: Namespace) -> int:
     for warning in runtime.check():
         logger.warning("warning: %s", warning)
     dispatcher = Dispatcher(runtime, runtime.tools)

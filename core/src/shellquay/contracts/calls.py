@@ -9,20 +9,24 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import ConfigDict, SecretStr, ValidationError, model_validator
+
+from shellquay.contracts.sections import SectionedModel
+from shellquay.errors import QuayError
+from shellquay.text import explain
 
 ArgumentsT = TypeVar("ArgumentsT", bound="Arguments")
 Result = dict[str, Any]
 
 
-class Arguments(BaseModel):
+class Arguments(SectionedModel):
     """The base of every tool's arguments, nested ones too. Field descriptions go into the schema."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+    model_config = ConfigDict(allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
-    def _as_clients_send_them(cls, given: Any) -> Any:
+    def _decode_client_values(cls, given: Any) -> Any:
         """Null means absent, and any value but a string may arrive as JSON text."""
         if not isinstance(given, dict):
             return given
@@ -38,11 +42,20 @@ class Arguments(BaseModel):
         return values
 
     def section(self, model: type[ArgumentsT]) -> ArgumentsT:
-        """These arguments, typed as one of the models that they were assembled from.
+        """The arguments that one model declares, such as a plugin's, as an instance of that model.
 
-        Where the tool doesn't take them, the model's defaults are returned.
+        If the tool doesn't take them, the model's defaults are returned.
         """
-        return self if isinstance(self, model) else model()
+        try:
+            found = self._find(model)
+        except ValidationError as error:
+            raise QuayError("invalid_arguments", explain(error, "argument", model.model_fields)) from None
+        return model() if found is None else found
+
+    def secret_values(self) -> list[str]:
+        """The values of the `SecretStr` arguments, in all sections."""
+        values = (value for section in self.sections() for _, value in section)
+        return [value.get_secret_value() for value in values if isinstance(value, SecretStr)]
 
 
 def _takes_text(annotation: Any) -> bool:
@@ -111,3 +124,5 @@ class Tool(Generic[ArgumentsT]):
     """Further models whose fields it takes; read them with `Arguments.section`."""
     offered_to: Callable[[Principal], bool] = lambda principal: True
     """Whether a gateway lists it for this principal. The pipeline still decides each call."""
+    alternatives: tuple[type[Arguments], ...] = ()
+    """Like `extensions`, but a call uses at most one, so only `Arguments.section` reports invalid values."""

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints
+
+from shellquay.contracts.sections import SectionedModel
 
 ApprovalMode = Literal["auto", "ask-destructive", "ask-writes", "ask-all", "deny", "read-only"]
 FenceEntry = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -30,16 +32,15 @@ def _shell_encoding(name: str) -> str:
     return codecs.lookup(name).name.removesuffix("-sig")
 
 
-class Settings(BaseModel):
+class Settings(SectionedModel):
     """The base of every settings model, nested ones too. Field names are keys of config.toml."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
     def section(self, model: type[SettingsT]) -> SettingsT:
-        """These settings, typed as one of the models that they were assembled from."""
-        if not isinstance(self, model):
+        """The keys that one model declares, such as a plugin's, as an instance of that model."""
+        found = self._find(model)
+        if found is None:
             raise TypeError(f"{model.__name__} is not part of these settings")
-        return self
+        return found
 
 
 @dataclass(frozen=True)

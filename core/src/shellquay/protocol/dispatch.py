@@ -8,10 +8,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from shellquay.contracts.calls import Call, Client, Principal, Result, Tool
+from shellquay.contracts.sections import ModelGroup
 from shellquay.errors import QuayError
 from shellquay.protocol.schema import flat_schema
-from shellquay.runtime import Runtime
-from shellquay.settings import combine
+from shellquay.runtime import Application
 from shellquay.text import did_you_mean, explain, shorten
 
 logger = logging.getLogger(__name__)
@@ -20,12 +20,14 @@ logger = logging.getLogger(__name__)
 class Dispatcher:
     """A set of tools, each with the arguments that the loaded plugins add to it."""
 
-    def __init__(self, runtime: Runtime, tools: Sequence[Tool[Any]]) -> None:
+    def __init__(self, runtime: Application, tools: Sequence[Tool[Any]]) -> None:
         self._runtime = runtime
         self._tools = {tool.name: tool for tool in tools}
         for_approval = [approver.arguments for approver in runtime.approvers]
         self._models = {
-            tool.name: combine(tool.arguments, [*tool.extensions, *(for_approval if tool.asks else ())])
+            tool.name: ModelGroup(
+                tool.arguments, [*tool.extensions, *(for_approval if tool.asks else ())], tool.alternatives
+            )
             for tool in tools
         }
 
@@ -56,9 +58,9 @@ class Dispatcher:
             raise QuayError("invalid_arguments", message)
         model = self._models[name]
         try:
-            arguments = model.model_validate(given)
+            arguments = model.validate(given)
         except ValidationError as error:
-            raise QuayError("invalid_arguments", f"{name}: {explain(error, 'argument', model.model_fields)}") from None
+            raise QuayError("invalid_arguments", f"{name}: {explain(error, 'argument', model.fields)}") from None
         return await self._tools[name].handler(Call(name, arguments, principal, client), arguments)
 
     def _registered_hosts(self) -> list[Any]:

@@ -2,19 +2,33 @@
 
 from typing import Any
 
-from pydantic import BaseModel
+from shellquay.contracts.sections import ModelGroup
 
 _KEPT = ("type", "description", "enum", "required")
 
 
-def flat_schema(model: type[BaseModel]) -> dict[str, Any]:
+def flat_schema(group: ModelGroup[Any]) -> dict[str, Any]:
     """No references, unions or constants. Bounds and defaults are left to validation, to save tokens."""
-    schema = model.model_json_schema()
-    flat = _flatten(schema, schema.get("$defs", {}))
-    flat.pop("description", None)
-    required = flat.get("required", ())
-    flat["properties"] = dict(sorted(flat["properties"].items(), key=lambda item: item[0] not in required))
-    return flat
+    declarations: dict[str, list[dict[str, Any]]] = {}
+    required: dict[str, None] = {}
+    for model in (group.main, *group.sections, *group.alternatives):
+        schema = model.model_json_schema()
+        flat = _flatten(schema, schema.get("$defs", {}))
+        for name, declaration in flat["properties"].items():
+            declarations.setdefault(name, []).append(declaration)
+        if model not in group.alternatives:
+            required |= dict.fromkeys(flat.get("required", ()))
+    properties = {name: _merge(declarations[name]) for name in [*required, *declarations]}
+    return {"type": "object", **({"required": list(required)} if required else {}), "properties": properties}
+
+
+def _merge(declarations: list[dict[str, Any]]) -> dict[str, Any]:
+    """One property for an argument that several models declare."""
+    shapes = [{key: value for key, value in each.items() if key != "description"} for each in declarations]
+    # A string fits every type: numbers and booleans are converted, and lists and objects are read as JSON text.
+    shape = shapes[0] if all(each == shapes[0] for each in shapes) else {"type": "string"}
+    descriptions = dict.fromkeys(each["description"] for each in declarations if "description" in each)
+    return shape | {"description": "; ".join(descriptions)} if descriptions else shape
 
 
 def _flatten(node: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:

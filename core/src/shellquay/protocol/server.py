@@ -13,7 +13,7 @@ from mcp.server.lowlevel import Server
 from shellquay.contracts.calls import Principal
 from shellquay.protocol.client import HEARTBEAT_SEC, InputRequired, McpClient, OpenQuestions
 from shellquay.protocol.dispatch import Dispatcher
-from shellquay.runtime import Runtime
+from shellquay.runtime import Application
 
 INSTRUCTIONS = """\
 shellquay runs shell commands on the hosts that list_hosts shows.
@@ -30,7 +30,7 @@ Authoriser = Callable[[ServerRequestContext[Any]], tuple[Dispatcher, Principal]]
 """Says whose request this is, and which tools it may see."""
 
 
-def build_server(runtime: Runtime, authorise: Authoriser, instructions: str = INSTRUCTIONS) -> Server[Any]:
+def build_server(runtime: Application, authorise: Authoriser, instructions: str = INSTRUCTIONS) -> Server[Any]:
     questions = OpenQuestions()
 
     async def list_tools(context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
@@ -74,7 +74,7 @@ def build_server(runtime: Runtime, authorise: Authoriser, instructions: str = IN
     return server
 
 
-def owner_server(runtime: Runtime) -> Server[Any]:
+def owner_server(runtime: Application) -> Server[Any]:
     """Every tool, for the person who started the server."""
     access = Dispatcher(runtime, runtime.tools), Principal()
     return build_server(runtime, lambda context: access)

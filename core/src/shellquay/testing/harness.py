@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,13 @@ import mcp_types as types
 import tomlkit
 from mcp import Client, StdioServerParameters
 
+from shellquay.assembly import Assembly
 from shellquay.contracts.calls import Result
 from shellquay.contracts.grading import Verdict
 from shellquay.contracts.syntax import Source
-from shellquay.plugins import installed_plugins
+from shellquay.errors import QuayError
+from shellquay.plugins import Plugins, installed_plugins, load_plugins
 from shellquay.protocol.server import owner_server
-from shellquay.runtime import Runtime
 
 COMMAND = [sys.executable, "-m", "shellquay"]
 
@@ -64,15 +66,18 @@ class Quay:
         self._throwaway: dict[str, object] = {}
 
     def configure(self, *plugins: str | object, **settings: Any) -> None:
-        """Write config.toml. Only these plugins load: installed ones by name, or objects with hooks."""
+        """Write config.toml. Only these plugins load: installed ones by name, or objects with hooks.
+
+        Plugins that add nothing but subcommands don't affect a server, and stay enabled for `cli`.
+        """
         named = {plugin for plugin in plugins if isinstance(plugin, str)}
         assert named <= installed_plugins().keys(), f"not installed: {named - installed_plugins().keys()}"
         self._throwaway = {f"throwaway{n}": each for n, each in enumerate(plugins) if not isinstance(each, str)}
-        disabled = [name for name in installed_plugins() if name not in named]
+        disabled = [name for name in installed_plugins() if name not in named and not _only_adds_commands(name)]
         (self.home / "config.toml").write_text(tomlkit.dumps({"disabled_plugins": disabled, **settings}))
 
-    def runtime(self) -> Runtime:
-        return Runtime(self._throwaway)
+    def runtime(self) -> Assembly:
+        return Assembly(self._throwaway)
 
     def verdict(self, command: str, host: str = "local", cwd: str | None = None) -> Verdict:
         """Grade a command without running it."""
@@ -116,6 +121,14 @@ class Quay:
 
     def argv(self, *argv: str) -> Sequence[str]:
         return [*COMMAND, *argv]
+
+
+@cache
+def _only_adds_commands(plugin: str) -> bool:
+    try:
+        return Plugins(load_plugins([plugin])).hooks_of(plugin) == ["shellquay_commands"]
+    except QuayError:
+        return False
 
 
 async def eventually(condition: Callable[[], Any], timeout_sec: float = 20) -> Any:

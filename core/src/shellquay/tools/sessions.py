@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Any
 
-from pydantic import Field, SecretStr
+from pydantic import Field
 
 from shellquay.contracts.calls import Arguments, Call, Result, Tool
 from shellquay.contracts.settings import FenceEntry
@@ -38,7 +38,7 @@ class SessionTools:
         self._sessions = runtime.sessions
 
     def tools(self) -> list[Tool[Any]]:
-        adders = [*self._runtime.hosts.transports.values(), *self._runtime.observers]
+        transports = self._runtime.hosts.transports.values()
         return [
             Tool(
                 "session_create",
@@ -47,7 +47,8 @@ class SessionTools:
                 self._create,
                 destructive=False,
                 asks=True,
-                extensions=tuple(adder.arguments for adder in adders if adder.arguments),  # type: ignore[attr-defined]
+                extensions=tuple(each.arguments for each in self._runtime.observers if each.arguments),
+                alternatives=tuple(each.arguments for each in transports if each.arguments),
             ),
             Tool("session_list", "List the open sessions and their jobs.", Arguments, self._list, read_only=True),
             Tool("session_destroy", "Close a session and end its processes.", _Session, self._destroy),
@@ -56,9 +57,8 @@ class SessionTools:
 
     async def _create(self, call: Call, arguments: _Create) -> Result:
         masker = self._runtime.masker
-        for _, value in arguments:
-            if isinstance(value, SecretStr):
-                masker.remember(value.get_secret_value())
+        for secret in arguments.secret_values():
+            masker.remember(secret)
         host = await self._runtime.pipeline.reach(call, arguments.host, arguments.transport, arguments)
         if not host.transport.has_posix_shell(host):
             raise QuayError("unsupported_shell", f"Host {host.name} has no POSIX shell for a session. Use exec.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from argparse import Namespace, _ActionsContainer
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -11,8 +11,8 @@ from typing import Any, Protocol
 from shellquay.contracts.hosts import Host
 from shellquay.transports import Transport
 
-Options = _ActionsContainer
-"""A group of command-line options; call `add_argument` on it."""
+Options = ArgumentParser
+"""A parser for one transport alone, so its options may have the same names as another transport's."""
 
 
 class Operator(Protocol):
@@ -23,13 +23,13 @@ class Operator(Protocol):
         """Whether there is a terminal to ask on."""
 
     def say(self, text: str) -> None:
-        """Tell them how it goes. Control characters are escaped."""
+        """Print a progress message. Control characters are escaped."""
 
     def ask(self, question: str, flag: str, default: str | None = None) -> str:
-        """Without a terminal this gives the default; with no default either, it is wrong usage."""
+        """Without a terminal this gives the default; with no default either, the command ends with status 2."""
 
     def ask_secret(self, question: str, flag: str) -> str:
-        """The answer is not shown. Without a terminal it is wrong usage."""
+        """The answer is not shown. Without a terminal the command ends with status 2."""
 
     def confirm(self, question: str, flag: str = "--yes") -> None:
         """Return on a yes, or with `--yes`; otherwise the command ends."""
@@ -41,10 +41,10 @@ class Registration:
 
     name: str
     options: Namespace
-    """The command line. Besides the transports' own options it holds `user`, which may be None."""
+    """The command line. Besides the transport's own options it holds `user`, which may be None."""
     operator: Operator
     previous: Host | None
-    """The host that `--force` replaces, if it has the same transport. Core has the operator confirm that."""
+    """The host that `--force` replaces, if it has the same transport. The command has the operator confirm that."""
     draft: Callable[[Mapping[str, Any]], Host]
     """Makes a registered host from the transport's keys, to try it out. It raises if they are invalid."""
 
@@ -57,18 +57,14 @@ class RegistrableTransport(Transport, ABC):
         """Add to `host add` an option for each question that `register` can ask."""
 
     @abstractmethod
-    def claims(self, options: Namespace) -> bool:
-        """Whether the command line gives any of this transport's options."""
-
-    @abstractmethod
     async def register(self, registration: Registration) -> Mapping[str, Any]:
         """Ask for what is missing, prove that the host works, and return its keys, or raise `QuayError`.
 
-        The keys are the transport's own, as they will stand in `[hosts.NAME]`. Core writes them.
+        The keys are the transport's own, as they will stand in `[hosts.NAME]`. The command writes them.
         """
 
     def removed(self, host: Host, operator: Operator) -> None:
-        """The host has left the settings. Tell the operator what `register` left elsewhere."""
+        """Called after the host is removed. Tell the operator what `register` left behind, such as a key."""
 
     def login_argv(self, host: Host) -> Sequence[str]:
         """What `shellquay connect` gives to `open_pty`."""

@@ -9,20 +9,20 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
-from shellquay.contracts.cli import Health
+from shellquay import Health
 
 SUBJECT = "MCP round trip"
 SERVER = (sys.executable, "-P", "-m", "shellquay")
 START_WITHIN_SEC = 10
 """Some clients give up on a server that takes longer."""
-_HELLO = {
+_INITIALIZE_PARAMS = {
     "protocolVersion": "2025-11-25",
     "capabilities": {},
     "clientInfo": {"name": "shellquay doctor", "version": "1"},
 }
 
 
-class _Broken(Exception):
+class _RoundTripError(Exception):
     pass
 
 
@@ -32,28 +32,28 @@ async def check_round_trip() -> list[Health]:
         started = time.monotonic()
         server = await asyncio.create_subprocess_exec(*SERVER, stdin=pipe, stdout=pipe, stderr=log, limit=1 << 24)
         try:
-            await _request(server, "initialize", _HELLO)
+            await _request(server, "initialize", _INITIALIZE_PARAMS)
             _send(server, {"method": "notifications/initialized"})
             tools = (await _request(server, "tools/list", {}))["tools"]
             seconds = time.monotonic() - started
             result = await _request(server, "tools/call", {"name": "list_hosts", "arguments": {}})
             if result.get("isError"):
-                raise _Broken(f"list_hosts failed: {result['content'][0]['text']}")
-        except _Broken as problem:
+                raise _RoundTripError(f"list_hosts failed: {result['content'][0]['text']}")
+        except _RoundTripError as problem:
             log.seek(0)
-            last_words = _last_words(log.read().decode(errors="replace"))
-            mend = "Run `shellquay` in a terminal to see what it prints, and disable the plugin at fault."
-            return [Health(SUBJECT, "failed", f"{problem}. {last_words}".strip(), mend)]
+            last_messages = _last_messages(log.read().decode(errors="replace"))
+            advice = "Run `shellquay` in a terminal to see what it prints, and disable the plugin at fault."
+            return [Health(SUBJECT, "failed", f"{problem}. {last_messages}".strip(), advice)]
         finally:
             await _stop(server)
     message = f"a new server listed {len(tools)} tools after {seconds:.1f} s, and answered a call"
     if seconds > START_WITHIN_SEC:
-        mend = "Some clients won't wait so long. Reinstall with compiled bytecode, or disable unused plugins."
-        return [Health(SUBJECT, "warning", message, mend)]
+        advice = "Some clients won't wait so long. Reinstall with compiled bytecode, or disable unused plugins."
+        return [Health(SUBJECT, "warning", message, advice)]
     return [Health(SUBJECT, "ok", message)]
 
 
-def _last_words(log: str) -> str:
+def _last_messages(log: str) -> str:
     """The last messages, or the exception that ends a traceback."""
     return " ".join(list(takewhile(lambda line: not line.startswith(" "), reversed(log.splitlines())))[2::-1])
 
@@ -72,11 +72,11 @@ async def _request(server: asyncio.subprocess.Process, method: str, params: dict
             if reply.get("id") != method:
                 continue
         except (ValueError, AttributeError):
-            raise _Broken(f"the server printed something that is not MCP: {line[:80]!r}") from None
+            raise _RoundTripError(f"the server printed something that is not MCP: {line[:80]!r}") from None
         if "result" not in reply:
-            raise _Broken(f"{method} failed: {reply.get('error')}")
+            raise _RoundTripError(f"{method} failed: {reply.get('error')}")
         return reply["result"]
-    raise _Broken(f"the server ended before it answered {method}")
+    raise _RoundTripError(f"the server ended before it answered {method}")
 
 
 async def _stop(server: asyncio.subprocess.Process) -> None:

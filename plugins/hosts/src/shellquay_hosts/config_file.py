@@ -8,31 +8,36 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
-from filelock import FileLock
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Table
 
-from shellquay.errors import QuayError
-from shellquay.files import write_atomically
-from shellquay.settings import read_file
+from shellquay import QuayError, read_toml, write_atomically
 
 Keys = Mapping[str, Any]
-_DOOMED = "#\0"
+_DELETE_MARK = "#\0"
+
+
+def read_hosts(file: Path) -> dict[str, dict[str, Any]]:
+    """The host tables as they are written, valid or not."""
+    hosts = read_toml(file).get("hosts")
+    return hosts if isinstance(hosts, dict) else {}
 
 
 def change_host(file: Path, name: str, change: Callable[[Keys | None], Keys | None]) -> None:
     """`change` gets the table as it stands now and returns the new one. None is no table."""
+    from filelock import FileLock  # Imported late, because `host list` takes no lock.
+
     try:
         # Scripts register hosts in parallel, and one write must not undo another. A soft lock could outlive a crash.
         with FileLock(file.with_name(f".{file.name}.lock"), mode=0o600, fallback_to_soft=False):
-            wanted = read_file(file)
+            wanted = read_toml(file)
             hosts = wanted.setdefault("hosts", {})
             old = hosts.pop(name, None)
             if (new := change(old)) is not None:
                 hosts[name] = dict(new)
             written = file.read_bytes() if file.exists() else b""
             text = written.decode("utf-8-sig")
-            edited = _first_that_reads_as(wanted, text.replace("\r\n", "\n"), name, old, new)
+            edited = _verified_edit(wanted, text.replace("\r\n", "\n"), name, old, new)
             if edited is None:
                 message = f"Can't edit hosts.{name} safely in the form that {file} has. Edit it by hand."
                 raise QuayError("config_invalid", message)
@@ -42,8 +47,8 @@ def change_host(file: Path, name: str, change: Callable[[Keys | None], Keys | No
         raise QuayError("config_invalid", f"Can't write {file}: {error.strerror}.") from error
 
 
-def _first_that_reads_as(wanted: Keys, text: str, name: str, old: Keys | None, new: Keys | None) -> str | None:
-    """TOML can spell a table in several ways. The tidiest edit suits the usual one."""
+def _verified_edit(wanted: Keys, text: str, name: str, old: Keys | None, new: Keys | None) -> str | None:
+    """TOML can write a table in several ways. Return the first edit that parses as `wanted`, tidiest first."""
     tidy = _appended if old is None else _emptied
     for edit in (_in_place,) if old is not None and new is not None else (tidy, _in_place):
         with suppress(tomllib.TOMLDecodeError, TOMLKitError):
@@ -64,8 +69,8 @@ def _emptied(text: str, name: str, new: Keys | None) -> str:
     if isinstance(table, Table):
         for key in list(table):
             del table[key]
-        table.trivia.comment = _DOOMED
-    return "\n".join(line for line in document.as_string().split("\n") if _DOOMED not in line)
+        table.trivia.comment = _DELETE_MARK
+    return "\n".join(line for line in document.as_string().split("\n") if _DELETE_MARK not in line)
 
 
 def _in_place(text: str, name: str, new: Keys | None) -> str:

@@ -1,4 +1,4 @@
-"""`shellquay connect`: a person's own login on a host, with the keys that the settings pin."""
+"""`shellquay connect`: an interactive login for a person, using the host's registered address and keys."""
 
 import asyncio
 import os
@@ -10,18 +10,13 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 
-from shellquay.cli.operator import TerminalOperator, WrongUsage
-from shellquay.contracts.calls import Principal
-from shellquay.contracts.cli import Subcommand
-from shellquay.errors import QuayError
-from shellquay.lineage import refuse_agents
-from shellquay.runtime import Runtime
-from shellquay.text import printable
+from shellquay import Principal, QuayError, Runtime, printable, refuse_agents
 from shellquay.transports import STDERR, Channel
 from shellquay.transports.registration import RegistrableTransport
+from shellquay_hosts.operator import TerminalOperator, UsageError
 
 
-class _Screen:
+class _TerminalOutput:
     def __init__(self) -> None:
         self.status: asyncio.Future[int] = asyncio.get_running_loop().create_future()
 
@@ -42,12 +37,12 @@ class _Screen:
             self.status.set_result(1 if exit_code is None else exit_code)
 
 
-def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
+def configure(parser: ArgumentParser, runtime: Runtime) -> None:
     parser.add_argument("host", metavar="HOST")
     parser.add_argument("--yes", action="store_true", help="trust a new host without being asked")
 
 
-async def _connect(runtime: Runtime, arguments: Namespace) -> int:
+async def run(runtime: Runtime, arguments: Namespace) -> int:
     refuse_agents("open a login that no policy covers")
     host = await runtime.hosts.resolve(Principal(), arguments.host)
     transport, operator = host.transport, TerminalOperator(arguments.yes)
@@ -61,23 +56,23 @@ async def _connect(runtime: Runtime, arguments: Namespace) -> int:
 
     try:
         await transport.connect(host, gate)
-    except WrongUsage as error:
+    except UsageError as error:
         print(f"shellquay connect: {printable(str(error))}", file=sys.stderr)
         return 2
-    loop, screen = asyncio.get_running_loop(), _Screen()
+    loop, output = asyncio.get_running_loop(), _TerminalOutput()
     with ExitStack() as stack:
         if sys.stdin.isatty():
             stack.enter_context(_raw_terminal())
-            pty = await transport.open_pty(host, transport.login_argv(host), *_size(), screen)
+            pty = await transport.open_pty(host, transport.login_argv(host), *_size(), output)
             with suppress(AttributeError, NotImplementedError):
                 loop.add_signal_handler(signal.SIGWINCH, lambda: loop.create_task(pty.resize(*_size())))
             channel: Channel = pty
         else:
-            channel = await transport.open(host, RegistrableTransport.login_argv(transport, host), screen)
+            channel = await transport.open(host, RegistrableTransport.login_argv(transport, host), output)
         stack.callback(channel.close)
         # A thread reads anything that stdin can be, on every system.
         threading.Thread(target=_pass_input, args=(channel, loop), daemon=True).start()
-        return await screen.status
+        return await output.status
 
 
 def _size() -> tuple[int, int]:
@@ -106,6 +101,3 @@ def _raw_terminal() -> Iterator[None]:
         yield
     finally:
         termios.tcsetattr(sys.stdin, termios.TCSADRAIN, saved)
-
-
-COMMAND = Subcommand("connect", "log in to a host yourself", _connect, _configure)

@@ -1,4 +1,4 @@
-"""`shellquay doctor`: what is wrong, and how to mend it."""
+"""`shellquay doctor`: what is wrong, and how to fix it."""
 
 import json
 import os
@@ -8,18 +8,15 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from pathlib import Path
 
-from shellquay.contracts.cli import Health, Subcommand
-from shellquay.errors import QuayError
-from shellquay.runtime import Runtime
-from shellquay.settings import home_folder
-from shellquay.text import table
+from shellquay import Application, Health, QuayError, Subcommand, table
 
 GRACE_SEC = 3
 """How long past the timeout the event loop gets to report and clean up, before a thread takes over."""
 
 
-def _configure(parser: ArgumentParser, runtime: Runtime | None) -> None:
+def _configure(parser: ArgumentParser, runtime: Application | None) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument(
         "--timeout", type=_seconds, default=30, metavar="SECONDS", help="give up on a check after this (30)"
@@ -32,37 +29,37 @@ def _seconds(text: str) -> float:
     return float(text)
 
 
-async def _doctor(runtime: Runtime, arguments: Namespace) -> int:
-    from shellquay.health.examination import Examination
+async def _doctor(runtime: Application, arguments: Namespace) -> int:
+    from shellquay_doctor.runner import CheckRunner
 
-    examination = Examination(runtime, arguments.timeout)
+    runner = CheckRunner(runtime, arguments.timeout)
     statuses: list[int] = []
     reporting = threading.Lock()
 
     def report_once() -> int:
         with reporting:
             if not statuses:
-                statuses.append(_report(examination.findings(), _masking(runtime), arguments.json))
+                statuses.append(_report(runner.findings(), _masking(runtime), arguments.json))
             return statuses[0]
 
-    # A check may block the loop, ignore cancellation or leave a thread behind. None may keep us from ending.
+    # A check may block the loop, ignore cancellation or leave a thread behind. The command must still end.
     watchdog = threading.Timer(arguments.timeout + GRACE_SEC, lambda: os._exit(report_once()))
     watchdog.daemon = True
     watchdog.start()
-    await examination.run()
+    await runner.run()
     return report_once()
 
 
-def report_failed_start(error: QuayError, argv: list[str]) -> int:
-    """The report when not even the plugins can be loaded."""
-    from shellquay.health.setup import cannot_start, check_permissions
+def _report_failed_start(error: QuayError, home: Path, argv: list[str]) -> int:
+    """Report that the plugins can't be loaded, and run the checks that need none."""
+    from shellquay_doctor.setup import cannot_start, check_permissions
 
-    parser = ArgumentParser(prog="shellquay doctor", description=COMMANDS[0].help, allow_abbrev=False)
+    parser = ArgumentParser(prog="shellquay doctor", description=COMMAND.help, allow_abbrev=False)
     _configure(parser, None)
-    return _report([cannot_start(error.message), *check_permissions(home_folder())], str, parser.parse_args(argv).json)
+    return _report([cannot_start(error.message), *check_permissions(home)], str, parser.parse_args(argv).json)
 
 
-def _masking(runtime: Runtime) -> Callable[[str], str]:
+def _masking(runtime: Application) -> Callable[[str], str]:
     try:
         return runtime.masker.text
     except QuayError:
@@ -86,4 +83,4 @@ def _report(found: list[Health], mask: Callable[[str], str], as_json: bool) -> i
     return int(counts["failed"] > 0)
 
 
-COMMANDS = [Subcommand("doctor", "say what is wrong, and how to mend it", _doctor, _configure)]
+COMMAND = Subcommand("doctor", "say what is wrong, and how to fix it", _doctor, _configure, _report_failed_start)

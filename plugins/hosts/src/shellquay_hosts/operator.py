@@ -4,11 +4,10 @@ import getpass
 import sys
 from collections.abc import Callable
 
-from shellquay.errors import QuayError
-from shellquay.text import printable
+from shellquay import QuayError, printable
 
 
-class WrongUsage(Exception):
+class UsageError(Exception):
     """Ends the command with status 2."""
 
 
@@ -38,17 +37,17 @@ class TerminalOperator:
     def confirm(self, question: str, flag: str = "--yes") -> None:
         answer = "y" if self._assume_yes else self._read(f"{question} [y/N] ", flag, _read_line)
         if answer.strip().lower() not in ("y", "yes"):
-            raise QuayError("command_denied", "Not confirmed, so the settings are as they were.")
+            raise QuayError("command_denied", "Not confirmed, so the settings were not changed.")
         self.has_confirmed = True
 
     def _read(self, prompt: str, flag: str, read: Callable[[str], str]) -> str:
         if not self.present:
             question = prompt.removesuffix(" [y/N] ").removesuffix(": ")
-            raise WrongUsage(f'There is no terminal to ask "{question}" on. Give {flag}.')
+            raise UsageError(f'There is no terminal to ask "{question}" on. Give {flag}.')
         try:
             return read(printable(prompt))
         except EOFError:
-            raise QuayError("command_denied", "No answer, so the settings are as they were.") from None
+            raise QuayError("command_denied", "No answer, so the settings were not changed.") from None
 
 
 def _read_line(prompt: str) -> str:

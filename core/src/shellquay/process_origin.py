@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     import psutil
 
 
-def refuse_agents(deed: str, pid: int | None = None) -> str:
+def refuse_agents(action: str, pid: int | None = None) -> str:
     """Return the user of this process, or of `pid`, unless one of a server's shells started it.
 
-    For whatever would let a command reach around the policy that governs it.
+    Call this before anything that would let an agent's command bypass the policy.
     """
     import psutil
 
@@ -24,9 +24,11 @@ def refuse_agents(deed: str, pid: int | None = None) -> str:
         if not (_started_by_server(caller) or (pid is None and COMMAND_MARKER in os.environ)):
             return caller.username()
     except psutil.Error as error:
-        message = f"This process may not {deed}, because its origin can't be checked: {error}"
+        message = f"This process may not {action}, because its origin can't be checked: {error}"
         raise QuayError("command_denied", message) from error
-    raise QuayError("command_denied", f"A command that shellquay started can't {deed}. Run this in your own terminal.")
+    raise QuayError(
+        "command_denied", f"A command that shellquay started can't {action}. Run this in your own terminal."
+    )
 
 
 def _started_by_server(caller: "psutil.Process") -> bool:
@@ -46,14 +48,14 @@ def _started_by_server(caller: "psutil.Process") -> bool:
         with suppress(psutil.Error):
             if process is not caller and _is_shellquay(process.cmdline()):
                 return True
-        for pid in _forebears(process) - seen:
+        for pid in _parent_and_session_leader(process) - seen:
             seen.add(pid)
             with suppress(psutil.Error):
                 waiting.append(psutil.Process(pid))
     return False
 
 
-def _forebears(process: "psutil.Process") -> set[int]:
+def _parent_and_session_leader(process: "psutil.Process") -> set[int]:
     import psutil
 
     found = set()

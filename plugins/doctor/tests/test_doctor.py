@@ -67,6 +67,15 @@ def test_each_host_is_tried_and_nothing_needs_approval(quay):
     assert "pigeon transport is not installed" in report["host far"]["message"]
 
 
+def test_a_login_shell_that_fails_is_a_warning(quay, monkeypatch):
+    monkeypatch.setenv("SHELL", "/bin/sh")
+    (quay.user_home / ".profile").write_text("exit 3")
+    quay.configure("local", login_environment=True)
+    finding = doctor(quay)["host local"]
+    assert finding["status"] == "warning"
+    assert "the login shell /bin/sh ended without reporting" in finding["message"]
+
+
 @pytest.mark.skipif(bool(why_unavailable()), reason=str(why_unavailable()))
 def test_remote_hosts_are_reached_unless_that_needs_approval(quay):
     with sshd() as server:
@@ -87,6 +96,14 @@ def test_broken_settings_are_reported_once(quay, content, cause):
     assert failures(report).keys() == {"settings"}
     assert cause in report["settings"]["message"]
     assert report["permissions"]["status"] == "ok"
+
+
+def test_a_disabled_doctor_stays_disabled_after_a_failed_start(quay, plugin):
+    (quay.home / "config.toml").write_text('disabled_plugins = ["doctor"]')
+    plugin(more="import no_such_module")
+    done = quay.cli("doctor")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "Plugin trial failed to load" in done.stderr
 
 
 def test_a_plugin_that_cannot_load_is_named(quay, plugin):
@@ -143,7 +160,7 @@ def test_the_round_trip_quotes_a_server_that_crashes(quay, plugin):
     assert failures(doctor(quay))["MCP round trip"].endswith("answered initialize. Oops: one two")
 
 
-def test_the_plain_report_says_how_to_mend_and_keeps_text_as_text(quay, plugin):
+def test_the_plain_report_says_how_to_fix_and_keeps_text_as_text(quay, plugin):
     quay.configure("local")
     plugin(r'return [Health("disk", "failed", "full\x1b[2J", "Free some space.")]')
     done = quay.cli("doctor")

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from shellquay import COMMAND_MARKER, QuayError, Settings, hookimpl
-from shellquay.cli.host_tables import change_host
-from shellquay.cli.hosts import COMMANDS
 from shellquay.plugins import installed_plugins
 from shellquay.transports.registration import RegistrableTransport
+from shellquay_hosts import shellquay_commands
+from shellquay_hosts.config_file import change_host
 
 WRITTEN = """\
 # Mine.
@@ -45,16 +45,13 @@ class Berth(RegistrableTransport):
         return [self]
 
     def address(self, host):
-        return f"pier {host.settings.pier}"
+        return f"pier {host.settings.section(Pier).pier}"
 
     async def open(self, host, argv, receiver):
         raise QuayError("connection_failed", "Nothing runs here.")
 
     def add_options(self, options):
         options.add_argument("pier", nargs="?", type=int)
-
-    def claims(self, options):
-        return options.pier is not None
 
     async def register(self, registration):
         pier = registration.options.pier or int(registration.operator.ask("Which pier", "PIER"))
@@ -78,7 +75,7 @@ def config(quay, monkeypatch):
 @pytest.fixture
 def shellquay(quay, config):
     def run(name, *argv):
-        (command,) = [each for each in COMMANDS if each.name == name]
+        (command,) = [each for each in shellquay_commands() if each.name == name]
         runtime, parser = quay.runtime(), ArgumentParser()
         command.configure(parser, runtime)
         return asyncio.run(command.run(runtime, parser.parse_args(argv)))
@@ -199,3 +196,69 @@ def test_with_no_fitting_transport_add_says_so(quay):
     result = quay.cli("host", "add", "web")
     assert (result.returncode, result.stdout) == (1, "")
     assert "Install a plugin" in result.stderr
+
+
+class ContainerKeys(Settings):
+    container: str | int
+    user: str | int | None = None
+
+
+class Containers(Berth):
+    """Several of these take --container and --user, each with its own type and one option of its own."""
+
+    host_settings = ContainerKeys
+
+    def __init__(self, name, kind):
+        self.name, self._kind = name, kind
+
+    def address(self, host):
+        return str(host.settings.section(ContainerKeys).container)
+
+    def add_options(self, options):
+        options.add_argument("--container", type=self._kind, help=f"the {self.name}'s container")
+        options.add_argument("--user", type=self._kind)
+        options.add_argument(f"--{self.name}-only", action="store_true")
+
+    async def register(self, registration):
+        return {"container": registration.options.container, "user": registration.options.user}
+
+
+@pytest.fixture
+def sharing(quay, config):
+    quay.configure(Containers("box", str), Containers("pod", int), hosts={"old": {"transport": "pod", "container": 1}})
+
+
+@pytest.mark.parametrize(
+    ("argv", "transport", "kind"),
+    [
+        (["new", "--transport", "pod"], "pod", int),
+        (["new", "--transport=box"], "box", str),
+        (["new", "--pod-only"], "pod", int),
+        (["--box-only", "new"], "box", str),
+        (["old", "--force", "--yes"], "pod", int),
+    ],
+)
+def test_transports_can_share_option_names(shellquay, config, sharing, argv, transport, kind):
+    assert shellquay("host", "add", "--container", "5", "--user", "7", *argv) == 0
+    assert list(hosts_in(config).values())[-1] == {"transport": transport, "container": kind(5), "user": kind(7)}
+
+
+@pytest.mark.parametrize(
+    ("argv", "cause"),
+    [
+        (["--container", "5"], '"Transport (box, pod)" on. Give --transport'),
+        (["--box-only", "--pod-only"], "No transport accepts these options"),
+        (["--transport", "pod", "--box-only"], "For the pod transport: unrecognized arguments: --box-only"),
+        (["--pod-only", "--user", "root"], "For the pod transport: argument --user: invalid int value"),
+    ],
+)
+def test_options_that_fit_several_transports_or_none_are_wrong_usage(shellquay, sharing, capsys, argv, cause):
+    assert shellquay("host", "add", "new", *argv) == 2
+    assert cause in capsys.readouterr().err
+
+
+def test_help_shows_each_transports_own_options(shellquay, sharing, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        shellquay("host", "add", "--help")
+    shown = capsys.readouterr().out
+    assert all(text in shown for text in ("--force", "the box's container", "the pod's container"))

@@ -1,0 +1,183 @@
+"""The one place where a server is assembled from its plugins."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from shellquay.audit import Journal
+from shellquay.contracts.approval import Approver
+from shellquay.contracts.audit import AuditSink
+from shellquay.contracts.calls import Principal, Tool
+from shellquay.contracts.commands import Observer, Rewriter
+from shellquay.contracts.gateway import Gateway
+from shellquay.contracts.health import HealthCheck
+from shellquay.contracts.hosts import Host
+from shellquay.contracts.settings import Config, SettingsModels
+from shellquay.errors import QuayError
+from shellquay.hosts import Hosts
+from shellquay.output.masking import Masker
+from shellquay.pipeline.approvals import choose_approvers
+from shellquay.pipeline.grader import Grader
+from shellquay.pipeline.pipeline import Pipeline
+from shellquay.plugins import Plugins, enabled_plugins, load_plugins
+from shellquay.programs import run_script
+from shellquay.settings import disabled_plugins, home_folder, load_settings
+
+if TYPE_CHECKING:
+    from shellquay.sessions.registry import Sessions
+
+logger = logging.getLogger(__name__)
+
+
+class Assembly:
+    """Implements `Application`. Each part is built on first use, so a short subcommand pays only for what it needs."""
+
+    def __init__(self, extra_plugins: Mapping[str, object] | None = None) -> None:
+        self.home = home_folder()
+        loaded = load_plugins(enabled_plugins(disabled_plugins(self.home / "config.toml")))
+        self.plugins = Plugins({**loaded, **(extra_plugins or {})})
+
+    @cached_property
+    def config(self) -> Config:
+        try:
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise QuayError("config_invalid", f"Can't use the home folder: {error}. Set SHELLQUAY_HOME.") from error
+        settings = load_settings(self.home / "config.toml", self._settings_models)
+        return Config(self.home, settings, self.plugins.names)
+
+    @cached_property
+    def hosts(self) -> Hosts:
+        policy_models = [each.policy for each in self._settings_models if each.policy]
+        return Hosts(self.config, self._named("transports"), policy_models)
+
+    @cached_property
+    def masker(self) -> Masker:
+        return Masker(self._collect("redactors"))
+
+    @cached_property
+    def approvers(self) -> list[Approver]:
+        """The backends in use, in the order that they are tried."""
+        return choose_approvers(self._named("approvers"), self.config.settings.approvers)
+
+    @cached_property
+    def audit_sinks(self) -> list[AuditSink]:
+        return self._collect("audit_sinks")
+
+    @cached_property
+    def rewriters(self) -> list[Rewriter]:
+        return self._collect("rewriters")
+
+    @cached_property
+    def observers(self) -> list[Observer]:
+        return self.plugins.collect("shellquay_observers", config=self.config, runtime=self)
+
+    @cached_property
+    def gateways(self) -> list[Gateway]:
+        return self.plugins.collect("shellquay_gateways", runtime=self)
+
+    @cached_property
+    def health_checks(self) -> list[HealthCheck]:
+        return self.plugins.collect("shellquay_health_checks", runtime=self)
+
+    @cached_property
+    def journal(self) -> Journal:
+        return Journal(self.audit_sinks, self.masker)
+
+    @cached_property
+    def grader(self) -> Grader:
+        return Grader(self._collect("parsers"), self._collect("classifiers"))
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        return Pipeline(self.hosts, self.rewriters, self.grader, self.approvers, self.journal)
+
+    @cached_property
+    def sessions(self) -> Sessions:
+        from shellquay.sessions.registry import Sessions
+
+        return Sessions(self.config.settings, self.hosts, self.masker, self.journal, self.observers)
+
+    @cached_property
+    def tools(self) -> list[Tool[Any]]:
+        from shellquay.tools import core_tools
+
+        tools = [*core_tools(self), *self.plugins.collect("shellquay_tools", runtime=self)]
+        return self.without_duplicates("tools", tools)
+
+    def check(self) -> list[str]:
+        """Build every part, so that a fault shows at start-up, and return what to warn about."""
+        _ = self.pipeline, self.tools
+        automatic = [name for name, host in self.hosts.registered().items() if host.settings.approval_mode == "auto"]
+        if self.config.settings.approval_mode == "auto":
+            automatic.append("any unregistered host")
+        warnings = {
+            f'approval_mode is "auto", so nothing asks first on: {", ".join(automatic)}.': automatic,
+            "No redactor is loaded, so secrets reach results as they are.": not self.masker.active,
+            "No audit sink is loaded, so nothing is recorded.": not self.audit_sinks,
+            "No transport is loaded, so nothing can run.": not self.hosts.transports,
+        }
+        return [warning for warning, applies in warnings.items() if applies]
+
+    async def learn_secrets(self, host: Host) -> None:
+        """Have the secrets in a host's environment masked. Sessions do this for themselves."""
+        from shellquay.sessions.state import entries_in, values_of
+
+        self.masker.learn(values_of(entries_in((await run_script(host, "export -p")).stdout), host.settings.encoding))
+
+    async def check_shell(self, host: Host) -> str:
+        from shellquay.sessions import environment
+        from shellquay.sessions.job_table import JobTable
+        from shellquay.sessions.links import Retries
+        from shellquay.sessions.session import Session
+
+        await environment.load(host)
+        session = Session(host, Principal().id, self.masker, JobTable(), Retries())
+        await session.open()
+        await session.close()
+        return session.shell.name
+
+    async def release(self, principal_id: str | None) -> None:
+        """Close what one principal opened; with None, what anyone did."""
+        closing = [observer.release(principal_id) for observer in vars(self).get("observers", [])]
+        if "sessions" in vars(self):
+            closing.append(self.sessions.release(principal_id))
+        _log_failures(await asyncio.gather(*closing, return_exceptions=True))
+
+    async def close(self) -> None:
+        await self.release(None)
+        built = vars(self)
+        transports = built["hosts"].transports.values() if "hosts" in built else []
+        parts = [*transports, *built.get("approvers", []), *built.get("audit_sinks", [])]
+        _log_failures(await asyncio.gather(*(part.close() for part in parts), return_exceptions=True))
+
+    def without_duplicates(self, kind: str, parts: list[Any]) -> list[Any]:
+        """Return the parts, or raise if two have the same name."""
+        seen: dict[str, object] = {}
+        for part in parts:
+            if part.name in seen:
+                owners = " and ".join(map(self.plugins.owner_of, (seen[part.name], part)))
+                message = f"Two {kind} are named {part.name}, from {owners}. Disable one plugin."
+                raise QuayError("config_invalid", message)
+            seen[part.name] = part
+        return parts
+
+    @cached_property
+    def _settings_models(self) -> list[SettingsModels]:
+        return self.plugins.collect("shellquay_settings")
+
+    def _collect(self, kind: str) -> list[Any]:
+        return self.plugins.collect(f"shellquay_{kind}", config=self.config)
+
+    def _named(self, kind: str) -> list[Any]:
+        return self.without_duplicates(kind, self._collect(kind))
+
+
+def _log_failures(outcomes: list[Any]) -> None:
+    for outcome in outcomes:
+        if isinstance(outcome, Exception):
+            logger.error("Closing failed", exc_info=outcome)

@@ -1,1 +1,0 @@
-"""Core's own checks for `shellquay doctor`, and running everyone's."""
