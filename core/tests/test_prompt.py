@@ -22,7 +22,7 @@ class Nowhere(Transport):
 
 def lines(text, *findings, call=None, host="web", **action):
     place = Host(host, HostSettings(transport="nowhere"), Nowhere())
-    asked = Action(place, text, Verdict.of(*findings or [DELETES]), **action)
+    asked = Action(place, text, verdict=Verdict.of(*findings or [DELETES]), **action)
     return approval_prompt(call or Call("exec"), asked).split("\n")
 
 

@@ -1,14 +1,23 @@
 """The public API for plugins, together with `shellquay.transports`, `.gateway` and `.testing`."""
 
-from shellquay.audit import Ticket
-from shellquay.contracts.approval import Action, Answer, ApprovalQueue, ApprovalRequest, Approver, PendingApproval
+from shellquay.contracts.actions import (
+    Action,
+    CommandAction,
+    ConnectionAction,
+    FileWriteAction,
+    KeystrokeAction,
+    RestoreAction,
+    TransferAction,
+)
+from shellquay.contracts.approval import Answer, ApprovalQueue, ApprovalRequest, Approver, PendingApproval
 from shellquay.contracts.audit import AuditEvent, AuditSink, AuditTrail, Outcome
 from shellquay.contracts.calls import Arguments, Call, Client, Principal, Result, Tool
+from shellquay.contracts.classifiers import Classifier
 from shellquay.contracts.cli import Health, HealthCheck, Subcommand
 from shellquay.contracts.commands import Observer, ParseError, Rewrite, Rewriter, SessionInfo
-from shellquay.contracts.grading import Classifier, Finding, Grade, Verdict
+from shellquay.contracts.grading import Finding, Grade, Verdict
 from shellquay.contracts.hosts import Host
-from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret
+from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret, mark_masked
 from shellquay.contracts.settings import Config, HostSettings, Settings, SettingsModels
 from shellquay.contracts.syntax import Command, FunctionDefinition, Parser, Redirect, Script, Source, Structure
 from shellquay.descriptors import original_descriptor_limit
@@ -19,10 +28,12 @@ from shellquay.lineage import refuse_agents
 from shellquay.output.cleaning import Cleaner
 from shellquay.output.masking import Masker
 from shellquay.output.patterns import Pattern
+from shellquay.pipeline.execution import Execution
 from shellquay.pipeline.fence import Fence
 from shellquay.programs import ScriptResult, run_script
 from shellquay.regexes import regex
 from shellquay.runtime import Runtime
+from shellquay.sessions.environment import launcher
 from shellquay.sessions.marker import COMMAND_MARKER
 from shellquay.sessions.process_tree import ProcessTree
 from shellquay.text import printable, shorten, table
@@ -45,9 +56,13 @@ __all__ = [
     "Cleaner",
     "Client",
     "Command",
+    "CommandAction",
     "Config",
+    "ConnectionAction",
     "ErrorCode",
+    "Execution",
     "Fence",
+    "FileWriteAction",
     "Finding",
     "FunctionDefinition",
     "Grade",
@@ -55,6 +70,7 @@ __all__ = [
     "HealthCheck",
     "Host",
     "HostSettings",
+    "KeystrokeAction",
     "Masker",
     "Observer",
     "Outcome",
@@ -67,6 +83,7 @@ __all__ = [
     "QuayError",
     "Redactor",
     "Redirect",
+    "RestoreAction",
     "Result",
     "Rewrite",
     "Rewriter",
@@ -80,10 +97,12 @@ __all__ = [
     "Source",
     "Structure",
     "Subcommand",
-    "Ticket",
     "Tool",
+    "TransferAction",
     "Verdict",
     "hookimpl",
+    "launcher",
+    "mark_masked",
     "original_descriptor_limit",
     "printable",
     "refuse_agents",

@@ -1,43 +1,67 @@
-"""Handing masked events to the audit sinks."""
+"""Masking audit events and handing them to the sinks."""
+
+from __future__ import annotations
 
 import logging
 import os
 import time
-from collections.abc import Sequence
-from types import TracebackType
-from typing import Any, Self, cast
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, cast
 
-import anyio
-
-from shellquay.contracts.approval import Action
+from shellquay.contracts.actions import Action
 from shellquay.contracts.audit import AuditEvent, AuditSink, Outcome
 from shellquay.contracts.calls import Call
+from shellquay.contracts.grading import Grade
 from shellquay.contracts.hosts import Host
+from shellquay.contracts.redaction import is_masked
 from shellquay.errors import QuayError
 from shellquay.output.masking import Masker
+
+_FREE_TEXT = ("command", "message", "stdout", "stderr")
 
 logger = logging.getLogger(__name__)
 
 
-class Journal:
+class AuditRecorder:
+    """The pipeline records every action by itself. The public methods are for events that are not actions."""
+
     def __init__(self, sinks: Sequence[AuditSink], masker: Masker) -> None:
         self._sinks = sinks
-        self.masker = masker
+        self._masker = masker
 
-    def describe(self, call: Call, host: Host, session_id: str | None, cwd: str | None) -> dict[str, Any]:
-        """The fields that every event has."""
-        fields = {
-            "id": os.urandom(8).hex(),
-            "principal": call.principal.id,
-            "client": call.client.name,
-            "tool": call.tool,
-            "host": host.name,
+    async def record_change(
+        self, call: Call, host: Host, text: str, reason: str, *, session_id: str | None = None, by: str | None = None
+    ) -> None:
+        """Record a privileged change that the person makes themselves, such as a grant. Raises if that fails."""
+        fields = self._describe(call, host, session_id, None)
+        fields |= {"command": self._masker.command(text), "grade": str(Grade.PRIVILEGED), "reasons": [reason]}
+        record = self.resume(fields, host)
+        await record.begin(by)
+        await record.finish("ok")
+
+    async def record_stop(self, call: Call, action: Action) -> None:
+        """Record that what an action left running is being ended. Neither policy nor a failing sink prevents that."""
+        await self.record_for(call, action).finish("interrupted")
+
+    async def session_opened(
+        self, call: Call, host: Host, session_id: str, cwd: str | None = None
+    ) -> Callable[[], Awaitable[object]]:
+        """Record a new session or terminal, or raise. Call the result when it closes."""
+        fields = self._describe(call, host, session_id, cwd)
+        await self.require({"event": "session_opened", **fields}, host)
+        return lambda: self.note({"event": "session_closed", **fields}, host)
+
+    def record_for(self, call: Call, action: Action) -> AuditRecord:
+        fields = self._describe(call, action.host, action.session_id, action.cwd) | {
+            "command": self._masker.command(action.text, action.script),
+            "grade": str(action.verdict.grade),
+            "reasons": [self._masker.text(reason) for reason in action.verdict.reasons[:10]],
         }
-        if session_id:
-            fields["session_id"] = session_id
-        if cwd:
-            fields["cwd"] = self.masker.text(cwd)
-        return fields
+        return AuditRecord(self, self._masker, action.host, fields)
+
+    def resume(self, fields: Mapping[str, Any], host: Host, started: float | None = None) -> AuditRecord:
+        """The record with these fields, whose intent an earlier server may have written."""
+        return AuditRecord(self, self._masker, host, dict(fields), started)
 
     async def require(self, event: dict[str, Any], host: Host) -> None:
         """Record an event that nothing may happen without."""
@@ -59,58 +83,46 @@ class Journal:
                 recorded = False
         return recorded
 
-
-class Ticket:
-    """An action's entry in the audit log.
-
-    As an async context manager it records the result: `ok`, or the exception that left the block.
-    """
-
-    def __init__(self, journal: Journal, call: Call, action: Action) -> None:
-        self.action = action
-        self.approval_note = ""
-        """What the approval backend wants the caller to be told."""
-        self._journal = journal
-        self._started = time.monotonic()
-        self._finished = False
-        self._fields = journal.describe(call, action.host, action.session_id, action.cwd) | {
-            "command": journal.masker.command(action.text),
-            "grade": str(action.verdict.grade),
-            "reasons": [journal.masker.text(reason) for reason in action.verdict.reasons[:10]],
+    def _describe(self, call: Call, host: Host, session_id: str | None, cwd: str | None) -> dict[str, Any]:
+        """The fields that every event has."""
+        fields = {
+            "id": os.urandom(8).hex(),
+            "principal": call.principal.id,
+            "client": call.client.name,
+            "tool": call.tool,
+            "host": host.name,
         }
+        if session_id:
+            fields["session_id"] = session_id
+        if cwd:
+            fields["cwd"] = self._masker.text(cwd)
+        return fields
 
-    @property
-    def fields(self) -> dict[str, Any]:
-        return self._fields
+
+class AuditRecord:
+    """One action's `intent` and `result` events."""
+
+    def __init__(
+        self, recorder: AuditRecorder, masker: Masker, host: Host, fields: dict[str, Any], started: float | None = None
+    ) -> None:
+        self.fields = fields
+        """What both events hold, masked."""
+        self._recorder = recorder
+        self._masker = masker
+        self._host = host
+        self._started = started or time.monotonic()
 
     async def begin(self, approved_by: str | None) -> None:
         if approved_by is not None:
-            self._fields["approved_by"] = approved_by
-        await self._journal.require({"event": "intent", **self._fields}, self.action.host)
+            self.fields["approved_by"] = approved_by
+        await self._recorder.require({"event": "intent", **self.fields}, self._host)
         self._started = time.monotonic()
 
     async def finish(self, outcome: Outcome, **fields: object) -> bool:
-        """Record the result, once, with further masked fields of `AuditEvent`; False if a sink failed."""
-        if self._finished:
-            return True
-        self._finished = True
+        """Record the result, with further fields of `AuditEvent`. False if a sink failed."""
+        for name in _FREE_TEXT:
+            if isinstance(text := fields.get(name), str) and not is_masked(text):
+                fields[name] = self._masker.command(text) if name == "command" else self._masker.text(text)
         elapsed = round((time.monotonic() - self._started) * 1000)
-        event = {"event": "result", **self._fields, "outcome": outcome, "duration_ms": elapsed, **fields}
-        return await self._journal.note(event, self.action.host)
-
-    async def fail(self, error: BaseException, outcome: Outcome = "error") -> None:
-        with anyio.CancelScope(shield=True):
-            if isinstance(error, QuayError):
-                await self.finish(outcome, error=error.code, message=self._journal.masker.text(error.message))
-            elif isinstance(error, Exception):
-                await self.finish(outcome, error="internal_error")
-            else:
-                await self.finish("interrupted")
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        await (self.fail(error) if error else self.finish("ok"))
+        event = {"event": "result", **self.fields, "outcome": outcome, "duration_ms": elapsed, **fields}
+        return await self._recorder.note(event, self._host)

@@ -1,50 +1,9 @@
 """The errors that callers see."""
 
-from typing import Literal
+from typing import ClassVar
 
-ErrorCode = Literal[
-    "invalid_arguments",
-    "config_invalid",
-    "command_too_long",
-    "internal_error",
-    "session_not_found",
-    "session_expired",
-    "session_terminated",
-    "session_busy",
-    "session_limit_exceeded",
-    "unsupported_shell",
-    "job_not_found",
-    "output_expired",
-    "command_denied",
-    "approval_pending",
-    "approval_unavailable",
-    "confirmation_required",
-    "confirmation_token_invalid",
-    "confirmation_token_used",
-    "confirmation_token_expired",
-    "confirmation_token_mismatch",
-    "interactive_program_refused",
-    "sudo_password_required",
-    "redacted_text_refused",
-    "audit_unavailable",
-    "history_cursor_stale",
-    "host_not_found",
-    "transport_not_installed",
-    "connection_failed",
-    "auth_failed",
-    "host_key_mismatch",
-    "key_path_forbidden",
-    "local_file_exists",
-    "remote_file_exists",
-    "local_path_forbidden",
-    "transfer_failed",
-    "checkpoint_unavailable",
-    "checkpoint_not_found",
-    "terminal_not_found",
-    "input_not_allowed",
-    "human_active",
-    "operation_conflict",
-]
+ErrorCode = str
+"""A short name in snake case, such as `command_denied`. A plugin brings its own."""
 
 
 class QuayError(Exception):
@@ -53,9 +12,12 @@ class QuayError(Exception):
     `details` become further fields of the tool's result.
     """
 
+    is_error: ClassVar[bool] = True
+    """False in a subclass that stands for a next step, which clients are not to show as a failure."""
+
     def __init__(self, code: ErrorCode, message: str, **details: object) -> None:
         super().__init__(message)
-        self.code: ErrorCode = code
+        self.code = code
         self.message = message
         self.details = details
 

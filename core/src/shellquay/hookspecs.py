@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from shellquay.contracts.approval import Approver
     from shellquay.contracts.audit import AuditSink
     from shellquay.contracts.calls import Tool
+    from shellquay.contracts.classifiers import Classifier
     from shellquay.contracts.cli import HealthCheck, Subcommand
     from shellquay.contracts.commands import Observer, Rewriter
-    from shellquay.contracts.grading import Classifier
     from shellquay.contracts.redaction import Redactor
     from shellquay.contracts.settings import Config, SettingsModels
     from shellquay.contracts.syntax import Parser
@@ -40,7 +40,7 @@ class Hooks(Protocol):
 
     @hookspec
     def shellquay_classifiers(self, config: Config) -> Sequence[Classifier]:
-        """Grade commands."""
+        """Grade commands and other actions."""
 
     @hookspec
     def shellquay_approvers(self, config: Config) -> Sequence[Approver]:

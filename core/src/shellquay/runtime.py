@@ -8,22 +8,27 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from shellquay.audit import Journal
+from shellquay.audit import AuditRecorder
 from shellquay.contracts.approval import Approver
 from shellquay.contracts.audit import AuditSink
 from shellquay.contracts.calls import Tool
 from shellquay.contracts.commands import Observer, Rewriter
-from shellquay.contracts.hosts import Host
 from shellquay.contracts.settings import Config, SettingsModels
+from shellquay.contracts.syntax import Parser
 from shellquay.errors import QuayError
 from shellquay.hosts import Hosts
 from shellquay.output.masking import Masker
+from shellquay.output.shaping import Shaper
 from shellquay.pipeline.approvals import choose_approvers
 from shellquay.pipeline.grader import Grader
 from shellquay.pipeline.pipeline import Pipeline
 from shellquay.plugins import Plugins, load_plugins
-from shellquay.programs import run_script
 from shellquay.settings import disabled_plugins, home_folder, load_settings
+from shellquay.tools.commands import CommandTools
+from shellquay.tools.hosts import list_hosts_tool
+from shellquay.tools.jobs import JobTools, fetch_output_tool
+from shellquay.tools.results import Results
+from shellquay.tools.sessions import SessionTools
 
 if TYPE_CHECKING:
     from shellquay.gateway import Gateway
@@ -56,7 +61,7 @@ class Runtime:
 
     @cached_property
     def masker(self) -> Masker:
-        return Masker(self._collect("redactors"))
+        return Masker(self._collect("redactors"), self._parser)
 
     @cached_property
     def approvers(self) -> list[Approver]:
@@ -80,28 +85,43 @@ class Runtime:
         return self.plugins.collect("shellquay_gateways", runtime=self)
 
     @cached_property
-    def journal(self) -> Journal:
-        return Journal(self.audit_sinks, self.masker)
+    def audit(self) -> AuditRecorder:
+        return AuditRecorder(self.audit_sinks, self.masker)
 
     @cached_property
-    def grader(self) -> Grader:
-        return Grader(self._collect("parsers"), self._collect("classifiers"))
+    def _parser(self) -> Parser | None:
+        parsers: list[Parser] = self._collect("parsers")
+        if len(parsers) > 1:
+            owners = " and ".join(type(parser).__module__ for parser in parsers)
+            raise QuayError("config_invalid", f"{owners} both provide a shell parser. Disable one.")
+        return parsers[0] if parsers else None
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        return Pipeline(self.hosts, self.rewriters, self.grader, self.approvers, self.journal)
+        grader = Grader(self._parser, self._collect("classifiers"))
+        return Pipeline(
+            self.hosts, self.sessions, self.rewriters, grader, self.approvers, self.observers, self.audit, self.masker
+        )
 
     @cached_property
     def sessions(self) -> Sessions:
         from shellquay.sessions.registry import Sessions
 
-        return Sessions(self.config.settings, self.hosts, self.masker, self.journal, self.observers)
+        return Sessions(self.config, self.hosts, self.masker, self.audit, self.observers)
 
     @cached_property
     def tools(self) -> list[Tool[Any]]:
-        from shellquay.tools import core_tools
-
-        tools = [*core_tools(self), *self.plugins.collect("shellquay_tools", runtime=self)]
+        hosts, pipeline, sessions, masker = self.hosts, self.pipeline, self.sessions, self.masker
+        shaper = Shaper(masker, sessions.outputs)
+        results = Results(shaper, masker, self.observers)
+        tools = [
+            *CommandTools(hosts, pipeline, sessions, masker, results).tools(with_format=bool(self.rewriters)),
+            *SessionTools(hosts, pipeline, sessions, masker, self.observers).tools(),
+            list_hosts_tool(hosts),
+            *JobTools(pipeline, sessions, self.audit, results).tools(),
+            fetch_output_tool(sessions.outputs, shaper, masker, self.config.settings.max_output_chars),
+            *self.plugins.collect("shellquay_tools", runtime=self),
+        ]
         return _without_duplicates("tools", tools)
 
     def check(self) -> list[str]:
@@ -117,12 +137,6 @@ class Runtime:
             "No transport is loaded, so nothing can run.": not self.hosts.transports,
         }
         return [warning for warning, applies in warnings.items() if applies]
-
-    async def learn_secrets(self, host: Host) -> None:
-        """Have the secrets in a host's environment masked. Sessions do this for themselves."""
-        from shellquay.sessions.state import entries_in, values_of
-
-        self.masker.learn(values_of(entries_in((await run_script(host, "export -p")).stdout), host.settings.encoding))
 
     async def release(self, principal_id: str | None) -> None:
         """Close what one principal opened; with None, what anyone did."""

@@ -14,7 +14,7 @@ SIGNALLED = ["state survives a kill", "state survives a timeout", "a timeout end
 
 @pytest.fixture
 def host(quay, server):
-    quay.configure("ssh", "transfers", approval_mode="auto", hosts={"web": server.host()})
+    quay.configure("ssh", "classify", "transfers", approval_mode="auto", hosts={"web": server.host()})
     return "web"
 
 

@@ -6,11 +6,11 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from shellquay.cli.words import command_from
+from shellquay.contracts.actions import CommandAction
 from shellquay.contracts.calls import Principal
 from shellquay.contracts.cli import Subcommand
 from shellquay.contracts.grading import Verdict
 from shellquay.contracts.hosts import Host
-from shellquay.contracts.syntax import Source
 from shellquay.errors import QuayError
 from shellquay.hosts import DEFAULT_HOST
 from shellquay.pipeline.approvals import decide
@@ -35,7 +35,7 @@ async def _check(runtime: Runtime, arguments: Namespace) -> int:
     host = await _host(runtime, arguments.host)
 
     def verdict_on(command: str) -> Verdict:
-        return runtime.pipeline.classify(Source(command, arguments.cwd), host).verdict
+        return runtime.pipeline.grade(CommandAction(host, command, cwd=arguments.cwd)).verdict
 
     if not arguments.batch:
         verdict = verdict_on(command_from(arguments.command))

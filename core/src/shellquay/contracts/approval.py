@@ -1,4 +1,4 @@
-"""Actions, and the backends that ask a person about them."""
+"""The backends that ask a person about an action."""
 
 from __future__ import annotations
 
@@ -9,25 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
+from shellquay.contracts.actions import Action
 from shellquay.contracts.calls import Arguments, Call
-from shellquay.contracts.grading import Verdict
-from shellquay.contracts.hosts import Host
-from shellquay.contracts.syntax import Script, Source
-
-
-@dataclass(frozen=True)
-class Action:
-    """Something with an effect: a command, transfer, restore, new connection or keystroke."""
-
-    host: Host
-    text: str
-    """The exact command, or one line that describes any other action."""
-    verdict: Verdict
-    session_id: str | None = None
-    cwd: str | None = None
-    detail: str = ""
-    """More for the person who is asked, shown below the first three lines."""
-    script: Script = Script(Source(""))
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ class Tool(Generic[ArgumentsT]):
     description: str
     arguments: type[ArgumentsT]
     handler: Callable[[Call, ArgumentsT], Awaitable[Result]]
-    """Returns the result or raises `QuayError`. It masks any text from a host by itself."""
+    """Returns the result or raises `QuayError`. Dispatch masks both. Effects go through `pipeline.run`."""
     read_only: bool = False
     destructive: bool = True
     """Whether it can lose data; ignored for a read-only tool."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
-from shellquay.contracts.approval import Action
+from shellquay.contracts.actions import Action
 from shellquay.contracts.calls import Arguments, Result
 from shellquay.contracts.hosts import Host
 
@@ -59,7 +59,7 @@ class Observer:
         return {}
 
     def after_command(self, action: Action, result: Result) -> None:
-        """Sees a finished command's masked result. A `QuayError` is returned in its place."""
+        """Sees a finished command's result, whose output is masked. A `QuayError` is returned in its place."""
 
     async def release(self, principal_id: str | None) -> None:
         """Close what this principal opened; with None, everything, because the server is stopping."""

@@ -1,18 +1,11 @@
-"""Grades, verdicts and the classifiers that give them."""
+"""Grades, and the findings that they rest on."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING
 
 from shellquay.errors import ErrorCode
-
-if TYPE_CHECKING:
-    from shellquay.contracts.hosts import Host
-    from shellquay.contracts.syntax import Script
 
 
 class Grade(IntEnum):
@@ -67,11 +60,3 @@ class Verdict:
     @property
     def refusal(self) -> Finding | None:
         return next((finding for finding in self.findings if finding.refusal), None)
-
-
-class Classifier(ABC):
-    """Grades parsed commands. The worst finding of all classifiers wins."""
-
-    @abstractmethod
-    def classify(self, script: Script, host: Host) -> Iterable[Finding]:
-        """Yield findings, or nothing for no opinion. A command with no finding at all is `opaque`."""

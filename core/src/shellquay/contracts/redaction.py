@@ -2,10 +2,40 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 MASK_PREFIX = "[quay-redacted:"
 CONTEXT_BYTES = 64 * 1024
+T = TypeVar("T")
+
+
+class _MaskedText(str):
+    __slots__ = ()
+
+
+class _MaskedList(list[Any]):
+    __slots__ = ()
+
+
+class _MaskedDict(dict[Any, Any]):
+    __slots__ = ()
+
+
+_MARKED: dict[type, type] = {str: _MaskedText, list: _MaskedList, dict: _MaskedDict}
+_MARKS = tuple(_MARKED.values())
+
+
+def mark_masked(value: T) -> T:
+    """Mark a string, list or dict that dispatch is not to search: it is masked already, or is an id that we made.
+
+    What `Masker` returns has this mark. Anything that is built from a marked string loses it.
+    """
+    marked = _MARKED.get(type(value))
+    return cast(T, marked(value)) if marked else value
+
+
+def is_masked(value: object) -> bool:
+    return isinstance(value, _MARKS)
 
 
 class Secret(NamedTuple):

@@ -6,14 +6,15 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shellquay.contracts.redaction import MASK_PREFIX, Redactor, Secret
+from shellquay.contracts.redaction import MASK_PREFIX, Redactor, Secret, mark_masked
+from shellquay.contracts.syntax import Parser, Script, Source
 from shellquay.output.json_masking import mask_json
 from shellquay.output.known import Index, KnownValues
-from shellquay.output.spans import clipped, encoded, masked, merged, outside_masks
-from shellquay.output.word_ends import word_ends
+from shellquay.output.spans import around, clipped, encoded, masked, merged, outside_masks
 
 WITHHELD = "withheld"
 _PLAIN_WORD = re.compile(rb"[A-Z]?[a-z]{1,20}[.:!?]*|\W+")
+_SEPARATOR = re.compile(rb"[;&|<>`\n]|\$\(")
 # How an unfinished line might go on: as a token or a value, or as the password in a URL.
 _ENDINGS = (b"A1b2" * 24 + b"\n", b"A1b2@host\n")
 # Text that is dense with secrets takes about a microsecond a byte.
@@ -25,7 +26,8 @@ logger = logging.getLogger(__name__)
 class Masker:
     """All redactors together, and the secret values that the server has come to know."""
 
-    def __init__(self, redactors: Sequence[Redactor]) -> None:
+    def __init__(self, redactors: Sequence[Redactor], parser: Parser | None = None) -> None:
+        self._parser = parser
         self._redactors = redactors
         self._known = KnownValues()
         self._broken = False
@@ -77,30 +79,48 @@ class Masker:
         known = self._known.index()
         return await asyncio.to_thread(lambda: masked(data, self._find(data, known), start, end))
 
-    def command(self, text: str) -> str:
-        """Mask shell source. A secret ends with its word, so that it can't hide anything else that would run."""
+    def command(self, text: str, script: Script | None = None) -> str:
+        """Mask shell source. A secret ends with its word, so that its mask can't hide anything else that would run.
+
+        `script` is the parsed text, where the caller has it.
+        """
         data = encoded(text)
         secrets = self.find(data) if data else []
         if secrets and secrets[0].kind != WITHHELD:
-            syntax = sorted(word_ends(data))
-            if (short := clipped(secrets, syntax)) != secrets:
-                # What has come to light may hold secrets of its own.
-                apart = bytearray(data)
-                for at in syntax:
-                    apart[at] = data[at] if data[at] in b" \t" else ord("\n")
-                short += clipped(self.find(bytes(apart)), syntax)
-            secrets = merged(short) if short else []
-        return masked(data, secrets, 0, len(data)).decode(errors="replace")
+            secrets = self._within_words(data, secrets, self._word_ends(text, script))
+        return mark_masked(masked(data, secrets, 0, len(data)).decode(errors="replace"))
+
+    def _word_ends(self, text: str, script: Script | None) -> Sequence[int] | None:
+        try:
+            if self._parser and (script is None or script.source.text != text):
+                script = self._parser.parse(Source(text))
+            return script.word_ends() if script and script.word_ends else None
+        except Exception as error:
+            logger.error("The parser failed (%s).", type(error).__name__, extra={"masked": True})
+            return None
+
+    def _within_words(self, data: bytes, secrets: list[Secret], word_ends: Sequence[int] | None) -> list[Secret]:
+        if word_ends is None:
+            # A separator may be part of the secret or start another command, so only the separators are shown.
+            return around(secrets, data, _SEPARATOR)
+        short = clipped(secrets, word_ends)
+        if short != secrets:
+            # The text that is now visible may hold secrets of its own.
+            apart = bytearray(data)
+            for at in word_ends:
+                apart[at] = data[at] if data[at] in b" \t" else ord("\n")
+            short += clipped(self.find(bytes(apart)), word_ends)
+        return merged(short) if short else []
 
     def text(self, text: str) -> str:
         data = encoded(text)
         if data and (secrets := self.find(data)):
             data = masked(data, secrets, 0, len(data))
-        return data.decode(errors="replace")
+        return mark_masked(data.decode(errors="replace"))
 
     def data(self, value: Any) -> Any:
         """Mask JSON data, by each string's own text and by its key and surroundings."""
-        return mask_json(value, self.find)
+        return mark_masked(mask_json(value, self.find))
 
     def undecided(self, data: bytes) -> int:
         """How many bytes at the end of unfinished output could still turn out to begin a secret."""

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from shellquay.contracts.redaction import MASK_PREFIX, Secret
 from shellquay.output.known import KnownValues
@@ -27,7 +27,7 @@ def masked(data: bytes, secrets: Iterable[Secret], start: int, end: int) -> byte
     return b"".join(parts)
 
 
-def clipped(secrets: list[Secret], stops: list[int]) -> list[Secret]:
+def clipped(secrets: list[Secret], stops: Sequence[int]) -> list[Secret]:
     """Shorten each secret to end at the first of the sorted offsets `stops` that lies inside it."""
     kept = []
     for start, end, kind in secrets:
@@ -36,6 +36,15 @@ def clipped(secrets: list[Secret], stops: list[int]) -> list[Secret]:
         if start < end:
             kept.append(Secret(start, end, kind))
     return kept
+
+
+def around(secrets: list[Secret], data: bytes, visible: re.Pattern[bytes]) -> list[Secret]:
+    """Split each secret into the parts between the matches of `visible`."""
+    parts = []
+    for start, end, kind in secrets:
+        edges = [start, *(edge for match in visible.finditer(data, start, end) for edge in match.span()), end]
+        parts += [Secret(*span, kind) for span in zip(edges[::2], edges[1::2], strict=True) if span[0] < span[1]]
+    return parts
 
 
 def encoded(text: str) -> bytes:

@@ -1,1 +1,1 @@
-"""Deciding whether an action may happen, and recording it."""
+"""Deciding whether an action may run, and running it under an audit record."""

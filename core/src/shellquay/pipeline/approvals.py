@@ -1,14 +1,17 @@
 """What each approval mode does with each grade, and asking the backends in turn."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
-from shellquay.contracts.approval import Action, Answer, ApprovalRequest, Approver
+from shellquay.contracts.actions import Action
+from shellquay.contracts.approval import Answer, ApprovalRequest, Approver
 from shellquay.contracts.calls import Call
-from shellquay.contracts.grading import Grade
+from shellquay.contracts.grading import Grade, Verdict
 from shellquay.contracts.settings import ApprovalMode
 from shellquay.errors import QuayError
+from shellquay.output.masking import Masker
 from shellquay.pipeline.prompt import approval_prompt
 from shellquay.text import did_you_mean
 
@@ -45,9 +48,15 @@ def choose_approvers(installed: Sequence[Approver], names: Sequence[str] | None)
     return [by_name[name] for name in names]
 
 
-async def ask(approvers: Sequence[Approver], call: Call, action: Action, mask: Callable[[str], str]) -> Answer:
+async def ask(approvers: Sequence[Approver], call: Call, action: Action, masker: Masker) -> Answer:
     """Return a person's yes, or raise."""
-    request = ApprovalRequest(call, action, approval_prompt(call, action), mask)
+    prompt = approval_prompt(call, action)
+
+    def mask(text: str) -> str:
+        # The prompt as a whole is not shell text, so its parts are masked before it is put together.
+        return approval_prompt(call, _masked(action, masker)) if text == prompt else masker.command(text, action.script)
+
+    request = ApprovalRequest(call, action, prompt, mask)
     for approver in approvers:
         if approver.asks_caller and call.principal.remote:
             continue
@@ -69,6 +78,20 @@ async def ask(approvers: Sequence[Approver], call: Call, action: Action, mask: C
         "approval_unavailable",
         f"Nothing ran: this is {why(action)} and needs approval, but no approval backend can reach a person. "
         "The operator can change the approvers setting.",
+    )
+
+
+def _masked(action: Action, masker: Masker) -> Action:
+    findings = [
+        replace(each, reason=masker.text(each.reason), excerpt=masker.command(each.excerpt, action.script))
+        for each in action.verdict.findings
+    ]
+    return replace(
+        action,
+        text=masker.command(action.text, action.script),
+        cwd=action.cwd and masker.text(action.cwd),
+        detail=masker.text(action.detail),
+        verdict=Verdict(tuple(findings)),
     )
 
 

@@ -1,15 +1,20 @@
-"""Parsing a command once and gathering every classifier's findings."""
+"""Parsing an action once, gathering every classifier's findings, and holding it against the fences."""
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
 
-from shellquay.contracts.grading import Classifier, Finding, Grade, Verdict
-from shellquay.contracts.hosts import Host
+from shellquay.contracts.actions import Action, CommandAction, ConnectionAction
+from shellquay.contracts.classifiers import Classifier
+from shellquay.contracts.grading import Finding, Grade, Verdict
 from shellquay.contracts.redaction import MASK_PREFIX
-from shellquay.contracts.syntax import Parser, Script, Source
+from shellquay.contracts.syntax import Command, Parser, Script, Source
 from shellquay.errors import QuayError
+from shellquay.pipeline.fence import Fence
 
 MAX_COMMAND_BYTES = 1024 * 1024
+ActionT = TypeVar("ActionT", bound=Action)
 
 logger = logging.getLogger(__name__)
 
@@ -27,40 +32,59 @@ def check_command(text: str) -> None:
 
 
 class Grader:
-    def __init__(self, parsers: Sequence[Parser], classifiers: Sequence[Classifier]) -> None:
-        if len(parsers) > 1:
-            owners = " and ".join(type(parser).__module__ for parser in parsers)
-            raise QuayError("config_invalid", f"{owners} both provide a shell parser. Disable one.")
-        self._parser = parsers[0] if parsers else None
+    def __init__(self, parser: Parser | None, classifiers: Sequence[Classifier]) -> None:
+        self._parser = parser
         self._classifiers = classifiers
 
-    def grade(self, source: Source, host: Host) -> tuple[Script, Verdict]:
-        check_command(source.text)
+    def grade(self, action: ActionT, tool: str, fences: Sequence[Fence] = ()) -> ActionT:
+        """Return the action with its `script` and `verdict`. If a plugin fails, the verdict is a refusal."""
+        if isinstance(action, CommandAction):
+            check_command(action.text)
         at_work: object = self._parser
         try:
-            script = self._parse(source, host)
-            findings = list(script.unreadable)
+            action = replace(action, script=self._parse(action, tool))
+            findings = list(action.script.unreadable)
             for at_work in self._classifiers:
-                findings += at_work.classify(script, host)
-            verdict = Verdict.of(*findings or [Finding(Grade.OPAQUE, "no classifier has graded it")])
+                findings += at_work.classify_action(action)
+            # Classifiers find unreadable parts too, such as the program in `sed 'e…'`.
+            unreadable = [each for each in findings if each.grade == Grade.OPAQUE]
         except Exception as error:
             logger.exception("%s failed", type(at_work).__name__)
             reason = f"It could not be graded, because {type(at_work).__name__} failed ({type(error).__name__})."
-            failure = Finding(Grade.OPAQUE, reason, refusal="command_denied")
-            return Script(source, unreadable=(failure,)), Verdict.of(failure)
-        if verdict.grade > Grade.SAFE and MASK_PREFIX in source.text:
-            reason = (
-                "The command holds a redaction mask, which would replace a real secret if it were written. "
-                "Edit only the parts that you can see, or refer to the secret by its variable or file."
-            )
-            verdict = Verdict.of(*verdict.findings, Finding(verdict.grade, reason, refusal="redacted_text_refused"))
-        return script, verdict
+            return replace(action, verdict=Verdict.of(Finding(Grade.OPAQUE, reason, refusal="command_denied")))
+        findings += action.inherent_findings()
+        if not findings:
+            findings = unreadable = [Finding(Grade.OPAQUE, "no classifier has graded it")]
+        verdict = Verdict.of(*findings, *action.findings)
+        if refusals := _refusals(action, verdict.grade, unreadable, fences):
+            verdict = Verdict.of(*verdict.findings, *refusals)
+        return replace(action, verdict=verdict)
 
-    def _parse(self, source: Source, host: Host) -> Script:
+    def _parse(self, action: Action, tool: str) -> Script:
+        if not isinstance(action, CommandAction):
+            commands = () if isinstance(action, ConnectionAction) else (Command(tool, text=tool),)
+            return Script(Source(action.text, action.cwd), commands)
+        source = Source(action.text, action.cwd, action.terminal)
         if self._parser is None:
             return Script(source, unreadable=(Finding(Grade.OPAQUE, "no classifier is installed to read it"),))
         script = self._parser.parse(source)
-        if host.transport.has_posix_shell(host):
+        if action.host.transport.has_posix_shell(action.host):
             return script
         foreign = Finding(Grade.OPAQUE, "the host has no POSIX shell, so its commands can't be read")
         return Script(source, script.commands, (*script.unreadable, foreign))
+
+
+def _refusals(action: Action, grade: Grade, unreadable: Sequence[Finding], fences: Sequence[Fence]) -> list[Finding]:
+    refusals = []
+    is_command = isinstance(action, CommandAction)
+    if is_command and grade > Grade.SAFE and MASK_PREFIX in action.text:
+        reason = (
+            "The command holds a redaction mask, which would replace a real secret if it were written. "
+            "Edit only the parts that you can see, or refer to the secret by its variable or file."
+        )
+        refusals.append(Finding(grade, reason, refusal="redacted_text_refused"))
+    for fence in filter(None, fences):
+        script = replace(action.script, unreadable=Verdict.of(*unreadable).findings if is_command else ())
+        if objection := fence.objection(script):
+            refusals.append(Finding(grade, f"Refused, because {objection}.", refusal="command_denied"))
+    return refusals

@@ -1,132 +1,178 @@
-"""The one path that every action takes before it runs.
+"""The one path that every action takes.
 
-authorise -> rewrite -> classify -> fence -> approve -> audit intent
+authorise -> rewrite -> parse -> classify -> fence -> approve -> audit intent -> run -> audit result
 
-Running, cleaning, masking and shaping follow in the tool, which ends by finishing its `Ticket`.
+Output is cleaned, masked and shaped as it is delivered, and dispatch masks the rest of every result.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from shellquay.audit import Journal, Ticket
-from shellquay.contracts.approval import Action, Answer, Approver
-from shellquay.contracts.calls import Arguments, Call
-from shellquay.contracts.commands import Rewrite, Rewriter
-from shellquay.contracts.grading import Finding, Grade, Verdict
+from shellquay.audit import AuditRecorder
+from shellquay.contracts.actions import Action, CommandAction, ConnectionAction, KeystrokeAction
+from shellquay.contracts.approval import Answer, Approver
+from shellquay.contracts.calls import Arguments, Call, Result
+from shellquay.contracts.commands import Observer, Rewrite, Rewriter
+from shellquay.contracts.grading import Grade
 from shellquay.contracts.hosts import Host
-from shellquay.contracts.syntax import Source
 from shellquay.errors import QuayError
 from shellquay.hosts import Hosts
+from shellquay.output.masking import Masker
 from shellquay.pipeline import approvals
+from shellquay.pipeline.execution import Execution
 from shellquay.pipeline.fence import Fence
-from shellquay.pipeline.grader import Grader
+from shellquay.pipeline.grader import ActionT, Grader
 from shellquay.sessions import environment
-from shellquay.sessions.links import Unreachable, while_reachable
+from shellquay.sessions.links import before_sending, connecting
+from shellquay.sessions.registry import Sessions
+
+_LONG_COMMAND_CHARS = 16_000
+
+Work = Callable[[Execution], Awaitable[Result]]
 
 
 class Pipeline:
     def __init__(
         self,
         hosts: Hosts,
+        sessions: Sessions,
         rewriters: Sequence[Rewriter],
         grader: Grader,
         approvers: Sequence[Approver],
-        journal: Journal,
+        observers: Sequence[Observer],
+        audit: AuditRecorder,
+        masker: Masker,
     ) -> None:
         self._hosts = hosts
+        self._sessions = sessions
         self._rewriters = rewriters
         self._grader = grader
         self._approvers = approvers
-        self._journal = journal
+        self._observers = observers
+        self._audit = audit
+        self._masker = masker
+
+    async def run(self, call: Call, action: Action, work: Work) -> Result:
+        """Take an action through every step, and do `work` if it may run. Return the work's result.
+
+        Raises `QuayError` if the action is refused. Either way, the audit log gets its result.
+        """
+        execution = await self._admit(call, action)
+        try:
+            if isinstance(action := execution.action, CommandAction):
+                async with before_sending(action.host, action.timeout_sec):
+                    for observer in self._observers:
+                        execution.fields |= await observer.before_command(action)
+            call.principal.check()
+            result = await work(execution)
+        except BaseException as error:
+            await execution.end(error)
+            raise
+        await execution.end()
+        return execution.fields | result
+
+    async def refuse_early(self, call: Call, action: Action) -> None:
+        """Record and raise the refusal, if `run` is sure to refuse. This saves connecting, which may ask a person."""
+        action = self.grade(action, call.tool)
+        try:
+            self._needs_approval(call, action)
+        except QuayError as error:
+            await self._refuse(Execution(action, self._audit.record_for(call, action)), error)
+            raise
+
+    def grade(self, action: ActionT, tool: str = "exec") -> ActionT:
+        """Return the action with its verdict, under its host's fence and its session's. Nothing is run or recorded."""
+        fences = [Fence(action.host.settings.allow, action.host.settings.deny)]
+        if session := self._sessions.by_id(action.session_id):
+            fences.append(Fence(session.allow, session.deny))
+        return self._grader.grade(action, tool, fences)
 
     async def reach(
-        self,
-        call: Call,
-        name: str | None,
-        transport: str | None = None,
-        arguments: Arguments | None = None,
-        *,
-        within_sec: float | None = None,
+        self, call: Call, name: str | None, transport: str | None = None, arguments: Arguments | None = None
     ) -> Host:
-        """Authorise the caller for a host and connect to it."""
+        """Authorise the caller for a host and connect to it. With no name, that is the local host."""
         call.principal.check()
         host = await self._hosts.resolve(call.principal, name, transport, arguments)
-        await self.connect(call, host, within_sec)
+        await self.connect(call, host)
         return host
 
-    async def connect(self, call: Call, host: Host, within_sec: float | None = None) -> None:
-        """Make sure of a connection. One that the transport calls new is an action of its own.
-
-        The time that a person takes to answer doesn't count toward `within_sec`.
-        """
-
-        async def gate(text: str, detail: str) -> None:
-            verdict = Verdict.of(Finding(Grade.PRIVILEGED, "connects to a host that is not yet trusted"))
-            limit.reschedule(None)
-            tickets.append(await self.admit(call, Action(host, text, verdict, detail=detail)))
-            limit.reschedule(asyncio.get_running_loop().time() + within_sec if within_sec else None)
-
-        tickets: list[Ticket] = []
+    async def connect(self, call: Call, host: Host, timeout_sec: float | None = None) -> None:
+        """Make sure of a connection. One that the transport calls new is an action of its own."""
+        executions: list[Execution] = []
         try:
-            try:
-                async with asyncio.timeout(within_sec) as limit:
-                    await host.transport.connect(host, gate)
-            except TimeoutError:
-                raise Unreachable(host) from None
+            async with connecting(host, timeout_sec) as paused:
+
+                async def gate(text: str, detail: str) -> None:
+                    with paused():  # The time that a person takes to answer doesn't count.
+                        executions.append(await self._admit(call, ConnectionAction(host, text, detail=detail)))
+
+                await host.transport.connect(host, gate)
         except BaseException as error:
-            for ticket in tickets:
-                await ticket.fail(error)
+            for execution in executions:
+                await execution.end(error)
             raise
-        for ticket in tickets:
-            await ticket.finish("ok")
-        async with while_reachable(host, within_sec):
-            await environment.load(host)
+        for execution in executions:
+            await execution.end()
+        if loading := environment.start_loading(host):
+            async with before_sending(host, timeout_sec):
+                await asyncio.shield(loading)
 
-    async def rewrite(self, source: Source, host: Host, fence: Fence | None = None) -> Rewrite | None:
-        """The command's machine-readable form, where there is one with the same grade and it is not refused."""
-        verdict = self.classify(source, host, fence=fence).verdict
-        if verdict.refusal:
-            return None
-        offers = [offer for each in self._rewriters if (offer := await each.rewrite(source.text, host))]
-        for offer in sorted(offers, key=lambda offer: offer.command == source.text):
-            rewritten = replace(source, text=offer.command)
-            if rewritten == source or self._grader.grade(rewritten, host)[1].grade == verdict.grade:
-                return offer
-        return None
-
-    def classify(self, source: Source, host: Host, session_id: str | None = None, fence: Fence | None = None) -> Action:
-        """Grade a command, and hold it against the host's fence and any further one."""
-        script, verdict = self._grader.grade(source, host)
-        for each in filter(None, (Fence(host.settings.allow, host.settings.deny), fence)):
-            # Classifiers find unreadable parts too, such as the program in `sed 'e…'`.
-            unreadable = tuple(finding for finding in verdict.findings if finding.grade == Grade.OPAQUE)
-            if objection := each.objection(replace(script, unreadable=unreadable)):
-                refusal = Finding(verdict.grade, f"Refused, because {objection}.", refusal="command_denied")
-                verdict = Verdict.of(*verdict.findings, refusal)
-        return Action(host, source.text, verdict, session_id, source.cwd, script=script)
-
-    async def admit(self, call: Call, action: Action, *, covered_by: str | None = None) -> Ticket:
-        """Approve an action and record the intent, or record the refusal and raise it.
-
-        `covered_by` names an earlier decision that already covers this action, such as the approval
-        of the terminal that a keystroke goes to. Then nobody is asked again.
-        """
-        ticket = Ticket(self._journal, call, action)
+    async def _admit(self, call: Call, action: Action) -> Execution:
+        """Every step up to the audit intent."""
+        action, rewrite = await self._graded(call, action), None
+        fields: Result = {}
+        if isinstance(action, CommandAction) and action.wants_json:
+            given = action.text
+            action, rewrite = await self._rewritten(call, action)
+            if rewrite is None:
+                fields["parse_error"] = "not_rewritable"
+            elif action.text != given:
+                fields["command"] = self._masker.command(action.text, action.script)
+        record = self._audit.record_for(call, action)
+        execution = Execution(action, record, rewrite)
         try:
-            answer = None
-            if self._needs_approval(call, action) and covered_by is None:
-                answer = await approvals.ask(self._approvers, call, action, self._journal.masker.command)
-                # The grant or the host's mode may have changed while the person was thinking.
-                self._needs_approval(call, replace(action, host=self._hosts.current(action.host)))
-            elif covered_by is not None:
-                answer = Answer(True, covered_by)
+            answer = await self._approval(call, action)
         except QuayError as error:
-            await ticket.fail(error, "refused")
+            await self._refuse(execution, error)
             raise
-        ticket.approval_note = answer.note if answer else ""
-        await ticket.begin(answer.by if answer else None)
-        return ticket
+        execution.fields = fields | ({"approval": answer.note} if answer and answer.note else {})
+        await record.begin(answer.by if answer else None)
+        return execution
+
+    async def _graded(self, call: Call, action: ActionT) -> ActionT:
+        if len(action.text) > _LONG_COMMAND_CHARS:
+            # Grading thousands of commands takes seconds, which other sessions must not wait for.
+            return await asyncio.to_thread(self.grade, action, call.tool)
+        return self.grade(action, call.tool)
+
+    async def _rewritten(self, call: Call, action: CommandAction) -> tuple[CommandAction, Rewrite | None]:
+        """The command's machine-readable form, where there is one with the same grade and it is not refused."""
+        if action.verdict.refusal:
+            return action, None
+        offers = [offer for each in self._rewriters if (offer := await each.rewrite(action.text, action.host))]
+        for offer in sorted(offers, key=lambda offer: (offer.command == action.text, offer.command)):
+            changed = offer.command != action.text
+            rewritten = await self._graded(call, replace(action, text=offer.command)) if changed else action
+            if rewritten.verdict.grade == action.verdict.grade:
+                return rewritten, offer
+        return action, None
+
+    async def _approval(self, call: Call, action: Action) -> Answer | None:
+        """None if the action needs none."""
+        needed = self._needs_approval(call, action)
+        if isinstance(action, KeystrokeAction):
+            return Answer(True, f"access to {action.terminal_id}")
+        if not needed:
+            return None
+        answer = await approvals.ask(self._approvers, call, action, self._masker)
+        # The grant or the host's mode may have changed while the person was thinking.
+        self._needs_approval(call, replace(action, host=self._hosts.current(action.host)))
+        return answer
+
+    async def _refuse(self, execution: Execution, error: QuayError) -> None:
+        execution.report("refused")
+        await execution.end(error)
 
     def _needs_approval(self, call: Call, action: Action) -> bool:
         """Raises where the action is refused outright."""

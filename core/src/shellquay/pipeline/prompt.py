@@ -1,6 +1,6 @@
 """The question that a person is asked. Some clients show only its first three lines."""
 
-from shellquay.contracts.approval import Action
+from shellquay.contracts.actions import Action
 from shellquay.contracts.calls import Call
 from shellquay.contracts.grading import Verdict
 from shellquay.text import printable, shorten

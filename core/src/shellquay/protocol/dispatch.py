@@ -8,13 +8,23 @@ from typing import Any
 from pydantic import ValidationError
 
 from shellquay.contracts.calls import Call, Client, Principal, Result, Tool
+from shellquay.contracts.redaction import mark_masked
 from shellquay.errors import QuayError
+from shellquay.output.result_masking import mask_result
 from shellquay.protocol.schema import flat_schema
 from shellquay.runtime import Runtime
 from shellquay.settings import combine
-from shellquay.text import did_you_mean, explain, shorten
+from shellquay.text import did_you_mean, explain, printable, shorten
 
 logger = logging.getLogger(__name__)
+
+
+class UnknownTool(LookupError):
+    """MCP makes this an error of the protocol, not a result."""
+
+
+class NextStep(dict[str, Any]):
+    """A result that has the form of an error, but that clients are not to show as a failure."""
 
 
 class Dispatcher:
@@ -39,11 +49,15 @@ class Dispatcher:
         return [entry | meta if self._tools[entry["name"]].asks else entry for entry in self._listing]
 
     async def call(self, name: str, given: Mapping[str, Any], principal: Principal, client: Client) -> Result:
-        """Return the tool's result, or its masked error."""
+        """Return the tool's result or its error, masked. Raises `UnknownTool`."""
+        if name not in self._tools:
+            message = f"There is no tool {printable(shorten(name, 60))!r}.{did_you_mean(name, self._tools)}"
+            raise UnknownTool(self._runtime.masker.text(message))
         try:
-            return await self._call(name, given, principal, client)
+            return mask_result(await self._call(name, given, principal, client), self._runtime.masker)
         except QuayError as error:
-            return error.as_result() | {"message": self._runtime.masker.text(error.message)}
+            result = mask_result(error.as_result() | {"error": mark_masked(error.code)}, self._runtime.masker)
+            return result if error.is_error else NextStep(result)
         except Exception as error:
             logger.exception("%s failed", name)
             message = f"{name} failed unexpectedly ({type(error).__name__}). The server's stderr has the details."
@@ -51,9 +65,6 @@ class Dispatcher:
 
     async def _call(self, name: str, given: Mapping[str, Any], principal: Principal, client: Client) -> Result:
         principal.check()
-        if name not in self._tools:
-            message = f"There is no tool {shorten(name, 60)!r}.{did_you_mean(name, self._tools)}"
-            raise QuayError("invalid_arguments", message)
         model = self._models[name]
         try:
             arguments = model.model_validate(given)

@@ -9,10 +9,11 @@ from typing import Any
 import mcp_types as types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
+from mcp.shared.exceptions import MCPError
 
 from shellquay.contracts.calls import Principal
 from shellquay.protocol.client import HEARTBEAT_SEC, InputRequired, McpClient, OpenQuestions
-from shellquay.protocol.dispatch import Dispatcher
+from shellquay.protocol.dispatch import Dispatcher, NextStep, UnknownTool
 from shellquay.runtime import Runtime
 
 INSTRUCTIONS = """\
@@ -20,7 +21,8 @@ shellquay runs shell commands on the hosts that list_hosts shows.
 - One command: exec. Steps that share a folder, variables or a virtualenv: session_create, then session_exec.
 - stdin is closed and there is no terminal, so use batch flags (-y, --no-pager), not editors or prompts.
 - A slow command is not killed. It returns running and a job_id: follow it with job_wait, or end it with job_kill. \
-Start servers and watchers with background: true, then job_wait with a pattern.
+Start servers and watchers with background: true, then job_wait with a pattern. Use detach: true for work that \
+must survive a lost connection, such as a migration.
 - Long output is cut to its head and tail. Narrow it with budget, or page through it with fetch_output.
 - Risky commands wait for a person. If one is refused, tell the user; don't look for another way to do it.
 - [quay-redacted:KIND] stands for a secret. Never write it into a file or a command.
@@ -50,6 +52,8 @@ def build_server(runtime: Runtime, authorise: Authoriser, instructions: str = IN
             result = await dispatcher.call(params.name, params.arguments or {}, principal, client)
         except InputRequired as question:
             return question.result
+        except UnknownTool as error:
+            raise MCPError(types.INVALID_PARAMS, str(error)) from None
         finally:
             timer.cancel()
             for task in beating:
@@ -58,7 +62,7 @@ def build_server(runtime: Runtime, authorise: Authoriser, instructions: str = IN
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=text)],
             structured_content=result,
-            is_error=result.get("error", "confirmation_required") != "confirmation_required",
+            is_error="error" in result and not isinstance(result, NextStep),
         )
 
     server: Server[Any] = Server(

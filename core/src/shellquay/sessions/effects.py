@@ -5,6 +5,7 @@ Where there is no description, because no parser is installed or the text didn't
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -13,43 +14,9 @@ from shellquay.sessions.dialects import Dialect, quote
 
 # An empty name is one that is only known at run time.
 _RUNS_OTHER_CODE = frozenset(["", ".", "eval", "source"])
-_CHANGES_STATE = frozenset(
-    [
-        "alias",
-        "autoload",
-        "cd",
-        "chdir",
-        "coproc",
-        "declare",
-        "emulate",
-        "enable",
-        "exec",
-        "export",
-        "float",
-        "getopts",
-        "integer",
-        "let",
-        "local",
-        "mapfile",
-        "popd",
-        "print",
-        "pushd",
-        "read",
-        "readarray",
-        "readonly",
-        "set",
-        "setopt",
-        "shift",
-        "shopt",
-        "trap",
-        "typeset",
-        "ulimit",
-        "umask",
-        "unalias",
-        "unfunction",
-        "unset",
-        "unsetopt",
-    ]
+_CHANGES_STATE = re.compile(
+    r"(?:un)?alias|autoload|cd|chdir|coproc|declare|emulate|enable|exec|export|float|getopts|integer|let|local|mapfile"
+    r"|popd|print|pushd|read(?:array|only)?|(?:un)?set(?:opt)?|shift|shopt|trap|typeset|ulimit|umask|unfunction"
 )
 _DETACHES = frozenset(["disown", "nohup", "setsid"])
 _SOURCED_FUNCTIONS = "any functions from sourced files or eval"
@@ -147,7 +114,8 @@ def _changes_state(structure: Structure) -> bool:
     if structure.sets_variables or structure.functions:
         return True
     return any(
-        program in _CHANGES_STATE or (program in ("printf", "wait") and any(word[:1] in "-" for word in words[:1]))
+        _CHANGES_STATE.fullmatch(program)
+        or (program in ("printf", "wait") and any(word[:1] in "-" for word in words[:1]))
         for program, *words in structure.calls
     )
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from shellquay.contracts.approval import Action
+from shellquay.contracts.actions import Action
 from shellquay.contracts.calls import Result
 from shellquay.contracts.commands import Rewrite
 from shellquay.errors import QuayError
@@ -51,6 +51,7 @@ class Job:
     """Whether a caller has been given its final result."""
     on_stop: Callable[[], None] | None = None
     on_wait: Callable[[], None] | None = None
+    on_finish: Callable[[], None] | None = None
     started: float = field(default_factory=time.monotonic)
     _ended: float | None = None
     _finished: asyncio.Event = field(default_factory=asyncio.Event)
@@ -93,6 +94,7 @@ class Job:
     async def limited_to(self, timeout_sec: float | None) -> AsyncIterator[None]:
         """Leave the block quietly when the time is up or `stop` is called, with `stopping` set."""
         loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle | None
 
         def time_out(due: float | None) -> None:
             nonlocal timer
@@ -126,7 +128,9 @@ class Job:
 
     def finish(self) -> None:
         self._finished.set()
-        self.on_stop = self.on_wait = None
+        if self.on_finish:
+            self.on_finish()
+        self.on_stop = self.on_wait = self.on_finish = None
         self._wake()
 
     async def settle(self) -> None:

@@ -1,8 +1,8 @@
 """Hosts that stop answering: noticing it early, and finishing work there once they answer again."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from shellquay.contracts.hosts import Host
@@ -10,6 +10,7 @@ from shellquay.errors import QuayError
 from shellquay.programs import run_script
 
 PROBE_WITHIN_SEC = 2.0
+_SHORTEST_CONNECT_SEC = 3.0
 _FIRST_RETRY_SEC = 0.5
 _LONGEST_RETRY_SEC = 30.0
 _CATCH_UP_SEC = 5.0
@@ -53,6 +54,41 @@ async def while_reachable(host: Host, probe_after_sec: float | None = 0.5) -> As
         if limit.expired():
             raise Unreachable(host) from None
         raise
+
+
+@asynccontextmanager
+async def before_sending(host: Host, timeout_sec: float | None) -> AsyncIterator[None]:
+    """For the steps before a command is sent: give up on a silent host by the time that the command would time out."""
+    try:
+        async with while_reachable(host, timeout_sec and max(timeout_sec - PROBE_WITHIN_SEC, 0.5)):
+            yield
+    except Unreachable:
+        raise _not_sent(host) from None
+
+
+@asynccontextmanager
+async def connecting(
+    host: Host, timeout_sec: float | None
+) -> AsyncIterator[Callable[[], AbstractContextManager[None]]]:
+    """The same for a connection, which can't be probed yet. Yields a context manager that stops the clock."""
+    within_sec = timeout_sec and max(timeout_sec, _SHORTEST_CONNECT_SEC)
+
+    @contextmanager
+    def paused() -> Iterator[None]:
+        limit.reschedule(None)
+        yield
+        limit.reschedule(within_sec and asyncio.get_running_loop().time() + within_sec)
+
+    try:
+        async with asyncio.timeout(within_sec) as limit:
+            yield paused
+    except TimeoutError:
+        raise _not_sent(host) from None
+
+
+def _not_sent(host: Host) -> QuayError:
+    message = f"Host {host.name} did not answer before the timeout. The command was not sent, and never will be."
+    return QuayError("connection_failed", message, timed_out=True)
 
 
 @dataclass(eq=False)

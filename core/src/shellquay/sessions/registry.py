@@ -1,23 +1,24 @@
-"""The open sessions: their limits, their turns, their expiry and their end."""
+"""The open sessions: their limits, the order of their calls, their expiry and their closing."""
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
 
-from shellquay.audit import Journal
+from shellquay.audit import AuditRecorder
 from shellquay.contracts.calls import Call
 from shellquay.contracts.commands import Observer
 from shellquay.contracts.hosts import Host
-from shellquay.contracts.settings import ServerSettings
+from shellquay.contracts.settings import Config
 from shellquay.errors import QuayError
 from shellquay.hosts import Hosts
 from shellquay.output.masking import Masker
 from shellquay.output.store import OutputStore
+from shellquay.sessions.detached.jobs import DetachedJobs
 from shellquay.sessions.job_table import JobTable
 from shellquay.sessions.jobs import Job
 from shellquay.sessions.links import Retries, Unreachable, while_reachable
@@ -32,21 +33,22 @@ logger = logging.getLogger(__name__)
 
 class Sessions:
     def __init__(
-        self, settings: ServerSettings, hosts: Hosts, masker: Masker, journal: Journal, observers: Sequence[Observer]
+        self, config: Config, hosts: Hosts, masker: Masker, audit: AuditRecorder, observers: Sequence[Observer]
     ) -> None:
         self.jobs = JobTable()
         self.outputs = OutputStore()
         self.retries = Retries()
         self._stopping = False
-        self._settings = settings
+        self.detached = DetachedJobs(config.home, masker, self.jobs, audit)
+        self._settings = config.settings
         self._hosts = hosts
         self._masker = masker
-        self._journal = journal
+        self._audit = audit
         self._observers = observers
         self._named: dict[str, Session] = {}
         self._opening: set[Session] = set()
         self._single_use: dict[Session, Session | None] = {}
-        self._events: dict[Session, dict[str, Any]] = {}
+        self._record_closing: dict[Session, Callable[[], Awaitable[object]]] = {}
         self._expired: dict[str, str] = {}
         self._timers: dict[Session, asyncio.TimerHandle] = {}
         self._closing: dict[Session, asyncio.Task[None]] = {}
@@ -71,9 +73,7 @@ class Sessions:
         self._named[session.id] = session
         async with self.closing_on_failure(session):
             call.principal.check()
-            event = self._journal.describe(call, host, session.id, session.cwd)
-            await self._journal.require({"event": "session_opened", **event}, host)
-            self._events[session] = event
+            self._record_closing[session] = await self._audit.session_opened(call, host, session.id, session.cwd)
         self._expire_when_idle(session)
         return session
 
@@ -102,6 +102,9 @@ class Sessions:
                 await self.destroy(session)
             raise
 
+    def by_id(self, session_id: str | None) -> Session | None:
+        return self._named.get(session_id or "")
+
     def find(self, call: Call, session_id: str) -> Session:
         session = self._named.get(session_id)
         if session and session.owner == call.principal.id:
@@ -116,7 +119,7 @@ class Sessions:
 
     @asynccontextmanager
     async def hold(self, call: Call, session_id: str) -> AsyncIterator[Session]:
-        """Wait for the caller's turn at an idle session, under its host's present policy."""
+        """Wait until the session is free, and keep other calls out of it. Its host gets the present policy."""
         session = self.find(call, session_id)
         async with session.lock:
             try:
@@ -159,21 +162,34 @@ class Sessions:
             self._closing[session] = self.spawn(self._close(session))
         return self._closing[session]
 
-    async def close_after(self, session: Session, job: Job) -> None:
-        """Close a single-use session once what its command left behind has ended too."""
-        while job.successor:
-            job = job.successor
-            await job.ended()
-        if session in self._single_use:
-            await self.destroy(session)
+    def occupy(self, session: Session, job: Job) -> None:
+        """Keep the session busy until the job is done. A single-use one then closes, once its processes have ended."""
+
+        async def close_after(job: Job) -> None:
+            while job.successor:
+                job = job.successor
+                await job.ended()
+            if session in self._single_use:
+                self._start_closing(session)
+
+        def vacate() -> None:
+            session.foreground = None
+            if session.single_use:
+                self.spawn(close_after(job))
+
+        session.foreground, session.used, job.on_finish = job, True, vacate
+
+    def close_if_unused(self, session: Session) -> None:
+        """For a single-use session whose command was refused, or runs elsewhere."""
+        if not session.used and session in self._single_use:
+            self._start_closing(session)
 
     async def release(self, owner: str | None) -> None:
         """Close what one principal opened; with None, everything, because the server is stopping."""
         if owner is None:
             self._stopping = True
             self.retries.stop()
-            if hasattr(self, "detached"):
-                self.detached.stop_following()
+            self.detached.stop_following()
         for job in self.jobs.running(owner):
             # What a command left behind ends with its session, which spares deliberately detached processes.
             if not (job.is_successor or job.detached):
@@ -190,8 +206,8 @@ class Sessions:
     async def _close(self, session: Session) -> None:
         try:
             children = [child for child, parent in self._single_use.items() if parent is session]
-            if event := self._events.pop(session, None):
-                await self._journal.note({"event": "session_closed", **event}, session.host)
+            if record_closing := self._record_closing.pop(session, None):
+                await record_closing()
                 for observer in self._observers:
                     observer.session_closed(session)
             # Its jobs end first, since its EXIT trap may delete what they use.

@@ -8,13 +8,13 @@ from __future__ import annotations
 import asyncio
 import secrets
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 from shellquay.contracts.hosts import Host
 from shellquay.errors import QuayError
 from shellquay.output.budget import Budget
 from shellquay.output.masking import Masker
-from shellquay.pipeline.fence import Fence
 from shellquay.sessions.background import BackgroundProcesses
 from shellquay.sessions.buffering import line_buffering_wrappers
 from shellquay.sessions.effects import Effects
@@ -46,9 +46,11 @@ class Session:
         self.id = f"ses_{secrets.token_hex(6)}"
         self.host = host
         self.owner = owner
-        self.fence: Fence | None = None
+        self.allow: Sequence[str] | None = None
+        self.deny: Sequence[str] = ()
         self.budget: Budget | None = None
         self.single_use = False
+        self.used = False
         self.lock = asyncio.Lock()
         self.last_used = time.monotonic()
         self.foreground: Job | None = None

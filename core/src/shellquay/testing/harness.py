@@ -15,9 +15,9 @@ import mcp_types as types
 import tomlkit
 from mcp import Client, StdioServerParameters
 
+from shellquay.contracts.actions import CommandAction
 from shellquay.contracts.calls import Result
 from shellquay.contracts.grading import Verdict
-from shellquay.contracts.syntax import Source
 from shellquay.plugins import installed_plugins
 from shellquay.protocol.server import owner_server
 from shellquay.runtime import Runtime
@@ -40,7 +40,7 @@ class QuayClient:
         assert isinstance(block, types.TextContent)
         result: Result = json.loads(block.text)
         assert result == reply.structured_content
-        assert reply.is_error == (result.get("error") not in (None, "confirmation_required"))
+        assert "error" in result or not reply.is_error
         return result
 
     async def session(self, **arguments: Any) -> str:
@@ -77,7 +77,7 @@ class Quay:
     def verdict(self, command: str, host: str = "local", cwd: str | None = None) -> Verdict:
         """Grade a command without running it."""
         runtime = self.runtime()
-        return runtime.pipeline.classify(Source(command, cwd), runtime.hosts.registered()[host]).verdict
+        return runtime.pipeline.grade(CommandAction(runtime.hosts.registered()[host], command, cwd=cwd)).verdict
 
     @asynccontextmanager
     async def client(

@@ -1,39 +1,38 @@
-"""`exec` and `session_exec`: a command's way through the pipeline."""
+"""`exec` and `session_exec`."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
-from shellquay.audit import Ticket
+from shellquay.contracts.actions import CommandAction
 from shellquay.contracts.calls import Arguments, Call, Result, Tool
 from shellquay.contracts.hosts import Host
-from shellquay.contracts.syntax import Source
 from shellquay.errors import QuayError
+from shellquay.hosts import Hosts
 from shellquay.output.budget import EVERYTHING, Budget
 from shellquay.output.capture import Capture
+from shellquay.output.masking import Masker
+from shellquay.pipeline.execution import Execution
 from shellquay.pipeline.grader import check_command
+from shellquay.pipeline.pipeline import Pipeline
 from shellquay.sessions import environment
+from shellquay.sessions.job_audit import audit_fields
 from shellquay.sessions.jobs import Job
-from shellquay.sessions.links import PROBE_WITHIN_SEC, Unreachable, while_reachable
+from shellquay.sessions.links import before_sending
 from shellquay.sessions.native import execute_natively
+from shellquay.sessions.registry import Sessions
 from shellquay.sessions.session import Session
 from shellquay.tools.results import Results
 
-if TYPE_CHECKING:
-    from shellquay.runtime import Runtime
-
 DEFAULT_WAIT_SEC = 45
 _SHORTEST_DEFAULT_WAIT_SEC = 5
-_SHORTEST_CONNECT_SEC = 3
-_LONG_COMMAND_CHARS = 16_000
 
 logger = logging.getLogger(__name__)
 
@@ -43,8 +42,15 @@ class _Run(Arguments):
     timeout_sec: float | None = Field(default=None, gt=0, description="Interrupt it after this long")
     wait_sec: float = Field(default=DEFAULT_WAIT_SEC, ge=0, description="Return a job after this long (45)")
     background: bool = Field(default=False, description="Return a job at once")
-    detach: bool = Field(default=False, description="Like background, and it outlasts the link, session and server")
+    detach: bool = Field(default=False, description="A job that outlasts the link, session and server")
     budget: Budget | None = Field(default=None, description="Keep n lines, RE2 matches, or max_chars")
+
+    @property
+    def is_job(self) -> bool:
+        return self.background or self.detach
+
+    def timeout_on(self, host: Host) -> float | None:
+        return self.timeout_sec or (None if self.is_job else host.settings.default_timeout_sec or None)
 
 
 class _Exec(_Run):
@@ -61,14 +67,15 @@ class _Format(Arguments):
 
 
 class CommandTools:
-    def __init__(self, runtime: Runtime, results: Results) -> None:
-        self._runtime = runtime
-        self._pipeline = runtime.pipeline
-        self._sessions = runtime.sessions
+    def __init__(self, hosts: Hosts, pipeline: Pipeline, sessions: Sessions, masker: Masker, results: Results) -> None:
+        self._hosts = hosts
+        self._pipeline = pipeline
+        self._sessions = sessions
+        self._masker = masker
         self._results = results
 
-    def tools(self) -> list[Tool[Any]]:
-        extensions = (_Format,) if self._runtime.rewriters else ()
+    def tools(self, *, with_format: bool) -> list[Tool[Any]]:
+        extensions = (_Format,) if with_format else ()
         once = (
             "Run one shell command in a fresh shell and return stdout, stderr and exit_code. Nothing carries over "
             "to the next call; for that, use a session. stdin is closed and there is no terminal."
@@ -83,109 +90,106 @@ class CommandTools:
         ]
 
     async def _exec(self, call: Call, arguments: _Exec) -> Result:
-        _check(call, arguments)
-        host = await self._runtime.hosts.resolve(call.principal, arguments.host)
-        with _unsent():
-            await self._pipeline.connect(call, host, _patience(host, arguments))
-            if host.transport.has_posix_shell(host):
-                # The shell comes first, so that the command is graded and shown with the folder that it will run in.
-                async with _in_time(host, arguments):
-                    shell, _ = await self._sessions.create_single_use(call, host, arguments.cwd)
+        host = await self._hosts.resolve(call.principal, arguments.host)
+        await self._connect(call, arguments, host)
         if not host.transport.has_posix_shell(host):
-            if arguments.cwd or arguments.detach:
-                message = f"cwd and detach need a POSIX shell, which host {host.name} lacks."
-                raise QuayError("unsupported_shell", message)
-            job, ticket = await self._admit(call, arguments, host, None, None)
-            return await self._run(call, job, ticket, arguments, partial(execute_natively, masker=self._runtime.masker))
-        async with self._sessions.closing_on_failure(shell):
-            job, ticket = await self._admit(call, arguments, host, shell.cwd, None)
-        return await self._run(call, job, ticket, arguments, shell.execute, shell)
+            return await self._exec_natively(call, arguments, host)
+        # The shell comes first, so that the command is graded and shown with the folder that it will run in.
+        async with before_sending(host, arguments.timeout_on(host)):
+            shell, _ = await self._sessions.create_single_use(call, host, arguments.cwd)
+            async with self._sessions.closing_on_failure(shell):
+                await self._sessions.retries.catch_up(host)
+
+        async def work(execution: Execution) -> Result:
+            return await self._run_in(shell, call, arguments, execution, self._new_job(call, arguments, execution))
+
+        try:
+            return await self._pipeline.run(call, _action(arguments, host, shell.cwd), work)
+        finally:
+            self._sessions.close_if_unused(shell)
+
+    async def _exec_natively(self, call: Call, arguments: _Exec, host: Host) -> Result:
+        if arguments.cwd or arguments.detach:
+            raise QuayError("unsupported_shell", f"cwd and detach need a POSIX shell, which host {host.name} lacks.")
+
+        async def work(execution: Execution) -> Result:
+            job = self._new_job(call, arguments, execution)
+            self._start(job, execution, partial(execute_natively, job, arguments.timeout_on(host), self._masker))
+            return await self._first_result(call, arguments, job)
+
+        return await self._pipeline.run(call, _action(arguments, host, None), work)
 
     async def _session_exec(self, call: Call, arguments: _SessionExec) -> Result:
-        _check(call, arguments)
         async with self._sessions.hold(call, arguments.session_id) as session:
-            with _unsent():
-                await self._pipeline.connect(call, session.host, _patience(session.host, arguments))
-                async with _in_time(session.host, arguments):
-                    await session.make_ready()
-            job, ticket = await self._admit(call, arguments, session.host, session.cwd, session)
-            shell = session
-            try:
-                with _unsent():
-                    async with _in_time(session.host, arguments):
-                        # A person may have taken minutes to answer.
-                        await session.make_ready()
-                        if job.background:
-                            shell, losses = await self._sessions.create_single_use(call, session.host, like=session)
-                            if losses:
-                                job.hints.append(f"The job has the session's state, except for: {', '.join(losses)}.")
-            except BaseException as error:
-                await ticket.fail(error)
-                raise
-            return await self._run(call, job, ticket, arguments, shell.execute, shell)
+            host, timeout_sec = session.host, arguments.timeout_on(session.host)
+            await self._connect(call, arguments, host)
+            async with before_sending(host, timeout_sec):
+                await session.make_ready()
+                await self._sessions.retries.catch_up(host)
 
-    async def _admit(
-        self, call: Call, arguments: _Run, host: Host, cwd: str | None, session: Session | None
-    ) -> tuple[Job, Ticket]:
+            async def work(execution: Execution) -> Result:
+                job, shell = self._new_job(call, arguments, execution, session.budget), session
+                async with before_sending(host, timeout_sec):
+                    await session.make_ready()  # A person may have taken minutes to answer.
+                    if arguments.is_job:
+                        shell, losses = await self._sessions.create_single_use(call, host, like=session)
+                        if losses:
+                            job.hints.append(f"The job has the session's state, except for: {', '.join(losses)}.")
+                return await self._run_in(shell, call, arguments, execution, job)
+
+            return await self._pipeline.run(call, _action(arguments, host, session.cwd, session.id), work)
+
+    async def _connect(self, call: Call, arguments: _Run, host: Host) -> None:
+        """Bad arguments are refused first, since connecting may ask a person."""
+        check_command(arguments.command)
         host.encode(arguments.command, "command")
-        await self._sessions.retries.catch_up(host)
-        source = Source(arguments.command, cwd)
-        session_id, fence = (session.id, session.fence) if session else (None, None)
-        fields: Result = {}
-        rewrite = None
-        if arguments.section(_Format).format == "json":
-            rewrite = await self._pipeline.rewrite(source, host, fence)
-            if rewrite is None:
-                fields["parse_error"] = "not_rewritable"
-            elif rewrite.command != source.text:
-                source = Source(rewrite.command, cwd)
-                fields["command"] = self._runtime.masker.command(rewrite.command)
-        classify = partial(self._pipeline.classify, source, host, session_id, fence)
-        # Grading thousands of commands takes seconds, which other sessions must not wait for.
-        action = await asyncio.to_thread(classify) if len(source.text) > _LONG_COMMAND_CHARS else classify()
-        ticket = await self._pipeline.admit(call, action)
-        try:
-            with _unsent():
-                async with _in_time(host, arguments):
-                    for observer in self._runtime.observers:
-                        fields |= await observer.before_command(action)
-            call.principal.check()
-        except BaseException as error:
-            await ticket.fail(error)
-            raise
-        if ticket.approval_note:
-            fields["approval"] = ticket.approval_note
-        budget = arguments.budget or (session and session.budget) or EVERYTHING
-        captures = [Capture(self._runtime.masker, budget.grep, encoding=host.settings.encoding) for _ in range(2)]
-        job = Job(action, call.principal.id, captures, budget, rewrite, cwd=cwd or "", fields=fields)
-        job.background, job.detached = arguments.background or arguments.detach, arguments.detach
-        job.hints += filter(None, [environment.take_hint(host)])
-        return job, ticket
+        if arguments.detach and call.principal.remote:
+            raise QuayError("command_denied", "detach is refused under a grant, because the job could outlast it.")
+        await self._pipeline.connect(call, host, arguments.timeout_on(host))
 
-    async def _run(
-        self,
-        call: Call,
-        job: Job,
-        ticket: Ticket,
-        arguments: _Run,
-        execute: Callable[[Job, float | None], Awaitable[None]],
-        shell: Session | None = None,
-    ) -> Result:
-        timeout_sec = _timeout(job.action.host, arguments)
-        if shell and job.detached:
+    def _new_job(self, call: Call, arguments: _Run, execution: Execution, budget: Budget | None = None) -> Job:
+        action, budget = execution.action, arguments.budget or budget or EVERYTHING
+        captures = [Capture(self._masker, budget.grep, encoding=action.host.settings.encoding) for _ in range(2)]
+        job = Job(action, call.principal.id, captures, budget, execution.rewrite, cwd=action.cwd or "")
+        job.background, job.detached, job.fields = arguments.is_job, arguments.detach, dict(execution.fields)
+        job.hints += filter(None, [environment.take_hint(action.host)])
+        return job
+
+    async def _run_in(self, shell: Session, call: Call, arguments: _Run, execution: Execution, job: Job) -> Result:
+        timeout_sec = arguments.timeout_on(shell.host)
+        if job.detached:
             try:
-                await self._results.detached.start(job, shell, timeout_sec, ticket.fields)
-            except BaseException as error:
-                await ticket.fail(error)
-                raise
+                await self._sessions.detached.start(job, shell, timeout_sec, execution.intent, execution.hand_over)
             finally:
-                self._sessions.spawn(self._sessions.destroy(shell))
-            return await self._results.deliver(job)
-        if shell:
-            shell.foreground = job
-        self._sessions.spawn(self._drive(job, ticket, execute(job, timeout_sec), shell))
+                self._sessions.close_if_unused(shell)
+        else:
+            self._sessions.occupy(shell, job)
+            self._start(job, execution, partial(shell.execute, job, timeout_sec))
+        return await self._first_result(call, arguments, job)
+
+    def _start(self, job: Job, execution: Execution, execute: Callable[[], Awaitable[None]]) -> None:
+        async def run_to_end() -> None:
+            try:
+                await execute()
+            except QuayError as error:
+                job.error = error
+            except Exception as error:
+                logger.exception("Running a command failed")
+                job.error = QuayError("internal_error", f"Running the command failed ({type(error).__name__}).")
+            job.close_output()
+            execution.report(**await audit_fields(job, self._masker))
+
+        def finish(recorded: asyncio.Task[bool]) -> None:
+            if recorded.cancelled() or recorded.exception() or not recorded.result():
+                job.hints.append("The command ran, but its result could not be written to the audit log.")
+            job.finish()
+            self._sessions.jobs.trim(job)
+
+        execution.continue_with(run_to_end).add_done_callback(finish)
+
+    async def _first_result(self, call: Call, arguments: _Run, job: Job) -> Result:
         try:
-            if not arguments.background:
+            if not arguments.is_job:
                 await job.wait(_wait_left(call, arguments))
         except asyncio.CancelledError:
             self._sessions.jobs.add(job)
@@ -199,55 +203,16 @@ class CommandTools:
         finally:
             job.captures = ()  # A session remembers its last job, which must not keep output past the store's limits.
 
-    async def _drive(self, job: Job, ticket: Ticket, execution: Awaitable[None], shell: Session | None) -> None:
-        try:
-            await execution
-        except QuayError as error:
-            job.error = error
-        except Exception as error:
-            logger.exception("Running a command failed")
-            job.error = QuayError("internal_error", f"Running the command failed ({type(error).__name__}).")
-        try:
-            job.close_output()
-            await self._results.audit(job, ticket)
-        finally:
-            if shell:
-                shell.foreground = None
-            job.finish()
-            self._sessions.jobs.trim(job)
-        if shell and shell.single_use:
-            await self._sessions.close_after(shell, job)
 
-
-def _check(call: Call, arguments: _Run) -> None:
-    check_command(arguments.command)
-    if arguments.detach and call.principal.remote:
-        raise QuayError("command_denied", "detach is refused under a grant, because the job would outlast the grant.")
-
-
-def _timeout(host: Host, arguments: _Run) -> float | None:
-    is_job = arguments.background or arguments.detach
-    return arguments.timeout_sec or (None if is_job else host.settings.default_timeout_sec or None)
-
-
-def _patience(host: Host, arguments: _Run) -> float | None:
-    """How long to wait for a connection."""
-    timeout_sec = _timeout(host, arguments)
-    return timeout_sec and max(timeout_sec, _SHORTEST_CONNECT_SEC)
-
-
-def _in_time(host: Host, arguments: _Run) -> AbstractAsyncContextManager[None]:
-    """Give up on a silent host by about the time when the command would time out."""
-    timeout_sec = _timeout(host, arguments)
-    return while_reachable(host, timeout_sec and max(timeout_sec - PROBE_WITHIN_SEC, 0.5))
-
-
-@contextmanager
-def _unsent() -> Iterator[None]:
-    try:
-        yield
-    except Unreachable as error:
-        raise QuayError(error.code, f"{error.message} The command was not sent, and never will be.") from None
+def _action(arguments: _Run, host: Host, cwd: str | None, session_id: str | None = None) -> CommandAction:
+    return CommandAction(
+        host,
+        arguments.command,
+        session_id=session_id,
+        cwd=cwd,
+        wants_json=arguments.section(_Format).format == "json",
+        timeout_sec=arguments.timeout_on(host),
+    )
 
 
 def _wait_left(call: Call, arguments: _Run) -> float:

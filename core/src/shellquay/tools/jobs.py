@@ -1,23 +1,24 @@
 """Tools that follow jobs and page through cut output."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import Field
 
+from shellquay.audit import AuditRecorder
 from shellquay.contracts.calls import Arguments, Call, Result, Tool
+from shellquay.contracts.redaction import mark_masked
 from shellquay.output.budget import Budget, GrepLines
 from shellquay.output.capture import Part
+from shellquay.output.masking import Masker
 from shellquay.output.patterns import Pattern
-from shellquay.output.store import page
+from shellquay.output.shaping import Shaper
+from shellquay.output.store import OutputStore, page
+from shellquay.pipeline.pipeline import Pipeline
 from shellquay.sessions.jobs import Job
 from shellquay.sessions.links import while_reachable
+from shellquay.sessions.registry import Sessions
 from shellquay.tools.commands import DEFAULT_WAIT_SEC
 from shellquay.tools.results import Results
-
-if TYPE_CHECKING:
-    from shellquay.runtime import Runtime
 
 MAX_PAGE_BYTES = 1024 * 1024
 
@@ -40,50 +41,55 @@ class _Fetch(Arguments):
 
 
 class JobTools:
-    def __init__(self, runtime: Runtime, results: Results) -> None:
-        self._runtime = runtime
-        self._sessions = runtime.sessions
+    def __init__(self, pipeline: Pipeline, sessions: Sessions, audit: AuditRecorder, results: Results) -> None:
+        self._pipeline = pipeline
+        self._sessions = sessions
+        self._audit = audit
         self._results = results
 
     def tools(self) -> list[Tool[Any]]:
         wait = "Wait until a job ends, prints pattern, or wait_sec (45) passes. Returns its new output."
-        fetch = "Page through or search output that was cut, by the output_ref in stdout_meta or stderr_meta."
         return [
             Tool("job_wait", wait, _Wait, self._wait, read_only=True),
             Tool("job_kill", "End a job and all its processes, and return its last output.", _Kill, self._kill),
-            Tool("fetch_output", fetch, _Fetch, self._fetch, read_only=True),
         ]
 
     async def _wait(self, call: Call, arguments: _Wait) -> Result:
+        pattern = Pattern(arguments.pattern) if arguments.pattern else None
         job = await self._find(call, arguments.job_id)
-        matched = await job.wait(arguments.wait_sec, Pattern(arguments.pattern) if arguments.pattern else None)
+        if job.detached:
+            async with while_reachable(job.action.host):
+                await self._sessions.detached.refresh(job)
+        matched = await job.wait(arguments.wait_sec, pattern)
         call.principal.check()
         return await self._results.deliver(job, arguments.budget) | {"matched": matched}
 
     async def _kill(self, call: Call, arguments: _Kill) -> Result:
-        job = self._sessions.jobs.find(arguments.job_id, call.principal.id) or await self._find(call, arguments.job_id)
-        job.current.stop()
-        return await self._results.deliver(job.current)
+        job = (await self._find(call, arguments.job_id)).current
+        # Any other job has an open audit record, which gets the outcome.
+        unrecorded = job.is_successor and not (job.done or job.stopping)
+        job.stop()
+        if unrecorded:
+            await self._audit.record_stop(call, job.action)
+        return await self._results.deliver(job)
 
     async def _find(self, call: Call, job_id: str) -> Job:
-        """A detached job is first brought up to date, and may be one that an earlier server started."""
-        jobs, detached = self._sessions.jobs, self._results.detached
-        job = jobs.find(job_id, call.principal.id)
-        if job is None and (record := detached.records.get(job_id)) and record.owner == call.principal.id:
-            job = await detached.attach(record, await self._runtime.pipeline.reach(call, record.host))
-        job = job or jobs.get(job_id, call.principal.id)
-        if job.detached:
-            async with while_reachable(job.action.host):
-                await detached.refresh(job)
-        return job
+        """A detached job may be one that an earlier server started."""
+        jobs, detached, owner = self._sessions.jobs, self._sessions.detached, call.principal.id
+        if not jobs.find(job_id, owner) and (record := detached.records.get(job_id)) and record.owner == owner:
+            return detached.attach(record, await self._pipeline.reach(call, record.host))
+        return jobs.get(job_id, owner)
 
-    async def _fetch(self, call: Call, arguments: _Fetch) -> Result:
-        masker = self._runtime.masker
-        spool = self._sessions.outputs.get(arguments.output_ref, call.principal.id)
-        size = min(arguments.max_bytes or self._runtime.config.settings.max_output_chars, MAX_PAGE_BYTES)
-        if arguments.grep is None:
-            return await page(spool, masker, arguments.cursor, size)
-        grep = await self._results.shaper.grep(Part(spool, masker), arguments.grep)
-        result = await page(grep.matches, masker, arguments.cursor, size)
-        hint = "The middle of the stream was not kept. To search all of it, run the command with a grep budget."
-        return result | {"hint": hint} if grep.blocks.missed else result
+
+def fetch_output_tool(outputs: OutputStore, shaper: Shaper, masker: Masker, default_bytes: int) -> Tool[Any]:
+    async def fetch(call: Call, arguments: _Fetch) -> Result:
+        spool = outputs.get(arguments.output_ref, call.principal.id)
+        grep = await shaper.grep(Part(spool, masker), arguments.grep) if arguments.grep else None
+        size = min(arguments.max_bytes or default_bytes, MAX_PAGE_BYTES)
+        result = await page(grep.matches if grep else spool, masker, arguments.cursor, size)
+        if grep and grep.blocks.missed:
+            result["hint"] = "The middle of the stream was not kept. To search it, run the command with a grep budget."
+        return {name: mark_masked(value) for name, value in result.items()}
+
+    description = "Page through or search output that was cut, by the output_ref in stdout_meta or stderr_meta."
+    return Tool("fetch_output", description, _Fetch, fetch, read_only=True)

@@ -1,53 +1,31 @@
-"""A job's run result, and its entry in the audit log."""
+"""A job's run result."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import anyio
 
-from shellquay.audit import Ticket
-from shellquay.contracts.audit import Outcome
 from shellquay.contracts.calls import Result
+from shellquay.contracts.commands import Observer
+from shellquay.contracts.redaction import mark_masked
 from shellquay.errors import QuayError
 from shellquay.output.budget import Budget
 from shellquay.output.capture import Part
-from shellquay.output.excerpt import Excerpt
+from shellquay.output.masking import Masker
 from shellquay.output.shaping import Shaper
 from shellquay.output.spool import Spool
 from shellquay.sessions import buffering
-from shellquay.sessions.detached.jobs import DetachedJobs
 from shellquay.sessions.jobs import Job
 from shellquay.sessions.links import Unreachable, while_reachable
 
-if TYPE_CHECKING:
-    from shellquay.runtime import Runtime
-
-AUDIT_EXCERPT_CHARS = 2000
 _STOP_WITHIN_SEC = 20
 _SILENT_FOR_MS = 1000
 
 
 class Results:
-    def __init__(self, runtime: Runtime) -> None:
-        self.shaper = Shaper(runtime.masker, runtime.sessions.outputs)
-        self._masker = runtime.masker
-        self._observers = runtime.observers
-        self._journal = runtime.journal
-        self.detached = runtime.sessions.detached = DetachedJobs(
-            runtime.config.home, runtime.masker, runtime.sessions.jobs, self._audit_detached
-        )
-
-    async def _audit_detached(self, job, intent):
-        ticket = Ticket.__new__(Ticket)
-        ticket.action, ticket._journal, ticket._started, ticket._finished, ticket._fields = (
-            job.action,
-            self._journal,
-            job.started,
-            False,
-            dict(intent),
-        )
-        await self.audit(job, ticket)
+    def __init__(self, shaper: Shaper, masker: Masker, observers: Sequence[Observer]) -> None:
+        self._shaper = shaper
+        self._masker = masker
+        self._observers = observers
 
     async def deliver(self, job: Job, budget: Budget | None = None) -> Result:
         """The job's state, with the output that was not yet delivered. Raises where it ended in an error."""
@@ -61,14 +39,15 @@ class Results:
         parts = [Part(Spool(), self._masker) if hold else job.captures[0].take(), job.captures[1].take()]
         parsed: Result = {}
         if job.rewrite and done and job.exit_code is not None:
-            parsed, used = self.shaper.parse(parts[0].spool, job.rewrite, job.exit_code, limit, job.owner)
+            parsed, used = self._shaper.parse(parts[0].spool, job.rewrite, job.exit_code, limit, job.owner)
             if "parsed" in parsed:
                 parts[0], limit = Part(Spool(), self._masker), max(limit - used, min(limit, 500))
-        result = await self.shaper.shape(parts, budget, limit, job.owner)
+        result = await self._shaper.shape(parts, budget, limit, job.owner)
         hints = [result.pop("hint")] if "hint" in result else []
         if masks := parsed.pop("redactions", 0):
             result["redactions"] = result.get("redactions", 0) + masks
-        result |= parsed | self._status(job, done) | job.fields
+        result = {name: mark_masked(value) for name, value in (result | parsed | self._status(job, done)).items()}
+        result |= job.fields
         if hints := hints + job.hints + _advice(job, done):
             result["hint"] = self._masker.text(" ".join(hints))
         job.collected = done
@@ -101,27 +80,6 @@ class Results:
         if job.successor:
             status["job_id"] = job.successor.id
         return status
-
-    async def audit(self, job: Job, ticket: Ticket) -> None:
-        fields: Result = {}
-        for name, capture in zip(("stdout", "stderr"), job.captures, strict=True):
-            if (spool := capture.part.spool).total:
-                excerpt = await Excerpt.of(spool, self._masker, AUDIT_EXCERPT_CHARS)
-                fields[name] = excerpt.text(AUDIT_EXCERPT_CHARS)
-        if job.exit_code is not None:
-            fields["exit_code"] = job.exit_code
-        if job.error:
-            fields |= {"error": job.error.code, "message": self._masker.text(job.error.message)}
-        if not await ticket.finish(_outcome(job), **fields):
-            job.hints.append("The command ran, but its result could not be written to the audit log.")
-
-
-def _outcome(job: Job) -> Outcome:
-    if job.error:
-        return "error"
-    if job.stopping:
-        return "timed_out" if job.timed_out else "interrupted"
-    return "failed" if job.exit_code else "ok"
 
 
 def _advice(job: Job, done: bool) -> list[str]:

@@ -1,22 +1,27 @@
-"""Tools that list hosts and open, list and close sessions."""
+"""Tools that open, list and close sessions."""
 
-from __future__ import annotations
-
+import asyncio
 import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 from pydantic import Field, SecretStr
 
 from shellquay.contracts.calls import Arguments, Call, Result, Tool
+from shellquay.contracts.commands import Observer
+from shellquay.contracts.redaction import mark_masked
 from shellquay.contracts.settings import FenceEntry
 from shellquay.errors import QuayError
+from shellquay.hosts import Hosts
 from shellquay.output.budget import Budget
-from shellquay.pipeline.fence import Fence
+from shellquay.output.masking import Masker
+from shellquay.pipeline.pipeline import Pipeline
 from shellquay.sessions.jobs import Job
+from shellquay.sessions.registry import Sessions
 from shellquay.text import shorten
 
-if TYPE_CHECKING:
-    from shellquay.runtime import Runtime
+FINISHED_JOBS_LISTED = 20
+_ASK_HOSTS_SEC = 2
 
 
 class _Create(Arguments):
@@ -33,12 +38,17 @@ class _Session(Arguments):
 
 
 class SessionTools:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._sessions = runtime.sessions
+    def __init__(
+        self, hosts: Hosts, pipeline: Pipeline, sessions: Sessions, masker: Masker, observers: Sequence[Observer]
+    ) -> None:
+        self._hosts = hosts
+        self._pipeline = pipeline
+        self._sessions = sessions
+        self._masker = masker
+        self._observers = observers
 
     def tools(self) -> list[Tool[Any]]:
-        adders = [*self._runtime.hosts.transports.values(), *self._runtime.observers]
+        adders = [*self._hosts.transports.values(), *self._observers]
         return [
             Tool(
                 "session_create",
@@ -49,70 +59,76 @@ class SessionTools:
                 asks=True,
                 extensions=tuple(adder.arguments for adder in adders if adder.arguments),  # type: ignore[attr-defined]
             ),
-            Tool("session_list", "List the open sessions and their jobs.", Arguments, self._list, read_only=True),
+            Tool("session_list", "List the open sessions, and all jobs.", Arguments, self._list, read_only=True),
             Tool("session_destroy", "Close a session and end its processes.", _Session, self._destroy),
-            Tool("list_hosts", "List the hosts where commands can run.", Arguments, self._hosts, read_only=True),
         ]
 
     async def _create(self, call: Call, arguments: _Create) -> Result:
-        masker = self._runtime.masker
         for _, value in arguments:
             if isinstance(value, SecretStr):
-                masker.remember(value.get_secret_value())
-        host = await self._runtime.pipeline.reach(call, arguments.host, arguments.transport, arguments)
+                self._masker.remember(value.get_secret_value())
+        host = await self._pipeline.reach(call, arguments.host, arguments.transport, arguments)
         if not host.transport.has_posix_shell(host):
             raise QuayError("unsupported_shell", f"Host {host.name} has no POSIX shell for a session. Use exec.")
         session = await self._sessions.create(call, host, arguments.cwd)
-        session.fence = Fence(arguments.allow, arguments.deny)
-        session.budget = arguments.output_budget
-        result = {"session_id": session.id, "shell": session.shell.name, "cwd": masker.text(session.cwd)}
+        session.allow, session.deny, session.budget = arguments.allow, arguments.deny, arguments.output_budget
+        result: Result = {"session_id": mark_masked(session.id), "shell": session.shell.name, "cwd": session.cwd}
         async with self._sessions.closing_on_failure(session):
-            for observer in self._runtime.observers:
+            await self._sessions.retries.catch_up(host)
+            for observer in self._observers:
                 result |= await observer.session_opened(session, arguments)
         return result
 
     async def _list(self, call: Call, arguments: Arguments) -> Result:
-        return {
-            "sessions": [
-                {
-                    "session_id": session.id,
-                    "host": session.host.name,
-                    "cwd": self._runtime.masker.text(session.cwd),
-                    "idle_sec": 0 if session.foreground else round(time.monotonic() - session.last_used),
-                    "jobs": [self._job(job) for job in self._sessions.jobs.of_session(session.id)[-20:]],
-                }
-                for session in self._sessions.of(call.principal.id)
-            ]
-        }
+        owner = call.principal.id
+        sessions = [
+            {
+                "session_id": mark_masked(session.id),
+                "host": session.host.name,
+                "cwd": session.cwd,
+                "idle_sec": 0 if session.foreground else round(time.monotonic() - session.last_used),
+                "jobs": _recent([self._describe(job) for job in self._sessions.jobs.of_session(session.id)]),
+            }
+            for session in self._sessions.of(owner)
+        ]
+        return {"sessions": sessions, "jobs": await self._all_jobs(owner)}
 
-    def _job(self, job: Job) -> Result:
-        command = shorten(self._runtime.masker.command(job.action.text), 80)
-        return {"job_id": job.id, "command": command, "running": not job.done}
+    async def _all_jobs(self, owner: str) -> list[Result]:
+        """A detached job that a host doesn't report on in time counts as running."""
+        detached = self._sessions.detached
+        if checks := [self._sessions.spawn(check) for check in detached.checks(owner, self._hosts.registered())]:
+            await asyncio.wait(checks, timeout=_ASK_HOSTS_SEC)
+        jobs = {
+            record.id: _entry(record.id, record.host, record.command, not detached.records.has_ended(record.id), True)
+            for record in detached.records.all()
+            if record.owner == owner
+        }
+        jobs |= {job.id: self._describe(job) for job in self._sessions.jobs.of(owner) if not job.detached}
+        return _recent(list(jobs.values()))
+
+    def _describe(self, job: Job) -> Result:
+        command = self._masker.command(job.action.text, job.action.script)
+        return _entry(job.id, job.action.host.name, command, not job.done, job.detached)
 
     async def _destroy(self, call: Call, arguments: _Session) -> Result:
         try:
             session = self._sessions.find(call, arguments.session_id)
         except QuayError:
             return {"destroyed": False}
-        await self._sessions.destroy(session)
-        return {"destroyed": True}
+        if await self._sessions.destroy(session):
+            return {"destroyed": True}
+        return {"destroyed": True, "hint": "Its host is not answering. Its processes are ended as soon as it does."}
 
-    async def _hosts(self, call: Call, arguments: Arguments) -> Result:
-        hosts, principal = self._runtime.hosts, call.principal
-        usable = [
-            {
-                "host": name,
-                "transport": host.transport.name,
-                "address": host.address,
-                "approval_mode": "read-only" if principal.read_only else host.settings.approval_mode,
-                "label": host.settings.label,
-            }
-            for name, host in hosts.registered().items()
-        ]
-        absent = [
-            {"host": name, "transport": transport, "unavailable": "transport_not_installed"}
-            for name, transport in hosts.unusable().items()
-        ]
-        return {
-            "hosts": [each for each in usable + absent if principal.hosts is None or each["host"] in principal.hosts]
-        }
+
+def _entry(job_id: str, host: str, masked_command: str, running: bool, detached: bool) -> Result:
+    command = mark_masked(shorten(masked_command, 80))
+    return {"job_id": mark_masked(job_id), "host": host, "command": command, "running": running, "detached": detached}
+
+
+def _recent(jobs: list[Result]) -> list[Result]:
+    """All that run, and the last that finished. Detached ones are counted apart, so that others can't displace them."""
+    old = set()
+    for detached in (False, True):
+        finished = [job["job_id"] for job in jobs if not job["running"] and job["detached"] == detached]
+        old.update(finished[:-FINISHED_JOBS_LISTED])
+    return [job for job in jobs if job["job_id"] not in old]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from shellquay import Answer, ApprovalRequest, Approver, Arguments, Call, ErrorCode, QuayError, shorten
+from shellquay import Answer, ApprovalRequest, Approver, Arguments, Call, ErrorCode, QuayError, mark_masked, shorten
 
 LIFETIME_SEC = 300
 MAX_TOKENS = 4096
@@ -17,6 +17,10 @@ UNVERIFIED = "Confirmed with a token. The server can't verify that a person agre
 
 class TokenArguments(Arguments):
     confirmation_token: str | None = Field(None, description="From confirmation_required, if the user agreed")
+
+
+class _ConfirmationRequired(QuayError):
+    is_error = False
 
 
 @dataclass
@@ -62,12 +66,12 @@ class TokenApprover(Approver):
             del self._issued[next(iter(self._issued))]
         token = secrets.token_hex(12)
         self._issued[token] = _IssuedToken(request.key, time.time() + LIFETIME_SEC)
-        return QuayError(
+        return _ConfirmationRequired(
             "confirmation_required",
             "Nothing ran yet. Show the user the prompt, and wait for their answer. "
             "Only if they agree, repeat the call unchanged with confirmation_token added.",
-            prompt=shorten(request.mask(request.prompt), MAX_PROMPT_CHARS),
-            confirmation_token=token,
+            prompt=mark_masked(shorten(request.mask(request.prompt), MAX_PROMPT_CHARS)),
+            confirmation_token=mark_masked(token),
             expires_in_sec=LIFETIME_SEC,
         )
 

@@ -4,16 +4,24 @@ from typing import Any
 
 from pydantic import Field
 
-from shellquay import Action, Arguments, Call, Finding, Grade, Principal, QuayError, Result, Runtime, Tool, Verdict
+from shellquay import (
+    Arguments,
+    Call,
+    Execution,
+    FileWriteAction,
+    Principal,
+    QuayError,
+    RestoreAction,
+    Result,
+    Runtime,
+    Tool,
+)
 from shellquay_checkpoints.history import Checkpoint
 from shellquay_checkpoints.observer import WorkspaceObserver
 from shellquay_checkpoints.restore import Preview, apply_plan, preview
 from shellquay_checkpoints.settings import PathText
 from shellquay_checkpoints.snapshots import read_history, take_snapshot
 from shellquay_checkpoints.workspace import Workspace
-
-_SAVE_VERDICT = Verdict.of(Finding(Grade.ORDINARY, "stores a copy of the workspace on the host"))
-_RESTORE_VERDICT = Verdict.of(Finding(Grade.DESTRUCTIVE, "a restore deletes and overwrites files"))
 
 
 class SessionArguments(Arguments):
@@ -67,11 +75,14 @@ class CheckpointTools:
         async with self._runtime.sessions.hold(call, arguments.session_id) as session:
             workspace = self._observer.workspace_of(session)
             text = f"Save a checkpoint of {self._reports.name(workspace.root)}"
-            ticket = await self._runtime.pipeline.admit(call, Action(session.host, text, _SAVE_VERDICT, session.id))
-            async with ticket, self._observer.lock(workspace):
-                snapshot = await take_snapshot(workspace, "manual", self._reports.name(arguments.label or ""))
-        result = {"checkpoint_id": snapshot.checkpoint_id} | self._reports.listing("not_saved", snapshot.skipped)
-        return result | _approval_field(ticket.approval_note)
+
+            async def work(execution: Execution) -> Result:
+                async with self._observer.lock(workspace):
+                    snapshot = await take_snapshot(workspace, "manual", self._reports.name(arguments.label or ""))
+                return {"checkpoint_id": snapshot.checkpoint_id} | self._reports.listing("not_saved", snapshot.skipped)
+
+            action = FileWriteAction(session.host, text, session_id=session.id, path=workspace.store, overwrites=False)
+            return await self._runtime.pipeline.run(call, action, work)
 
     async def _list(self, call: Call, arguments: SessionArguments) -> Result:
         async with self._runtime.sessions.hold(call, arguments.session_id) as session:
@@ -92,13 +103,23 @@ class CheckpointTools:
             if arguments.dry_run:
                 return {"dry_run": True, "restored_to": target.id} | self._reports.restored(proposed)
             text, detail = self._reports.approval_prompt(workspace.root, target.id, target.label, proposed.plan)
-            action = Action(session.host, text, _RESTORE_VERDICT, session.id, detail=detail)
-            ticket = await self._runtime.pipeline.admit(call, action)
-            async with ticket, self._observer.lock(workspace):
-                result = await self._apply_approved(call, workspace, target, proposed)
+
+            async def work(execution: Execution) -> Result:
+                async with self._observer.lock(workspace):
+                    result = await self._apply_approved(call, workspace, target, proposed)
                 if "failed" in result:
-                    await ticket.finish("failed", message=result["hint"])
-        return result | _approval_field(ticket.approval_note)
+                    execution.report("failed", message=result["hint"])
+                return result
+
+            action = RestoreAction(
+                session.host,
+                text,
+                session_id=session.id,
+                detail=detail,
+                workspace=workspace.root,
+                checkpoint_id=target.id,
+            )
+            return await self._runtime.pipeline.run(call, action, work)
 
     async def _apply_approved(self, call: Call, workspace: Workspace, target: Checkpoint, proposed: Preview) -> Result:
         undo_snapshot = await take_snapshot(workspace, "undo", f"before restoring {target.id}")
@@ -131,7 +152,3 @@ class CheckpointTools:
 
 def _can_write(principal: Principal) -> bool:
     return not principal.read_only
-
-
-def _approval_field(approval_note: str) -> Result:
-    return {"approval": approval_note} if approval_note else {}

@@ -6,7 +6,19 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from shellquay import Classifier, Config, Finding, Grade, Health, Host, Parser, Runtime, Script, Source
+from shellquay import (
+    Action,
+    Classifier,
+    CommandAction,
+    Config,
+    Finding,
+    Grade,
+    Health,
+    Parser,
+    Runtime,
+    Script,
+    Source,
+)
 
 if TYPE_CHECKING:
     from shellquay_classify.grading.classifier import ScriptGrader
@@ -27,8 +39,8 @@ class RuleClassifier(Classifier):
     def __init__(self, config: Config) -> None:
         self._config = config
 
-    def classify(self, script: Script, host: Host) -> list[Finding]:
-        return self._grader.findings(script, host)
+    def classify_action(self, action: Action) -> list[Finding]:
+        return self._grader.findings(action.script, action.host) if isinstance(action, CommandAction) else []
 
     @cached_property
     def _grader(self) -> ScriptGrader:
@@ -43,7 +55,7 @@ def health(runtime: Runtime) -> Health:
 
     count = sum(len(packs.rule_tables(name)) for name in packs.pack_names())
     for host in list(runtime.hosts.registered().values())[:1]:
-        if runtime.pipeline.classify(Source("env rm -rf /"), host).verdict.grade != Grade.DESTRUCTIVE:
+        if runtime.pipeline.grade(CommandAction(host, "env rm -rf /")).verdict.grade != Grade.DESTRUCTIVE:
             fix = "Reinstall the classify plugin, with tree-sitter and tree-sitter-bash."
             return Health("classifier", "failed", "It gives a test command the wrong grade.", fix)
     return Health("classifier", "ok", f"{count} rules in {len(packs.pack_names())} packs")

@@ -11,15 +11,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from shellquay import (
-    Action,
     Call,
-    Finding,
-    Grade,
     Principal,
     QuayError,
     Runtime,
-    Ticket,
-    Verdict,
     refuse_agents,
     shorten,
     table,
@@ -170,11 +165,11 @@ async def _revoke_grants(runtime: Runtime, gateway: HttpGateway, grant_ids: list
 async def _record(runtime: Runtime, verb: str, grant: Grant) -> None:
     """Record the grant's details in the audit log. The records of its calls contain only its id."""
     text = f"{verb} {grant.id} ({grant.label}): {_permissions(grant)} {_target(grant)} until {_timestamp(grant)}"
-    verdict = Verdict.of(Finding(Grade.PRIVILEGED, "changes who has access"))
     for name, host in runtime.hosts.registered().items():
         if name in grant.hosts:
-            async with Ticket(runtime.journal, Call(f"grant {verb}"), Action(host, text, verdict)) as ticket:
-                await ticket.begin(Principal().id)
+            await runtime.audit.record_change(
+                Call(f"grant {verb}"), host, text, "changes who has access", by=Principal().id
+            )
 
 
 def _as_json(grant: Grant) -> dict[str, Any]:

@@ -6,8 +6,21 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-from shellquay import Action, Call, Cleaner, Fence, Finding, Grade, Host, QuayError, Runtime, Ticket, Verdict
+from shellquay import (
+    Call,
+    Cleaner,
+    Execution,
+    Fence,
+    Finding,
+    Grade,
+    Host,
+    KeystrokeAction,
+    QuayError,
+    Result,
+    Runtime,
+)
 from shellquay_terminal.keys import key_bytes
 from shellquay_terminal.terminal import Terminal
 
@@ -20,7 +33,6 @@ _ECHO_LINE_BYTES = 16 * 1024
 # Reasons with the same grade are sorted. The capital letter sorts this one first, into the part of the prompt that
 # every client shows.
 FREE_TYPING = Finding(Grade.OPAQUE, "The agent will be able to type freely in this terminal, without asking again")
-_TYPED = Finding(Grade.OPAQUE, "typed input can't be classified")
 
 
 def fence_refusal(host: Host) -> list[Finding]:
@@ -69,28 +81,32 @@ class AgentInput:
                     raise QuayError("operation_conflict", message)
                 return earlier.delivered
             echoes = True if given.key else await self._terminal.pty.echoes()
-            ticket = await self._admit(call, given.audit_text(shown=bool(echoes)))
-            operation = self._operations[operation_id] = _Operation(digest)
-            self._counts[call.principal.id] += 1
-            on_write()
-            echo = None if echoes is not None else _EchoDetector(self._terminal, given.text)
-            try:
-                operation.delivered = await self._terminal.type_as_agent(self._bytes(given))
-            finally:
-                # Record in the background if there is an echo to wait for, or if this call may have been cancelled.
-                recording = self._record(ticket, operation, given, echo)
-                if echo or not operation.delivered:
-                    self._terminal.in_background(recording)
-                else:
-                    await recording
+            terminal, operation = self._terminal, _Operation(digest)
+
+            async def work(execution: Execution) -> Result:
+                # Nothing may be awaited between this check and the write.
+                self._check_allowed(call, execution)
+                self._operations[operation_id] = operation
+                self._counts[call.principal.id] += 1
+                on_write()
+                echo = None if echoes is not None else _EchoDetector(terminal, given.text)
+                try:
+                    operation.delivered = await terminal.type_as_agent(self._bytes(given))
+                finally:
+                    if not operation.delivered:
+                        execution.report("interrupted", message="delivery_uncertain")
+                    if echo:
+                        recording = execution.continue_with(partial(_audit_if_echoed, execution, given, echo))
+                        terminal.in_background(asyncio.wait([recording]))
+                return {}
+
+            host = self._runtime.hosts.current(terminal.host)
+            text, findings = given.audit_text(shown=bool(echoes)), self._extra_findings(host)
+            action = KeystrokeAction(host, text, session_id=terminal.id, terminal_id=terminal.id, findings=findings)
+            await self._runtime.pipeline.run(call, action, work)
             return operation.delivered
 
-    async def _admit(self, call: Call, text: str) -> Ticket:
-        """Check policy and limits. The caller must not await anything between this and the write."""
-        terminal = self._terminal
-        host = self._runtime.hosts.current(terminal.host)
-        action = Action(host, text, Verdict.of(_TYPED, *self._extra_findings(host)), terminal.id)
-        ticket = await self._runtime.pipeline.admit(call, action, covered_by=f"access to {terminal.id}")
+    def _check_allowed(self, call: Call, execution: Execution) -> None:
         try:
             if self._counts[call.principal.id] >= MAX_OPERATIONS:
                 raise QuayError(
@@ -98,23 +114,20 @@ class AgentInput:
                     f"You have sent {MAX_OPERATIONS} inputs to this terminal, and no more can be remembered. "
                     "Nothing was typed. Use a new terminal or a new grant.",
                 )
-            call.principal.check()
-            terminal.check_agent_input()
-        except QuayError as error:
-            await ticket.fail(error, "refused")
+            self._terminal.check_agent_input()
+        except QuayError:
+            execution.report("refused")
             raise
-        return ticket
 
     def _bytes(self, given: Input) -> bytes:
         if given.key:
             return key_bytes(given.key, self._terminal.emulator)
         return given.text.encode() + (b"\r" if given.enter else b"")
 
-    async def _record(self, ticket: Ticket, operation: _Operation, given: Input, echo: "_EchoDetector | None") -> None:
-        fields = {} if operation.delivered else {"message": "delivery_uncertain"}
-        if echo and await echo.seen():
-            fields["command"] = self._runtime.masker.command(given.audit_text(shown=True))
-        await ticket.finish("ok" if operation.delivered else "interrupted", **fields)
+
+async def _audit_if_echoed(execution: Execution, given: Input, echo: "_EchoDetector") -> None:
+    if await echo.seen():
+        execution.report(command=given.audit_text(shown=True))
 
 
 class _EchoDetector:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from shellquay import MASK_PREFIX, Arguments, Call, Pattern, QuayError, Result
+from shellquay import MASK_PREFIX, Arguments, Call, Pattern, QuayError, Result, mark_masked
 from shellquay_terminal.agent_input import AgentInput, Input
 from shellquay_terminal.keys import key_name
 from shellquay_terminal.reader import LogReader
@@ -27,7 +27,7 @@ class ToolHandlers:
             "exit_code": terminal.exit_code,
             "rows": terminal.rows,
             "cols": terminal.cols,
-            "epoch": terminal.log.epoch,
+            "epoch": mark_masked(terminal.log.epoch),
             "offset": terminal.log.commit(),
             **(
                 {"hint": f"The connection to the host was lost ({terminal.connection_error.code})."}
@@ -39,17 +39,17 @@ class ToolHandlers:
     async def screen(self, call: Call, arguments: Arguments) -> Result:
         self._readers[call.principal.id].mark_all_read()
         cursor = self.terminal.emulator.cursor()
-        return {"lines": self.terminal.screen(), "cursor": {"row": cursor.row, "col": cursor.col}}
+        return {"lines": mark_masked(self.terminal.screen()), "cursor": {"row": cursor.row, "col": cursor.col}}
 
     async def output(self, call: Call, arguments: OutputArguments) -> Result:
         limit = min(max(arguments.max_bytes or self._page_bytes, _LONGEST_CHARACTER), MAX_PAGE_BYTES)
-        return self._readers[call.principal.id].page(arguments.epoch, arguments.offset, limit)
+        return _marked(self._readers[call.principal.id].page(arguments.epoch, arguments.offset, limit))
 
     async def wait(self, call: Call, arguments: WaitArguments) -> Result:
         pattern = Pattern(arguments.pattern) if arguments.pattern else None
         wait_sec = min(arguments.wait_sec, MAX_WAIT_SEC)
         reader = self._readers[call.principal.id]
-        return await reader.wait(pattern, arguments.epoch, arguments.offset, wait_sec, self._page_bytes)
+        return _marked(await reader.wait(pattern, arguments.epoch, arguments.offset, wait_sec, self._page_bytes))
 
     async def send(self, call: Call, arguments: SendArguments) -> Result:
         if MASK_PREFIX in arguments.text:
@@ -64,3 +64,8 @@ class ToolHandlers:
         if await self._agent_input.type(call, operation_id, given, self._readers[call.principal.id].mark_input):
             return {"status": "delivered"}
         return {"status": "delivery_uncertain", "hint": "Part of it may have been typed. Look at the screen."}
+
+
+def _marked(page: Result) -> Result:
+    """The log is masked as it is read, with more context than dispatch would have."""
+    return {name: mark_masked(value) for name, value in page.items()}

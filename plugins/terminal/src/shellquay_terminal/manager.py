@@ -2,13 +2,26 @@
 
 import asyncio
 import shlex
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import anyio
 
-from shellquay import COMMAND_MARKER, Call, Host, ProcessTree, QuayError, Result, Runtime, Source, Verdict, shorten
+from shellquay import (
+    COMMAND_MARKER,
+    Call,
+    CommandAction,
+    Execution,
+    Host,
+    ProcessTree,
+    QuayError,
+    Result,
+    Runtime,
+    launcher,
+    mark_masked,
+    shorten,
+)
 from shellquay_terminal.agent_input import FREE_TYPING, AgentInput, fence_refusal
 from shellquay_terminal.emulator import TERM, load_emulator
 from shellquay_terminal.handlers import ToolHandlers
@@ -18,14 +31,15 @@ from shellquay_terminal.tools import OpenArguments, TerminalIdArguments
 _LIST_PROCESSES_TIMEOUT_SEC = 0.5
 _ANY_SHELL = 'command -v bash >/dev/null && exec bash -c "$0"; exec sh -c "$0"'
 
+_RecordClosing = Callable[[], Awaitable[object]]
+
 
 @dataclass(eq=False)
 class _ManagedTerminal:
     owner: str
     handlers: ToolHandlers
     processes: ProcessTree
-    event: dict[str, Any]
-    starting: asyncio.Task[None]
+    starting: asyncio.Task[_RecordClosing]
     closing: asyncio.Task[None] | None = None
 
 
@@ -49,21 +63,25 @@ class TerminalManager:
         if not host.transport.has_posix_shell(host):
             raise QuayError("unsupported_shell", f"Host {host.name} has no POSIX shell to start a program with.")
         self._check_limit(call, host)
-        action = runtime.pipeline.classify(Source(arguments.command, terminal=True), host)
-        verdict = Verdict.of(*action.verdict.findings, FREE_TYPING, *fence_refusal(host))
-        async with await runtime.pipeline.admit(call, replace(action, verdict=verdict)) as ticket:
-            await runtime.learn_secrets(host)
+        host.encode(arguments.command, "command")
+
+        async def work(execution: Execution) -> Result:
+            prefix = await launcher(host, runtime.masker)
             self._check_limit(call, host)
             call.principal.check()
-            managed = self._start(call, host, arguments)
-            terminal_id = managed.handlers.terminal.id
+            managed = self._start(call, host, arguments, prefix)
             try:
                 await asyncio.shield(managed.starting)
             except BaseException:
                 self._close(managed)
                 raise
-            await ticket.finish("ok", session_id=terminal_id)
-        return {"terminal_id": terminal_id, **({"approval": ticket.approval_note} if ticket.approval_note else {})}
+            execution.report(session_id=managed.handlers.terminal.id)
+            return {"terminal_id": mark_masked(managed.handlers.terminal.id)}
+
+        findings = [FREE_TYPING, *fence_refusal(host)]
+        return await runtime.pipeline.run(
+            call, CommandAction(host, arguments.command, terminal=True, findings=findings), work
+        )
 
     async def close(self, call: Call, arguments: TerminalIdArguments) -> Result:
         if managed := self._owned_by(call.principal.id).get(arguments.terminal_id):
@@ -86,23 +104,26 @@ class TerminalManager:
             message = f"The max_sessions limit on open terminals is reached. End one with shell_close. Yours: {own}."
             raise QuayError("session_limit_exceeded", message)
 
-    def _start(self, call: Call, host: Host, arguments: OpenArguments) -> _ManagedTerminal:
+    def _start(self, call: Call, host: Host, arguments: OpenArguments, prefix: list[str]) -> _ManagedTerminal:
         """Start a terminal in a task. It is registered immediately, so that `release` finds it while it starts."""
-        journal = self._runtime.journal
         terminal = Terminal(host, self._runtime.masker, arguments.rows, arguments.cols)
         processes = ProcessTree(host)
-        event = journal.describe(call, host, terminal.id, None)
         shell = [*shlex.split(host.settings.shell), "-c"] if host.settings.shell else ["sh", "-c", _ANY_SHELL]
+        command = host.encode(arguments.command, "command").decode(errors="surrogateescape")
 
-        async def start() -> None:
-            await terminal.start(
-                ["env", f"TERM={TERM}", f"{COMMAND_MARKER}={processes.marker(1)}", *shell, arguments.command]
-            )
-            await journal.note({"event": "session_opened", **event}, host)
+        async def start() -> _RecordClosing:
+            record_closing = await self._runtime.audit.session_opened(call, host, terminal.id)
+            variables = [f"TERM={TERM}", f"{COMMAND_MARKER}={processes.marker(1)}"]
+            try:
+                await terminal.start(["env", *variables, *prefix, *shell, command])
+            except BaseException:
+                await record_closing()
+                raise
+            return record_closing
 
         handlers = ToolHandlers(terminal, AgentInput(self._runtime, terminal, fence_refusal))
         self._terminals[terminal.id] = _ManagedTerminal(
-            call.principal.id, handlers, processes, event, asyncio.create_task(start())
+            call.principal.id, handlers, processes, asyncio.create_task(start())
         )
         return self._terminals[terminal.id]
 
@@ -113,14 +134,15 @@ class TerminalManager:
     async def _end(self, managed: _ManagedTerminal) -> None:
         terminal = managed.handlers.terminal
         try:
-            if (await asyncio.gather(managed.starting, return_exceptions=True))[0] is not None:
+            (record_closing,) = await asyncio.gather(managed.starting, return_exceptions=True)
+            if isinstance(record_closing, BaseException):
                 return
             # List the processes before hanging up. A child that has cleared its environment can be identified only
             # while its parent is alive.
             with anyio.move_on_after(_LIST_PROCESSES_TIMEOUT_SEC), suppress(QuayError):
                 await managed.processes.list()
             await asyncio.gather(terminal.close(), self._kill_processes(managed.processes))
-            await self._runtime.journal.note({"event": "session_closed", **managed.event}, terminal.host)
+            await record_closing()
         finally:
             del self._terminals[terminal.id]
 

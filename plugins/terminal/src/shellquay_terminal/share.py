@@ -11,16 +11,11 @@ from typing import Any
 
 from shellquay import (
     COMMAND_MARKER,
-    Action,
     Call,
-    Finding,
-    Grade,
     Host,
     QuayError,
     Runtime,
-    Ticket,
     Tool,
-    Verdict,
     table,
 )
 from shellquay.gateway import Endpoint, Gateway, Grant, Offer
@@ -58,10 +53,8 @@ async def share(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int
     command = arguments.command[0] if len(arguments.command) == 1 else shlex.join(arguments.command)
 
     async def record(text: str) -> None:
-        verdict = Verdict.of(Finding(Grade.PRIVILEGED, "opens a terminal to others"))
-        action = Action(host, text, verdict, terminal.id)
-        async with Ticket(runtime.journal, Call("terminal share"), action) as ticket:
-            await ticket.begin(None)
+        call = Call("terminal share")
+        await runtime.audit.record_change(call, host, text, "opens a terminal to others", session_id=terminal.id)
 
     frames = FrameRenderer(terminal, lambda: gateway.grants(terminal.id))
     handlers = ToolHandlers(terminal, AgentInput(runtime, terminal))

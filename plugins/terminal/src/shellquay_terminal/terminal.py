@@ -47,7 +47,7 @@ class Terminal:
         self._started = asyncio.Event()
         self._last_human_input = -math.inf
         self._agent_write: anyio.CancelScope | None = None
-        self._background_tasks: set[asyncio.Task[None]] = set()
+        self._background_tasks: set[asyncio.Task[object]] = set()
         self._unsent_replies = 0
 
     async def start(self, argv: Sequence[str]) -> None:
@@ -115,7 +115,7 @@ class Terminal:
             return True
         return False
 
-    def in_background(self, coroutine: Coroutine[Any, Any, None]) -> None:
+    def in_background(self, coroutine: Coroutine[Any, Any, object]) -> None:
         """Run a short task in the background. `close` waits for it."""
         task = asyncio.create_task(coroutine)
         self._background_tasks.add(task)

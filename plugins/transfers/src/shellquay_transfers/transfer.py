@@ -15,20 +15,15 @@ from typing import cast
 import anyio
 
 from shellquay import (
-    Action,
     Call,
-    Command,
-    ErrorCode,
-    Fence,
+    Execution,
     Finding,
     Grade,
     Host,
     QuayError,
     Result,
     Runtime,
-    Script,
-    Source,
-    Verdict,
+    TransferAction,
     printable,
     shorten,
 )
@@ -112,8 +107,8 @@ class Transfer:
             if not self._overwrite:
                 raise DestinationExists(destination.path)
             check_replaceable(destination.path, destination.kind, source.kind)
-        action = self._action(host, local.path, remote.path, *_overwrite_findings(destination))
-        async with await self._runtime.pipeline.admit(self._call, action) as ticket:
+
+        async def work(execution: Execution) -> Result:
             try:
                 async with self._progress.monitor(self._call.client):
                     tree = await self._copy(files, source, destination)
@@ -126,8 +121,11 @@ class Transfer:
                 message = f"The {self._call.tool} was interrupted, and its destination {state}. {error.message}"
                 raise QuayError(error.code, message) from error
             result = self._result(tree, destination.path)
-            await ticket.finish("ok", message=f"files: {result['files']}, bytes: {result['bytes']}")
-        return result | ({"approval": ticket.approval_note} if ticket.approval_note else {})
+            execution.report(message=f"files: {result['files']}, bytes: {result['bytes']}")
+            return result
+
+        action = self._action(host, local.path, remote.path, *_overwrite_findings(destination))
+        return await self._runtime.pipeline.run(self._call, action, work)
 
     async def _resolve_endpoints(self, source: _Endpoint, destination: _Endpoint) -> None:
         name = _basename(source.path)
@@ -182,26 +180,28 @@ class Transfer:
         logger.warning("A failed %s may have left %s behind.", self._call.tool, printable(staged))
 
     async def _refuse_if_forbidden(self, host: Host, local: str, remote: str) -> None:
-        """Pass a forbidden transfer to the pipeline as a refusal, so that it is audited and raised as an error."""
-        code: ErrorCode = "local_path_forbidden"
-        as_command = Script(Source(self._call.tool), (Command(self._call.tool, (), self._call.tool),))
+        await self._runtime.pipeline.refuse_early(self._call, self._action(host, local, remote))
+
+    def _action(self, host: Host, local: str, remote: str, *findings: Finding) -> TransferAction:
+        endpoints = [shlex.quote(local), f"{host.name}:{shlex.quote(remote)}"]
+        source, destination = endpoints if self._upload else reversed(endpoints)
+        return TransferAction(
+            host,
+            printable(f"{self._call.tool} {source} {destination}"),
+            direction="upload" if self._upload else "download",
+            local_path=local,
+            remote_path=remote,
+            findings=[*findings, *self._refusals(local)],
+        )
+
+    def _refusals(self, local: str) -> list[Finding]:
         if self._call.principal.remote:
             reason = "Transfers access the server's own disk, so they are not available over the network."
         elif overlaps_home(local, self._runtime.config.home):
             reason = "local_path is shellquay's own folder, is inside it or contains it. Choose another path."
-        elif objection := Fence(host.settings.allow, host.settings.deny).objection(as_command):
-            code, reason = "command_denied", f"Refused, because {objection}."
         else:
-            return
-        refusal = Finding(Grade.PRIVILEGED, reason, refusal=code)
-        await self._runtime.pipeline.admit(self._call, self._action(host, local, remote, refusal))
-
-    def _action(self, host: Host, local: str, remote: str, *findings: Finding) -> Action:
-        endpoints = [shlex.quote(local), f"{host.name}:{shlex.quote(remote)}"]
-        source, destination = endpoints if self._upload else reversed(endpoints)
-        reason = "copies files from this machine to a host" if self._upload else "copies files to this machine"
-        verdict = Verdict.of(Finding(Grade.PRIVILEGED, reason), *findings)
-        return Action(host, printable(f"{self._call.tool} {source} {destination}"), verdict)
+            return []
+        return [Finding(Grade.PRIVILEGED, reason, refusal="local_path_forbidden")]
 
     def _result(self, tree: LocalTree, path: str) -> Result:
         files = sum(entry.kind == "file" for entry in tree.entries)

@@ -4,13 +4,13 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from shellquay.contracts.approval import Action
-from shellquay.contracts.grading import Finding, Grade, Verdict
+from shellquay.audit import AuditRecorder
+from shellquay.contracts.actions import CommandAction
 from shellquay.contracts.hosts import Host
 from shellquay.errors import QuayError
 from shellquay.output.capture import Capture
@@ -21,26 +21,31 @@ from shellquay.sessions.detached.folder import JobFolder
 from shellquay.sessions.detached.follower import Follower
 from shellquay.sessions.detached.records import JobRecord, JobRecords
 from shellquay.sessions.environment import exporting
+from shellquay.sessions.job_audit import audit_fields
 from shellquay.sessions.job_table import JobTable
 from shellquay.sessions.jobs import Job
 from shellquay.sessions.session import Session
-
-RecordResult = Callable[[Job, Mapping[str, Any]], Awaitable[None]]
-"""Writes an ended job's result to the audit log, given the fields of its intent."""
 
 logger = logging.getLogger(__name__)
 
 
 class DetachedJobs:
-    def __init__(self, home: Path, masker: Masker, jobs: JobTable, record_result: RecordResult) -> None:
+    def __init__(self, home: Path, masker: Masker, jobs: JobTable, audit: AuditRecorder) -> None:
         self.records = JobRecords(home)
         self._masker = masker
         self._jobs = jobs
-        self._record_result = record_result
+        self._audit = audit
         self._following: dict[str, tuple[Follower, asyncio.Task[None]]] = {}
 
-    async def start(self, job: Job, session: Session, timeout_sec: float | None, intent: Mapping[str, Any]) -> None:
-        """Start a job with the state of `session`. Once it is recorded, its result is ours to audit."""
+    async def start(
+        self,
+        job: Job,
+        session: Session,
+        timeout_sec: float | None,
+        intent: Mapping[str, Any],
+        taken: Callable[[], None],
+    ) -> None:
+        """Start a job with the state of `session`. `taken` is called once the job's result is ours to audit."""
         action, token = job.action, secrets.token_hex(8)
         folder = await JobFolder.create(action.host, job.id)
         script = _script(job, session, folder, f"{token}.1")
@@ -49,7 +54,7 @@ class DetachedJobs:
             owner=job.owner,
             host=action.host.name,
             session_id=action.session_id,
-            command=self._masker.command(action.text)[:1000],
+            command=self._masker.command(action.text, action.script)[:1000],
             cwd=self._masker.text(job.cwd),
             started=time.time(),
             folder=folder.path,
@@ -65,13 +70,16 @@ class DetachedJobs:
                 self.records.remove(job.id)
                 raise
             job.hints.append(f"{error.message} The job may not have started; job_wait tells.")
-        self._follow(job, record, folder)
+        finally:
+            # Also when the call was cancelled, since the job may be running.
+            if self.records.get(job.id):
+                taken()
+                self._follow(job, record, folder)
 
-    async def attach(self, record: JobRecord, host: Host) -> Job:
+    def attach(self, record: JobRecord, host: Host) -> Job:
         """Follow a job that this server doesn't know, or no longer knows."""
         if record.id not in self._following:
-            verdict = Verdict.of(Finding(Grade.ORDINARY, "it was graded when it started"))
-            action = Action(host, record.command, verdict, record.session_id, record.cwd)
+            action = CommandAction(host, record.command, session_id=record.session_id, cwd=record.cwd)
             captures = [Capture(self._masker, encoding=host.settings.encoding) for _ in range(2)]
             job = Job(action, record.owner, captures, id=record.id, cwd=record.cwd, detached=True)
             job.started -= time.time() - record.started
@@ -83,12 +91,24 @@ class DetachedJobs:
         if job.id in self._following and (await self._following[job.id][0].refresh()).status:
             await job.wait(10)
 
-    async def clear(self, record: JobRecord, host: Host | None) -> None:
-        """If the host is out of reach, the next detached job there deletes the folder."""
-        self.records.remove(record.id)
+    def checks(self, owner: str, hosts: Mapping[str, Host]) -> Iterator[Coroutine[Any, Any, None]]:
+        """Work that brings the owner's records up to date, and clears those of jobs that ended over a week ago."""
+        for record in self.records.all():
+            host = hosts.get(record.host)
+            if self.records.has_expired(record.id):
+                self.records.remove(record.id)
+                yield from [self._remove_folder(JobFolder(host, record.folder))] if host else ()
+            elif host and record.owner == owner and not self.records.has_ended(record.id):
+                yield self._check(record, host)
+
+    async def _check(self, record: JobRecord, host: Host) -> None:
         with suppress(QuayError):
-            if host:
-                await JobFolder(host, record.folder).remove()
+            await self.refresh(self.attach(record, host))
+
+    async def _remove_folder(self, folder: JobFolder) -> None:
+        """If the host is out of reach, the next detached job there deletes the folder."""
+        with suppress(QuayError):
+            await folder.remove()
 
     def stop_following(self) -> None:
         for _, task in self._following.values():
@@ -113,7 +133,8 @@ class DetachedJobs:
         has_ended = job.error is None or job.error.code in ("job_not_found", "session_terminated")
         try:
             if has_ended and self.records.mark_ended(job.id):
-                await self._record_result(job, record.audit)
+                fields = await audit_fields(job, self._masker)
+                await self._audit.resume(record.audit, job.action.host, job.started).finish(**fields)
         finally:
             del self._following[job.id]
             job.finish()

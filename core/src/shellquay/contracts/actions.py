@@ -1,0 +1,107 @@
+"""Typed descriptions of what a tool wants to do. A tool hands one to `pipeline.run`, with the work that does it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Literal
+
+from shellquay.contracts.grading import Finding, Grade, Verdict
+from shellquay.contracts.hosts import Host
+from shellquay.contracts.syntax import Script, Source
+
+_UNGRADED = Verdict.of(Finding(Grade.OPAQUE, "it has not been graded"))
+
+
+@dataclass(frozen=True)
+class Action:
+    """Something with an effect on a host. Use one of the subclasses."""
+
+    host: Host
+    text: str
+    """The exact command, or one line that describes any other action."""
+    _: KW_ONLY
+    session_id: str | None = None
+    cwd: str | None = None
+    detail: str = ""
+    """More for the person who is asked, shown below the first three lines."""
+    findings: Sequence[Finding] = ()
+    """What the tool itself knows about the risk. These can only raise the grade."""
+    verdict: Verdict = _UNGRADED
+    """The pipeline fills this in, and replaces whatever a tool puts here."""
+    script: Script = field(default_factory=lambda: Script(Source("")))
+    """The pipeline fills this in: the parsed command, or for other actions one command named after the tool."""
+
+    def inherent_findings(self) -> Sequence[Finding]:
+        """The risk that every action of this type has."""
+        return [Finding(Grade.OPAQUE, "it is an action of an unknown type")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandAction(Action):
+    """Runs `text` in a shell."""
+
+    terminal: bool = False
+    """Whether it gets a terminal, so that interactive programs can work."""
+    wants_json: bool = False
+    """Whether a rewriter may replace it with its machine-readable form."""
+    timeout_sec: float | None = None
+
+    def inherent_findings(self) -> Sequence[Finding]:
+        return ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransferAction(Action):
+    """Copies files between this machine and the host."""
+
+    direction: Literal["upload", "download"]
+    local_path: str
+    remote_path: str
+
+    def inherent_findings(self) -> Sequence[Finding]:
+        way = "from this machine to a host" if self.direction == "upload" else "to this machine"
+        return [Finding(Grade.PRIVILEGED, f"copies files {way}")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileWriteAction(Action):
+    """Writes to a file or folder on the host."""
+
+    path: str
+    overwrites: bool = True
+    """False only if the work can't replace or delete anything that exists."""
+
+    def inherent_findings(self) -> Sequence[Finding]:
+        if self.overwrites:
+            return [Finding(Grade.DESTRUCTIVE, "may overwrite a file")]
+        return [Finding(Grade.ORDINARY, "writes to the host's disk")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreAction(Action):
+    """Puts a workspace back to a checkpoint."""
+
+    workspace: str
+    checkpoint_id: str
+
+    def inherent_findings(self) -> Sequence[Finding]:
+        return [Finding(Grade.DESTRUCTIVE, "a restore deletes and overwrites files")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeystrokeAction(Action):
+    """Types into a terminal. Nobody is asked, because access to the terminal was approved or granted."""
+
+    terminal_id: str
+
+    def inherent_findings(self) -> Sequence[Finding]:
+        return [Finding(Grade.OPAQUE, "typed input can't be classified")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConnectionAction(Action):
+    """Connects to a host that the operator has not registered, or trusts a new host key. Fences don't apply."""
+
+    def inherent_findings(self) -> Sequence[Finding]:
+        return [Finding(Grade.PRIVILEGED, "connects to a host that is not yet trusted")]

@@ -1,0 +1,87 @@
+"""What a tool's work is given once its action may run."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+import anyio
+
+from shellquay.audit import AuditRecord
+from shellquay.contracts.actions import Action
+from shellquay.contracts.audit import Outcome
+from shellquay.contracts.calls import Result
+from shellquay.contracts.commands import Rewrite
+from shellquay.errors import QuayError
+
+_background: set[asyncio.Task[bool]] = set()
+
+
+class Execution:
+    """An approved action. Its audit record ends when the work returns or raises, whatever the work does."""
+
+    def __init__(self, action: Action, record: AuditRecord, rewrite: Rewrite | None = None) -> None:
+        self.action = action
+        """As it was graded, shown and audited. Do exactly this: a command's text may have been rewritten."""
+        self.rewrite = rewrite
+        self.fields: Result = {}
+        """What the pipeline adds to the tool's result, such as `approval`."""
+        self._record = record
+        self._outcome: Outcome | None = None
+        self._details: dict[str, object] = {}
+        self._continues = False
+
+    def report(self, outcome: Outcome | None = None, **details: object) -> None:
+        """Set the outcome and further fields of the audit result, such as `exit_code`. They are masked later.
+
+        By default the outcome is `ok`, or follows from the exception that the work raises.
+        """
+        self._outcome = outcome or self._outcome
+        self._details |= details
+
+    def continue_with(self, rest: Callable[[], Awaitable[object]]) -> asyncio.Task[bool]:
+        """Do the rest of the work after the call has returned, and end the audit record with that.
+
+        The task's result says whether the record could be written.
+        """
+        self._continues = True
+        task = asyncio.create_task(self._run_rest(rest))
+        _background.add(task)
+        task.add_done_callback(_background.discard)
+        return task
+
+    @property
+    def intent(self) -> Mapping[str, Any]:
+        """The masked fields of the audit intent."""
+        return self._record.fields
+
+    def hand_over(self) -> None:
+        """For work that outlasts the server. Whoever stored `intent` ends the record, with `AuditRecorder.resume`."""
+        self._continues = True
+
+    async def end(self, error: BaseException | None = None) -> None:
+        """For the pipeline to call."""
+        if not self._continues:
+            await self._finish(error)
+
+    async def _run_rest(self, rest: Callable[[], Awaitable[object]]) -> bool:
+        try:
+            await rest()
+        except BaseException as error:
+            await self._finish(error)
+            raise
+        return await self._finish(None)
+
+    async def _finish(self, error: BaseException | None) -> bool:
+        if error is None:
+            return await self._record.finish(self._outcome or "ok", **self._details)
+        with anyio.CancelScope(shield=True):
+            if not isinstance(error, Exception):
+                return await self._record.finish("interrupted", **self._details)
+            cause = {"error": "internal_error"}
+            if isinstance(error, QuayError):
+                cause = {"error": error.code, "message": error.message}
+            outcome: Outcome = "refused" if self._outcome == "refused" else "error"
+            return await self._record.finish(outcome, **self._details | cause)
+        return False
