@@ -7,7 +7,7 @@ from support.dockerd import docker_engine, docker_missing
 
 @pytest.fixture(autouse=True)
 def no_engine_of_this_machine(quay, monkeypatch, tmp_path):
-    """Whatever a test leaves unset leads into its own folder."""
+    """Point the Docker variables into the test's folder, so that no test finds the machine's own engine."""
     for name in ("DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_TLS", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
@@ -35,7 +35,7 @@ def box(shared_engine):
 
 @pytest.fixture(scope="session")
 def own_programs():
-    """Options that lend a container this machine's programs, which then come before busybox's."""
+    """Options that mount this machine's programs in a container, ahead of busybox's on the PATH."""
     return [f"--volume={path}:{path}:ro" for path in ("/usr", "/lib", "/lib64") if os.path.exists(path)]
 
 

@@ -67,9 +67,9 @@ async def test_long_names_are_read_and_damage_is_an_error(form):
     for length in range(0, len(whole), 128):
         with pytest.raises(OSError, match="ended early"):
             await unpacked(whole[:length])
-    dice = random.Random(1)
+    rng = random.Random(1)
     for _ in range(500):
         damaged = bytearray(whole)
-        damaged[dice.randrange(len(whole))] = dice.randrange(256)
+        damaged[rng.randrange(len(whole))] = rng.randrange(256)
         with suppress(OSError):
             assert len(await unpacked(damaged)) <= 5

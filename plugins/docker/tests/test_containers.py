@@ -1,4 +1,4 @@
-"""Naming containers, being let into them, and what goes wrong there."""
+"""Container names, approvals and failures."""
 
 import asyncio
 import json
@@ -78,7 +78,7 @@ async def test_unclear_names_are_refused(quay, engine, box):
         await client.session(host="two", container=box)
 
 
-async def test_each_obstacle_has_its_own_message(quay, engine, box, tmp_path):
+async def test_each_failure_has_its_own_message(quay, engine, box, tmp_path):
     stopped, paused = engine.start_container(), engine.start_container()
     engine.docker("kill", stopped)
     engine.docker("pause", paused)
@@ -155,12 +155,12 @@ async def test_a_frozen_or_dead_engine_is_reported_and_the_next_call_reconnects(
     with docker_engine() as own:
         name = own.start_container()
         register(name, engine=own.url)
-        monkeypatch.setattr(engine_module, "PING_EVERY_SEC", 0.1)
+        monkeypatch.setattr(engine_module, "PING_INTERVAL_SEC", 0.1)
         async with quay.client() as client:
             job = await _sleeping_job(client)
             with monkeypatch.context() as patch:
                 own.process.send_signal(signal.SIGSTOP)
-                patch.setattr(engine_module, "ANSWER_SEC", 0.3)
+                patch.setattr(engine_module, "REQUEST_TIMEOUT_SEC", 0.3)
                 assert "did not answer" in (await client.call("job_wait", job_id=job, wait_sec=60))["message"]
             own.revive()
             job = await _sleeping_job(client)
@@ -188,7 +188,7 @@ async def test_many_sessions_at_once_leave_nothing_behind(quay, engine, register
     await eventually(lambda: len(os.listdir("/proc/self/fd")) <= before)
 
 
-async def test_a_full_disk_or_a_closed_folder_leaves_the_old_file(quay, engine, register):
+async def test_a_full_disk_or_an_unwritable_folder_leaves_the_old_file(quay, engine, register):
     register(engine.start_container("--tmpfs=/small:size=64k,mode=1777"), user="app")
     (quay.work / "folder").mkdir()
     (quay.work / "folder/big").write_bytes(bytes(20 * 2**20))
@@ -221,6 +221,28 @@ async def test_a_cancelled_download_ends_its_sender(quay, engine, register, remo
         await eventually(lambda: len(engine.docker("top", name).splitlines()) == 3)
 
 
+@pytest.mark.parametrize("load", ["upload", "download", "flood"])
+async def test_a_timeout_fires_beside_a_transfer_or_a_flood(quay, engine, register, load):
+    name = engine.start_container()
+    register(name)
+    (quay.work / "huge").touch()
+    os.truncate(quay.work / "huge", 32 << 30)
+    engine.docker("exec", name, "truncate", "-s", "32G", "/tmp/huge")
+    tool, arguments, program = {
+        "upload": ("upload", {"local_path": "huge", "remote_path": "/tmp/copy"}, "cat"),
+        "download": ("download", {"local_path": "copy", "remote_path": "/tmp/huge"}, "cat"),
+        "flood": ("exec", {"command": "yes"}, "yes"),
+    }[load]
+    async with quay.client() as client:
+        session = await client.session(host="box")
+        busy = asyncio.create_task(client.call(tool, host="box", **arguments))
+        await eventually(lambda: program in engine.docker("top", name))
+        assert (await client.run(session, "sleep 600", timeout_sec=0.1))["timed_out"]
+        assert (busy.done(), "sleep 600" in engine.docker("top", name)) == (False, False)
+        busy.cancel()
+        await eventually(lambda: program not in engine.docker("top", name))
+
+
 async def test_a_download_that_loses_its_end_fails_though_its_sender_succeeded(
     quay, engine, box, register, monkeypatch
 ):
@@ -244,7 +266,7 @@ async def test_a_download_that_loses_its_end_fails_though_its_sender_succeeded(
     assert (os.listdir(quay.work), (quay.work / "got").read_text()) == (["got"], "old")
 
 
-async def test_without_tar_files_still_travel(quay, engine, register, own_programs):
+async def test_without_tar_single_files_still_transfer(quay, engine, register, own_programs):
     # Busybox's own shell would find its tar without a link.
     shell = ["--env=PATH=/bin", f"--volume={shutil.which('sh')}:/bin/sh:ro", *own_programs]
     register(engine.start_container(*shell, image=engine.import_image("no-tar", without=["sh", "tar"])))

@@ -1,4 +1,4 @@
-"""The tar format as a stream. `tarfile` reads and writes the headers; its own streams would block."""
+"""Reads and writes tar archives as async streams. `tarfile` handles only the headers, because its I/O blocks."""
 
 import asyncio
 import errno
@@ -14,7 +14,7 @@ END = bytes(2 * BLOCK)
 CHUNK_BYTES = 1024 * 1024
 
 Reader = Callable[[int], Awaitable[bytes]]
-"""Returns fewer bytes than it is asked for only at the end."""
+"""Returns as many bytes as requested, or fewer at the end of the stream."""
 
 _MAX_NAME_BYTES = 64 * 1024
 _TYPES: dict[Kind, bytes] = {"file": tarfile.REGTYPE, "folder": tarfile.DIRTYPE, "link": tarfile.SYMTYPE}
@@ -38,7 +38,7 @@ def padding(size: int) -> int:
     return -size % BLOCK
 
 
-async def pour(read: Reader, write: Write, size: int = sys.maxsize) -> None:
+async def copy_stream(read: Reader, write: Write, size: int = sys.maxsize) -> None:
     """Copy up to `size` bytes. Each chunk is written while the next is read."""
     offset, data = 0, await read(min(CHUNK_BYTES, size))
     while len(data) == CHUNK_BYTES:
@@ -53,43 +53,43 @@ async def pour(read: Reader, write: Write, size: int = sys.maxsize) -> None:
 
 
 async def unpack(read: Reader, sink: Sink) -> None:
-    """Give the sink what `tar -cf - .` wrote."""
+    """Pass the entries in the output of `tar -cf - .` to the sink."""
 
-    async def exactly(size: int) -> bytes:
+    async def read_exactly(size: int) -> bytes:
         if len(data := await read(size)) < size:
             raise _damaged("ended early")
         return data
 
-    long: dict[str, str] = {}
-    while any(block := await exactly(BLOCK)):
+    overrides: dict[str, str] = {}
+    while any(block := await read_exactly(BLOCK)):
         try:
             member = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
-            size = int(long.get("size", member.size))
+            size = int(overrides.get("size", member.size))
         except (tarfile.HeaderError, ValueError):
             raise _damaged("is damaged") from None
-        describes_next = member.type in (*_LONG_FIELDS, tarfile.XHDTYPE)
-        if size < 0 or (describes_next and size > _MAX_NAME_BYTES):
+        is_extended_header = member.type in (*_LONG_FIELDS, tarfile.XHDTYPE)
+        if size < 0 or (is_extended_header and size > _MAX_NAME_BYTES):
             raise _damaged("is damaged")
-        if describes_next:
-            long |= _long_fields(member.type, (await exactly(size + padding(size)))[:size])
+        if is_extended_header:
+            overrides |= _extended_fields(member.type, (await read_exactly(size + padding(size)))[:size])
             continue
-        path, target = _inside(long.get("path", member.name)), long.get("linkpath", member.linkname)
-        entry, long = Entry(path, _KINDS.get(member.type, "other"), member.mode, size, target), {}
+        path, target = _relative_path(overrides.get("path", member.name)), overrides.get("linkpath", member.linkname)
+        entry, overrides = Entry(path, _KINDS.get(member.type, "other"), member.mode, size, target), {}
         if member.islnk():
-            sink.duplicate(entry, _inside(target))
+            sink.duplicate(entry, _relative_path(target))
         elif entry.kind != "file":
             sink.add(entry)
         else:
             with sink.create(entry) as write:
-                await pour(exactly, write, size)
-            await exactly(padding(size))
+                await copy_stream(read_exactly, write, size)
+            await read_exactly(padding(size))
 
 
-def _long_fields(code: bytes, data: bytes) -> dict[str, str]:
+def _extended_fields(code: bytes, data: bytes) -> dict[str, str]:
     if code in _LONG_FIELDS:
         return {_LONG_FIELDS[code]: data.rstrip(b"\0").decode(errors="surrogateescape")}
     fields = {}
-    while data:  # Each record is "LENGTH key=value\n", and counts itself.
+    while data:  # Each record is "LENGTH key=value\n", and LENGTH includes itself.
         digits = data[:10].partition(b" ")[0]
         if not digits.isdigit() or int(digits) <= len(digits):
             raise _damaged("is damaged")
@@ -98,7 +98,7 @@ def _long_fields(code: bytes, data: bytes) -> dict[str, str]:
     return fields
 
 
-def _inside(name: str) -> str:
+def _relative_path(name: str) -> str:
     return "" if name in (".", "./") else name.removeprefix("./").removesuffix("/")
 
 

@@ -1,4 +1,4 @@
-"""Finding the engine, in the order that the `docker` command does. Nothing here connects to it."""
+"""Finds the engine, searching in the same order as the `docker` command. Nothing here connects to it."""
 
 import hashlib
 import json
@@ -19,9 +19,9 @@ WINDOWS_PIPE = "npipe:////./pipe/docker_engine"
 class Endpoint:
     url: str
     origin: str
-    """What named it, for messages."""
+    """Where the address came from, for messages."""
     setting: str | None = None
-    """The `engine` key that names it again. None for one that is found without being named."""
+    """A value for a host's `engine` key that selects this endpoint. None for a default socket."""
     certificates: Path | None = None
     """The folder with ca.pem, cert.pem and key.pem. None without TLS."""
     verify: bool = True
@@ -37,19 +37,19 @@ def find_endpoint(setting: str | None = None) -> Endpoint:
     if not setting and (url := os.environ.get("DOCKER_HOST")):
         return _from_url(url if "://" in url else f"tcp://{url}", "from DOCKER_HOST")
     context = setting or os.environ.get("DOCKER_CONTEXT") or _current_context()
-    return _from_context(context) if context and context != "default" else _usual_socket()
+    return _from_context(context) if context and context != "default" else _default_socket()
 
 
 def _from_url(url: str, origin: str) -> Endpoint:
     verify = bool(os.environ.get("DOCKER_TLS_VERIFY"))
     if not (url.startswith("tcp://") and (verify or os.environ.get("DOCKER_TLS"))):
-        return Endpoint(_checked(url, origin), origin, url)
-    return Endpoint(url, origin, url, Path(os.environ.get("DOCKER_CERT_PATH") or _client_folder()), verify)
+        return Endpoint(_check_scheme(url, origin), origin, url)
+    return Endpoint(url, origin, url, Path(os.environ.get("DOCKER_CERT_PATH") or _config_folder()), verify)
 
 
 def _from_context(name: str) -> Endpoint:
     key = hashlib.sha256(name.encode()).hexdigest()
-    contexts = _client_folder() / "contexts"
+    contexts = _config_folder() / "contexts"
     try:
         endpoint = _read(contexts / "meta" / key / "meta.json")["Endpoints"]["docker"]
         url, verify = str(endpoint["Host"]), not endpoint.get("SkipTLSVerify")
@@ -57,11 +57,11 @@ def _from_context(name: str) -> Endpoint:
         message = f"There is no Docker context {name!r} in {contexts}. `docker context ls` shows them."
         raise QuayError("config_invalid", message) from None
     origin, certificates = f"context {name}", contexts / "tls" / key / "docker"
-    secured = url.startswith("tcp://") and (certificates.is_dir() or not verify)
-    return Endpoint(_checked(url, origin), origin, name, certificates if secured else None, verify)
+    uses_tls = url.startswith("tcp://") and (certificates.is_dir() or not verify)
+    return Endpoint(_check_scheme(url, origin), origin, name, certificates if uses_tls else None, verify)
 
 
-def _checked(url: str, origin: str) -> str:
+def _check_scheme(url: str, origin: str) -> str:
     if url.startswith(("unix://", "tcp://", "npipe://")):
         return url
     # aiodocker has an ssh:// client, but it sends the server's whole environment to the other machine.
@@ -73,15 +73,15 @@ def _checked(url: str, origin: str) -> str:
 
 
 def _current_context() -> str:
-    return str(_read(_client_folder() / "config.json").get("currentContext") or "")
+    return str(_read(_config_folder() / "config.json").get("currentContext") or "")
 
 
-def _usual_socket() -> Endpoint:
+def _default_socket() -> Endpoint:
     if os.name == "nt":
-        return Endpoint(WINDOWS_PIPE, "the usual pipe")
+        return Endpoint(WINDOWS_PIPE, "the default pipe")
     # MCP clients often start a server without XDG_RUNTIME_DIR.
     runtime = Path(os.environ.get("XDG_RUNTIME_DIR") or RUNTIME_FOLDERS / str(os.getuid()))
-    places = [
+    candidates = [
         SYSTEM_SOCKET,
         runtime / "docker.sock",
         Path.home() / ".docker/run/docker.sock",
@@ -89,18 +89,18 @@ def _usual_socket() -> Endpoint:
         runtime / "podman/podman.sock",
         SYSTEM_PODMAN_SOCKET,
     ]
-    present = [place for place in places if os.path.exists(place)]
+    present = [path for path in candidates if os.path.exists(path)]
     if not present:
         message = (
             f"No Docker engine was found: DOCKER_HOST is not set, no context is chosen, and there is no "
-            f"socket at {', '.join(map(str, places))}. Start Docker or Podman, or set DOCKER_HOST."
+            f"socket at {', '.join(map(str, candidates))}. Start Docker or Podman, or set DOCKER_HOST."
         )
         raise QuayError("connection_failed", message)
-    usable = [place for place in present if os.access(place, os.W_OK)]
-    return Endpoint(f"unix://{(usable or present)[0]}", "a usual socket")
+    usable = [path for path in present if os.access(path, os.W_OK)]
+    return Endpoint(f"unix://{(usable or present)[0]}", "a default socket")
 
 
-def _client_folder() -> Path:
+def _config_folder() -> Path:
     return Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
 
 

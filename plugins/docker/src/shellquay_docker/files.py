@@ -1,6 +1,6 @@
-"""A container's files, through its own `cat` and `tar`.
+"""Reads and writes a container's files with its own `cat` and `tar`.
 
-The engine's archive API acts as root whoever the host's user is, sees no tmpfs, and refuses a read-only root.
+The engine's archive API is unsuitable: it always acts as root, can't see tmpfs mounts, and refuses a read-only root.
 """
 
 import asyncio
@@ -17,18 +17,19 @@ import anyio
 from shellquay.transports.files import Entry, Files, Kind, Sink, Source
 from shellquay_docker import archive
 from shellquay_docker.archive import CHUNK_BYTES
-from shellquay_docker.execution import STDERR_STREAM, Container, Execution
-from shellquay_docker.shell import Shell, failure
+from shellquay_docker.execution import Container, Execution
+from shellquay_docker.frames import STDERR_STREAM
+from shellquay_docker.shell import Shell, script_error
 
-_WIND_UP_SEC = 5
-# Even with the longest paths, this many fit one program's arguments.
+_EXIT_WAIT_SEC = 5
+# Even with the longest paths, this many fit into one program's arguments.
 _PATHS_PER_PROGRAM = 250
 
 _RESOLVE = """\
 unset CDPATH; cd -P .; links=0
 until [ -d "$p" ]; do
   case $p in */*)
-    cd -P "${p%/*}/" 2>/dev/null || { printf '%s: No such folder, or it is closed' "${p%/*}"; exit 1; }
+    cd -P "${p%/*}/" 2>/dev/null || { printf '%s: No such folder, or permission denied' "${p%/*}"; exit 1; }
   esac
   p=${p##*/}
   [ -L "$p" ] || { printf %s "${PWD%/}/$p"; exit; }
@@ -43,13 +44,14 @@ _KINDS = """do
   elif [ -e "$p" ]; then echo other; else echo none; fi
 done"""
 _NEEDS_TAR = 'command -v tar >/dev/null || { echo "The container has no tar, which folders need" >&2; exit 1; }'
-# A sender's success doesn't show that all arrived: the link can break after it, and the engine drops late output.
-_THE_END = b"shellquay:all-was-sent"
-# The engine leaves a program blocked when its reader has gone, but it does end that program's input.
-_WHILE_HEARD = f"""&
+# Follows the data. The sender's exit status doesn't prove that everything arrived: the connection can break after
+# it has exited, and the engine can drop late output.
+_END_MARKER = b"shellquay:all-was-sent"
+# Kills the sender when stdin ends. If we disconnect, the engine closes stdin but leaves the sender blocked on stdout.
+_UNTIL_STDIN_ENDS = f"""&
 sender=$!; exec 3<&0 4>&1 >/dev/null 2>&1
 {{ read -r line <&3; kill $sender; }} 4>&- &
-wait $sender && printf {_THE_END.decode()} >&4; status=$?; kill $!; wait; exit $status"""
+wait $sender && printf {_END_MARKER.decode()} >&4; status=$?; kill $!; wait; exit $status"""
 
 
 class ContainerFiles(Files):
@@ -80,14 +82,16 @@ class ContainerFiles(Files):
             else:  # mv would move it into a folder, or through a link to one.
                 lines += [f"[ ! -d {quote(new)} ] || rm {quote(new)}", join(["mv", "-f", old, new])]
         for folder, paths in into.items():
-            lines += [join(["mv", "-f", *some, f"{folder}/"]) for some in _in_parts(paths)]
+            lines += [join(["mv", "-f", *batch, f"{folder}/"]) for batch in _batches(paths)]
         await self._shell.run("\n".join(lines))
 
     async def chmod(self, modes: Mapping[str, int]) -> None:
-        having = defaultdict(list)
+        paths_by_mode = defaultdict(list)
         for path, mode in modes.items():
-            having[mode].append(path)
-        lines = [join(["chmod", f"{mode:o}", *some]) for mode in having for some in _in_parts(having[mode])]
+            paths_by_mode[mode].append(path)
+        lines = [
+            join(["chmod", f"{mode:o}", *batch]) for mode in paths_by_mode for batch in _batches(paths_by_mode[mode])
+        ]
         await self._shell.run("\n".join([":", *lines]))
 
     async def remove(self, path: str) -> None:
@@ -99,35 +103,35 @@ class ContainerFiles(Files):
             size, create = top.size, f'umask 077; set -C; cat >"$1" && chmod {top.mode:o} "$1"'
         else:
             size, create = 0, f'{_NEEDS_TAR}; umask 0; mkdir -m 700 "$1" && cd "$1" && tar -xof -'
-        if not self._container.engine.half_closes:
+        if not self._container.engine.can_half_close:
             size = await asyncio.to_thread(_archive_size, rest) if top.kind == "folder" else size
             create = f"head -c {size} | {{ {create}; }}"
         async with self._running(create, root) as program:
             for entry in rest if top.kind == "folder" else [top]:
                 await _send(program, source, entry)
             await program.send(archive.END if top.kind == "folder" else b"", flush=True)
-        if top.kind == "file" and (await self._measure(root)).size != top.size:
-            raise OSError(errno.EIO, "The container did not take the whole file")
+        if top.kind == "file" and (await self._stat(root)).size != top.size:
+            raise OSError(errno.EIO, "The container did not receive the whole file")
 
     async def get(self, root: str, sink: Sink) -> None:
         if await self.kinds([root]) == ["folder"]:
-            pack = f'{_NEEDS_TAR}; cd "$1" || exit; tar -cf - . {_WHILE_HEARD}'
-            async with self._running(pack, root, takes=False) as program:
+            pack = f'{_NEEDS_TAR}; cd "$1" || exit; tar -cf - . {_UNTIL_STDIN_ENDS}'
+            async with self._running(pack, root, uploading=False) as program:
                 await archive.unpack(program.read, sink)
             return
-        entry = await self._measure(root)
-        async with self._running(f'cat "$1" {_WHILE_HEARD}', root, takes=False) as program:
+        entry = await self._stat(root)
+        async with self._running(f'cat "$1" {_UNTIL_STDIN_ENDS}', root, uploading=False) as program:
             with sink.create(entry) as write:
-                await archive.pour(program.read, write)
+                await archive.copy_stream(program.read, write)
 
-    async def _measure(self, path: str) -> Entry:
+    async def _stat(self, path: str) -> Entry:
         mode, size = (await self._shell.run(join(["stat", "-c", "%a %s", path]))).split()
         return Entry("", "file", int(mode, 8), int(size))
 
     @asynccontextmanager
-    async def _running(self, script: str, path: str, takes: bool = True) -> AsyncIterator["_Program"]:
+    async def _running(self, script: str, path: str, uploading: bool = True) -> AsyncIterator["_TransferProgram"]:
         execution = await self._container.start(["sh", "-c", f"unset TAR_OPTIONS; {script}", "sh", path])
-        program = _Program(execution, takes)
+        program = _TransferProgram(execution, uploading)
         try:
             yield program
             await program.finish()
@@ -135,16 +139,16 @@ class ContainerFiles(Files):
             await program.close()
 
 
-class _Program:
-    """Buffers a program's input and output, and raises its own complaint when it fails."""
+class _TransferProgram:
+    """Buffers a program's input and output, and raises its error message if it fails."""
 
-    def __init__(self, execution: Execution, takes: bool) -> None:
+    def __init__(self, execution: Execution, uploading: bool) -> None:
         self._execution = execution
-        self._input, self._complaint = bytearray(), bytearray()
+        self._input, self._stderr = bytearray(), bytearray()
         self._output: deque[memoryview] = deque()
-        self._held = 0
-        # A write to a program that has failed ends the connection, so its complaint is read as it comes.
-        self._listening = asyncio.create_task(self._drain()) if takes else None
+        self._buffered_bytes = 0
+        # A write to a program that has failed ends the connection, so stderr must be read as it arrives.
+        self._reader = asyncio.create_task(self._drain()) if uploading else None
 
     async def send(self, data: bytes, flush: bool = False) -> None:
         if self._input or len(data) < CHUNK_BYTES:
@@ -157,15 +161,15 @@ class _Program:
             await self.finish()
 
     async def read(self, size: int) -> bytes:
-        """What the program wrote before `_THE_END`."""
-        while self._held < size + len(_THE_END):
+        """Return up to `size` bytes of the output that precedes `_END_MARKER`."""
+        while self._buffered_bytes < size + len(_END_MARKER):
             if not await self._receive():
                 output = b"".join(self._output)
                 await self.finish()
-                if not output.endswith(_THE_END):
+                if not output.endswith(_END_MARKER):
                     raise OSError(errno.EIO, "The end of the data was lost on its way from the container. Try again")
-                return output.removesuffix(_THE_END)
-        self._held -= size
+                return output.removesuffix(_END_MARKER)
+        self._buffered_bytes -= size
         pieces = []
         while size:
             piece = self._output.popleft()
@@ -176,19 +180,19 @@ class _Program:
         return b"".join(pieces)
 
     async def finish(self) -> None:
-        if self._listening and self._execution.container.engine.half_closes:
-            self._execution.end_input()
-        await (asyncio.shield(self._listening) if self._listening else self._drain())
+        if self._reader and self._execution.container.engine.can_half_close:
+            self._execution.close_input()
+        await (asyncio.shield(self._reader) if self._reader else self._drain())
         if await self._execution.exit_code() != 0:
-            raise failure(self._complaint)
+            raise script_error(self._stderr)
 
     async def close(self) -> None:
         try:
-            if self._listening and not self._listening.done():
-                # Core is about to remove what it wrote, so it must have stopped writing.
-                self._execution.end_input()
+            if self._reader and not self._reader.done():
+                # Core is about to remove the partial upload, so wait until the program has stopped writing.
+                self._execution.close_input()
                 with anyio.CancelScope(shield=True):
-                    await asyncio.wait([self._listening], timeout=_WIND_UP_SEC)
+                    await asyncio.wait([self._reader], timeout=_EXIT_WAIT_SEC)
         finally:
             self._execution.close()
 
@@ -196,19 +200,19 @@ class _Program:
         message = await self._execution.read()
         if message and message.stream != STDERR_STREAM:
             self._output.append(memoryview(message.data))
-            self._held += len(message.data)
-        elif message and len(self._complaint) < 2000:
-            self._complaint += message.data
+            self._buffered_bytes += len(message.data)
+        elif message and len(self._stderr) < 2000:
+            self._stderr += message.data
         return message is not None
 
     async def _drain(self) -> None:
         while await self._receive():
             self._output.clear()
-            self._held = 0
+            self._buffered_bytes = 0
 
 
-async def _send(program: _Program, source: Source, entry: Entry) -> None:
-    """The root goes as it is, and anything below it as a member of an archive."""
+async def _send(program: _TransferProgram, source: Source, entry: Entry) -> None:
+    """Send a single file as raw data, and an entry inside a folder as a tar member."""
     if entry.path:
         await program.send(archive.header(entry))
     if entry.kind == "file":
@@ -224,5 +228,5 @@ def _archive_size(entries: Sequence[Entry]) -> int:
     return sum(members) + len(archive.END)
 
 
-def _in_parts(paths: list[str]) -> list[list[str]]:
+def _batches(paths: list[str]) -> list[list[str]]:
     return [paths[start : start + _PATHS_PER_PROGRAM] for start in range(0, len(paths), _PATHS_PER_PROGRAM)]

@@ -1,4 +1,4 @@
-"""What `shellquay doctor` says about the engine and each registered container."""
+"""The `shellquay doctor` checks of each engine and each registered container."""
 
 import asyncio
 from contextlib import suppress
@@ -10,7 +10,7 @@ from shellquay_docker.settings import DockerHost
 from shellquay_docker.transport import DockerTransport
 
 _ENGINE = "Docker engine"
-_MEND_ENGINE = "Start the engine, or correct its address: DOCKER_HOST, the context, or a host's engine key."
+_ENGINE_ADVICE = "Start the engine, or correct its address: DOCKER_HOST, the context, or a host's engine key."
 
 
 async def check_docker(runtime: Runtime) -> list[Health]:
@@ -35,7 +35,7 @@ async def _check_engine(transport: DockerTransport, setting: str | None, hosts: 
         found = Health(_ENGINE, "ok", f"version {await engine.version()} at {engine.endpoint}")
     except QuayError as error:
         needed = f" Hosts on it: {', '.join(host.name for host in hosts)}." if hosts else ""
-        return [Health(_ENGINE, "failed" if hosts else "warning", error.message + needed, _MEND_ENGINE)]
+        return [Health(_ENGINE, "failed" if hosts else "warning", error.message + needed, _ENGINE_ADVICE)]
     return [found, *filter(None, await asyncio.gather(*map(_check_tar, hosts)))]
 
 

@@ -1,4 +1,4 @@
-"""The keys of a container's host, and the argument that names a container."""
+"""The settings of a container host, and the tool argument that names a container."""
 
 import re
 
@@ -10,7 +10,7 @@ NAME_RULE = "a container's name or id has only letters, digits, _, . and -, and 
 
 
 def is_container_name(text: str) -> bool:
-    """The name becomes part of a URL, where anything else could address another part of the engine."""
+    """The name becomes part of a URL, where other characters could address another part of the engine."""
     return re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9_.-]{0,254}", text) is not None
 
 
@@ -21,7 +21,7 @@ class DockerHost(Settings):
 
     @field_validator("container")
     @classmethod
-    def _is_a_name(cls, container: str) -> str:
+    def _check_name(cls, container: str) -> str:
         if not is_container_name(container):
             raise ValueError(NAME_RULE)
         return container

@@ -1,4 +1,4 @@
-"""One shell in a container for many small scripts, because the engine is slow to start each program."""
+"""Runs many small scripts in one shell, because the engine is slow to start a program."""
 
 import asyncio
 import errno
@@ -12,19 +12,19 @@ class Shell:
     def __init__(self, container: Container) -> None:
         self._container = container
         self._execution: Execution | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._marker = os.urandom(12).hex().encode()
 
     async def run(self, script: str) -> bytes:
-        """The script's output. It stops at its first failure, which raises `OSError` with that output."""
-        async with self._turn:
+        """Return the script's output. The script stops at its first failure, which raises `OSError`."""
+        async with self._lock:
             try:
                 output, status = await self._exchange(script.encode(errors="surrogateescape"))
             except BaseException:
-                self.close()  # Its late answer must not pass for the next script's.
+                self.close()  # Otherwise its late output would be taken for the next script's.
                 raise
         if status != b"0":
-            raise failure(output)
+            raise script_error(output)
         return output
 
     def close(self) -> None:
@@ -36,16 +36,16 @@ class Shell:
         execution = self._execution = self._execution or await self._container.start(["sh"])
         marker = self._marker
         await execution.write(b"(set -e\n%s\n) </dev/null 2>&1; echo %s$?%s\n" % (script, marker, marker))
-        seen = bytearray()
-        while not seen.endswith(marker + b"\n"):
+        received = bytearray()
+        while not received.endswith(marker + b"\n"):
             if (message := await execution.read()) is None:
                 await execution.exit_code()
-                raise failure(seen or b"The container's shell ended")
-            seen += message.data
-        output, status, _ = bytes(seen).split(marker)
+                raise script_error(received or b"The container's shell ended")
+            received += message.data
+        output, status, _ = bytes(received).split(marker)
         return output, status
 
 
-def failure(said: bytes | bytearray) -> OSError:
-    lines = said.decode(errors="replace").strip().splitlines() or ["A program in the container failed"]
+def script_error(output: bytes | bytearray) -> OSError:
+    lines = output.decode(errors="replace").strip().splitlines() or ["A program in the container failed"]
     return OSError(errno.EIO, re.sub(r"^(sh: )+(line )?(\d+: )?", "", lines[0]))

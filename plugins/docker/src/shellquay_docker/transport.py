@@ -1,4 +1,4 @@
-"""Running containers as hosts."""
+"""The Docker transport, which uses running containers as hosts."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class DockerTransport(RegistrableTransport, FileTransport):
         return f"container {container}{user}{engine}"
 
     async def engine(self, setting: str | None = None) -> Engine:
-        """Once found, an engine stays: a later `docker context use` doesn't move a host to another one."""
+        """Engines are cached, so a later `docker context use` doesn't move a host to another engine."""
         if setting not in self._engines:
             endpoint = find_endpoint(setting)
             # Importing aiodocker takes long enough to hold up other calls.
@@ -59,17 +59,17 @@ class DockerTransport(RegistrableTransport, FileTransport):
         named = [host for host in registered if host.name == name]
         engine = await self.engine(named[0].settings.section(DockerHost).engine if named else None)
         record = await engine.inspect(reference) or await engine.running(reference)
-        identity, own_name = record["Id"], record["Name"].lstrip("/")
-        same = [host.name for host in named or registered if await self._is(host, identity, own_name)]
-        if name not in same and (named or (name or reference).removeprefix(PREFIX) != reference):
+        container_id, own_name = record["Id"], record["Name"].lstrip("/")
+        matching = [host.name for host in named or registered if await self._is_container(host, container_id, own_name)]
+        if name not in matching and (named or (name or reference).removeprefix(PREFIX) != reference):
             raise QuayError("invalid_arguments", f"Host {name} is not container {reference}. Give one of them.")
-        if len(same) > 1:
-            message = f"Container {own_name} is registered as {' and '.join(same)}. Name one of those hosts."
+        if len(matching) > 1:
+            message = f"Container {own_name} is registered as {' and '.join(matching)}. Name one of those hosts."
             raise QuayError("invalid_arguments", message)
-        if same:
-            return Target(same[0], {}, registered_as=same[0])
-        # By its id, so that an approval can't pass to another container that takes the name.
-        return Target(PREFIX + own_name, {"container": identity})
+        if matching:
+            return Target(matching[0], {}, registered_as=matching[0])
+        # Use the id, so that an approval doesn't apply to a later container with the matching name.
+        return Target(PREFIX + own_name, {"container": container_id})
 
     async def connect(self, host: Host, gate: Gate) -> None:
         keys = host.settings.section(DockerHost)
@@ -123,7 +123,7 @@ class DockerTransport(RegistrableTransport, FileTransport):
             raise QuayError("invalid_arguments", f"--container: {NAME_RULE}.")
         record = await engine.running(reference)
         keys = {
-            # The start of an id could later match another container.
+            # An id prefix could later match another container.
             "container": reference if reference == record["Name"].lstrip("/") else record["Id"],
             "user": options.user,
             # An MCP client starts the server without this shell's DOCKER_HOST, and contexts get switched.
@@ -141,17 +141,17 @@ class DockerTransport(RegistrableTransport, FileTransport):
 
         return Container(engine, keys.container, keys.user)
 
-    async def _is(self, host: Host, identity: str, name: str) -> bool:
-        """Its own engine has the last word, because one engine can have several addresses."""
+    async def _is_container(self, host: Host, container_id: str, name: str) -> bool:
+        """Ask the host's own engine instead of comparing addresses, because one engine can have several."""
         keys = host.settings.section(DockerHost)
-        if keys.container != name and not identity.startswith(keys.container):
+        if keys.container != name and not container_id.startswith(keys.container):
             return False
         record = await (await self.engine(keys.engine)).inspect(keys.container)
-        return record is not None and bool(record["Id"] == identity)
+        return record is not None and bool(record["Id"] == container_id)
 
 
 def _describe(record: dict[str, Any], engine: Engine) -> str:
-    """What a shell in it could reach. It must read the same each time, because an approval is tied to it."""
+    """Describe what a shell in the container can access. The text must be stable: an approval is tied to it."""
     shared = sorted(mount["Source"] for mount in record.get("Mounts") or [] if mount.get("Type") == "bind")
     lines = [
         f"Image: {record['Config']['Image']}, as user {record['Config'].get('User') or 'root'}",
