@@ -1,4 +1,4 @@
-"""Commands, sessions and transfers in a busybox container, with the `docker` command for scale."""
+"""Commands, sessions and transfers in a busybox container, with the `docker` command for comparison."""
 
 import os
 import shutil
@@ -26,7 +26,7 @@ def commands(server, engine, name):
 
 
 def transfers(server, engine, name, folder, what, amount, unit):
-    """Of `folder/sent`. All copies are deleted afterwards, so that the next rows don't wait for the disk."""
+    """Time transfers of `folder/sent`. All copies are deleted afterwards, so that the next rows don't wait for the disk."""
 
     def row(label, action):
         samples = timed(lambda _: action())

@@ -2,14 +2,16 @@
 
 import os
 import subprocess
+import time
 
-from support.sshd import sshd, why_unavailable
+from support.sshd import Relay, sshd, why_unavailable
 from support.stdio import StdioServer, scratch_home
 from support.timing import report, timed
 
 FILE_MB = 200
 SMALL_FILES = 2000
 CYCLES = 1000
+SLOW_LINK_BYTES_PER_SEC = 2_000_000
 
 
 def main():
@@ -29,6 +31,9 @@ def main():
 
         commands(call, server, remote)
         transfers(call, server, remote, home)
+    for rate in (None, SLOW_LINK_BYTES_PER_SEC):
+        for load in ("upload", "download", "flood"):
+            contention(load, rate)
 
 
 def commands(call, server, remote):
@@ -44,7 +49,7 @@ def commands(call, server, remote):
         create(number)
         call("session_destroy", session_id=sessions.pop())
 
-    def held():
+    def resources():
         descriptors = len(os.listdir(f"/proc/{server.process.pid}/fd"))
         return f"{descriptors} descriptors, {server.memory_mb('VmRSS'):.0f} MB"
 
@@ -57,8 +62,8 @@ def commands(call, server, remote):
     report("SSH: a further session, up to 40", timed(create, 39))
     while sessions:
         call("session_destroy", session_id=sessions.pop())
-    before = held()
-    report("SSH: open and close a session", timed(cycle, CYCLES), f"{before} before; {held()} after")
+    before = resources()
+    report("SSH: open and close a session", timed(cycle, CYCLES), f"{before} before; {resources()} after")
 
 
 def transfers(call, server, remote, home):
@@ -75,13 +80,13 @@ def transfers(call, server, remote, home):
         subprocess.run(argv, input=line.encode(), stdout=subprocess.DEVNULL, check=True)
 
     def compare(tool, verb, name, what):
-        local, far = (f"{home}/{name}", f"{name}-") if tool == "upload" else (f"{home}/{name}-", f"{name}-ours")
+        local, remote_path = (f"{home}/{name}", f"{name}-") if tool == "upload" else (f"{home}/{name}-", f"{name}-ours")
         if tool == "upload":
-            ours = timed(lambda _: call(tool, host="web", local_path=local, remote_path=f"{far}ours"))
-            theirs = timed(lambda _: sftp(f"{verb} -pR {local} {far}theirs"))
+            ours = timed(lambda _: call(tool, host="web", local_path=local, remote_path=f"{remote_path}ours"))
+            theirs = timed(lambda _: sftp(f"{verb} -pR {local} {remote_path}theirs"))
         else:
-            ours = timed(lambda _: call(tool, host="web", local_path=f"{local}ours", remote_path=far))
-            theirs = timed(lambda _: sftp(f"{verb} -pR {far} {local}theirs"))
+            ours = timed(lambda _: call(tool, host="web", local_path=f"{local}ours", remote_path=remote_path))
+            theirs = timed(lambda _: sftp(f"{verb} -pR {remote_path} {local}theirs"))
         rate = f"{FILE_MB / ours[0]:.0f} MB/s; " if name == "large" else ""
         note = f"{rate}sftp, with its login, {theirs[0] * 1000:.0f} ms; peak {server.memory_mb():.0f} MB"
         report(f"SSH: {tool} {what}", ours, note)
@@ -89,6 +94,35 @@ def transfers(call, server, remote, home):
     for name, what in (("large", f"a {FILE_MB} MB file"), ("tree", f"{SMALL_FILES} small files")):
         compare("upload", "put", name, what)
         compare("download", "get", name, what)
+
+
+def contention(load, rate):
+    """Time a session's command and its timeout while a transfer or a flood of output uses the same host."""
+    with (
+        sshd() as remote,
+        Relay(remote.port, rate) as relay,
+        scratch_home(approval_mode="auto", hosts={"web": remote.host(port=relay.port)}) as (home, env),
+        StdioServer(env=env, stderr=subprocess.DEVNULL) as server,
+    ):
+        for folder in (home, remote.home):
+            (folder / "huge").touch()
+            os.truncate(folder / "huge", 32 << 30)
+        session = server.call("session_create", host="web")["session_id"]
+        tool, arguments = {
+            "upload": ("upload", {"local_path": f"{home}/huge", "remote_path": "copy"}),
+            "download": ("download", {"local_path": f"{home}/copy", "remote_path": "huge"}),
+            "flood": ("exec", {"command": "yes", "timeout_sec": 600, "wait_sec": 120}),
+        }[load]
+        server.send("tools/call", {"name": tool, "arguments": arguments})
+        time.sleep(1)  # Let the buffers fill.
+
+        def run(command, **options):
+            return server.call("session_exec", session_id=session, command=command, **options)
+
+        where = f"beside {load}, {f'{rate / 1e6:g} MB/s' if rate else 'loopback'}"
+        report(f"SSH: trivial command {where}", timed(lambda _: run("echo"), 3))
+        report(f"SSH: a 200 ms timeout {where}", timed(lambda _: run("sleep 600", timeout_sec=0.2)))
+        relay.bytes_per_sec = None
 
 
 if __name__ == "__main__":

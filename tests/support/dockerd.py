@@ -17,13 +17,16 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import sh
+
 IMAGE = "shellquay-busybox"
 _ACCOUNTS = {
     "etc/passwd": "root:x:0:0:root:/root:/bin/sh\napp:x:1000:1000:app:/home/app:/bin/sh\n",
     "etc/group": "root:x:0:\napp:x:1000:\n",
 }
-# The engine leaves the machine's network alone, so its containers have none.
+# The engine leaves the machine's network alone, so its containers have no network.
 _ISOLATED = ["--iptables=false", "--ip-forward=false", "--ip-masq=false", "--bridge=none"]
+_sh = sh.bake(_tty_out=False, _timeout=120)
 
 
 def docker_missing():
@@ -49,11 +52,9 @@ class DockerEngine:
     def docker(self, *argv, stdin=b"", check=True):
         """Run the `docker` command against this engine, and return its stdout."""
         environment = {"PATH": os.environ["PATH"], "DOCKER_CONFIG": str(self.folder / "client")}
-        done = subprocess.run(
-            ["docker", "-H", self.url, *argv], input=stdin, env=environment, capture_output=True, timeout=120
-        )
-        assert not (check and done.returncode), done.stderr.decode()
-        return done.stdout.decode().strip()
+        return _sh.docker(
+            "-H", self.url, *argv, _in=stdin, _env=environment, _ok_code=range(1 if check else 256)
+        ).strip()
 
     def start_container(self, *options, name=None, image=IMAGE):
         """Start an idle container with further options of `docker run`, and return its name.
@@ -84,7 +85,7 @@ class DockerEngine:
         self.revive()
 
     def revive(self):
-        """Bring back an engine whose `process` was frozen or killed. After a kill, containers are stopped."""
+        """Resume or restart an engine whose `process` was frozen or killed. After a kill, containers are stopped."""
         if self.process and self.process.poll() is None:
             self.process.send_signal(signal.SIGCONT)
             return
@@ -121,7 +122,7 @@ class DockerEngine:
         mounts = [line.split()[1] for line in Path("/proc/self/mounts").read_text().splitlines()]
         for mount in reversed(mounts):
             if Path(mount).is_relative_to(self.folder):
-                subprocess.run(["umount", "--lazy", mount], check=False)
+                _sh.umount("--lazy", mount, _ok_code=range(256))
 
     def _spawn(self, *argv):
         with open(self.folder / "log", "ab") as log:
@@ -151,7 +152,7 @@ def docker_engine(*options):
 
 def _busybox_root(without):
     busybox = shutil.which("busybox")
-    programs = subprocess.run([busybox, "--list"], capture_output=True, text=True, check=True).stdout.split()
+    programs = _sh.busybox("--list").split()
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
 

@@ -1,4 +1,4 @@
-"""A real OpenSSH server on loopback, and a relay that can freeze the way to it.
+"""A real OpenSSH server on loopback, and a TCP relay that can slow, freeze or cut connections to it.
 
 The server sees accounts of its own through nss_wrapper, so logins have a scratch home, any login shell
 and a password, and the machine's accounts stay as they are.
@@ -7,7 +7,6 @@ and a password, and the machine's accounts stay as they are.
 import os
 import pwd
 import secrets
-import select
 import shutil
 import signal
 import socket
@@ -20,10 +19,13 @@ from dataclasses import dataclass
 from glob import glob
 from pathlib import Path
 
+import sh
+
 SSHD = shutil.which("sshd", path=f"{os.environ.get('PATH', '')}:/usr/sbin:/usr/local/sbin")
 SFTP_SERVER = shutil.which("sftp-server", path="/usr/lib/openssh:/usr/libexec/openssh:/usr/lib/ssh")
 PS = shutil.which("ps")
 NSS_WRAPPER = next(iter(glob("/usr/lib*/libnss_wrapper.so") + glob("/usr/lib/*/libnss_wrapper.so")), None)
+_sh = sh.bake(_tty_out=False, _timeout=60)
 
 
 def why_unavailable():
@@ -35,8 +37,8 @@ def why_unavailable():
 
 def make_key(path, kind="ed25519", passphrase=""):
     """Write a key pair, and return its fingerprint."""
-    subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-C", "", "-f", path], check=True)
-    return subprocess.check_output(["ssh-keygen", "-lf", f"{path}.pub"], text=True).split()[1]
+    _sh.ssh_keygen("-q", "-t", kind, "-N", passphrase, "-C", "", "-f", path)
+    return _sh.ssh_keygen("-lf", f"{path}.pub").split()[1]
 
 
 @dataclass
@@ -83,7 +85,7 @@ class Sshd:
 
     def descendants(self):
         """The live processes under the server, as {pid: name}."""
-        listing = subprocess.check_output([PS, "-eo", "pid=,ppid=,stat=,comm="], text=True)
+        listing = _sh.Command(PS)("-eo", "pid=,ppid=,stat=,comm=")
         rows = [line.split(None, 3) for line in listing.splitlines()]
         found, parents = {}, {self.pid}
         while parents:
@@ -93,7 +95,7 @@ class Sshd:
         return found
 
     def kill_connections(self):
-        """Kill the server's process for each connection. It goes on listening."""
+        """Kill the server's process for each connection. The server keeps listening."""
         _kill(pid for pid, name in self.descendants().items() if name.startswith("sshd"))
 
 
@@ -101,7 +103,7 @@ class Sshd:
 def sshd(*, ordinary_user=False, shell="bash", config="", port=None):
     """Yield a running `Sshd` with OpenSSH's default limits.
 
-    The login is the present user; under root, `ordinary_user` makes it nobody. Lines in `config` win.
+    The login is the current user, or nobody if root asks for `ordinary_user`. Lines in `config` override the defaults.
     """
     if reason := why_unavailable():
         raise RuntimeError(f"The test SSH server {reason}.")
@@ -141,13 +143,13 @@ def _make_account(server, account, shell):
     shutil.copy(f"{server.key_path}.pub", authorized)
     for path in (server.home, authorized.parent, authorized):
         os.chown(path, account.pw_uid, account.pw_gid)
-    hashed = subprocess.check_output(["openssl", "passwd", "-6", "-stdin"], input=server.password, text=True)
+    hashed = _sh.openssl("passwd", "-6", "-stdin", _in=server.password)
     (folder / "passwd").write_text(
         f"{server.user}:x:{account.pw_uid}:{account.pw_gid}::{server.home}:{shell}\n"
         "sshd:x:65533:65533::/run/sshd:/bin/false\n"
     )
     (folder / "shadow").write_text(f"{server.user}:{hashed.strip()}:20000:0:99999:7:::\n")
-    # Where it finds a group named tty, sshd hands terminals to it, which only root can do.
+    # There is no group named tty: sshd would change each terminal's group to it, which only root can do.
     (folder / "group").write_text(f"logins:x:{account.pw_gid}:\n")
     return {
         "LD_PRELOAD": NSS_WRAPPER,
@@ -169,9 +171,13 @@ def free_port():
 
 
 class Relay:
-    """Passes connections from its own `port` on to another on loopback. Use it in a `with`."""
+    """Forwards connections from its own `port` to another on loopback. Use it in a `with`.
 
-    def __init__(self, target_port):
+    `bytes_per_sec` limits each direction of each connection, and can be changed at any time.
+    """
+
+    def __init__(self, target_port, bytes_per_sec=None):
+        self.bytes_per_sec = bytes_per_sec
         self._target = ("127.0.0.1", target_port)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -192,18 +198,18 @@ class Relay:
         self.thaw()
 
     def freeze(self):
-        """Hold every byte back, on new connections too, and close nothing."""
+        """Stop forwarding, on new connections too, without closing any."""
         self._flowing.clear()
 
     def thaw(self):
         self._flowing.set()
 
     def refuse(self, refusing=True):
-        """Hang up on new connections."""
+        """Close new connections."""
         self._refusing = refusing
 
     def cut(self):
-        """Close the present connections. Bytes that were held back are lost."""
+        """Close the current connections. Bytes that were held back are lost."""
         for each in list(self._sockets):
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
@@ -216,22 +222,27 @@ class Relay:
                     client.close()
                     continue
                 self.accepted += 1
-                threading.Thread(target=self._carry, args=(client,), daemon=True).start()
+                threading.Thread(target=self._serve, args=(client,), daemon=True).start()
 
-    def _carry(self, client):
+    def _serve(self, client):
         with suppress(OSError), client, socket.create_connection(self._target) as server:
-            other = {client.fileno(): (client, server), server.fileno(): (server, client)}
-            waiting = select.poll()
             for each in (client, server):
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                waiting.register(each, select.POLLIN)
             self._sockets |= {client, server}
-            try:
-                while True:
-                    source, sink = other[waiting.poll()[0][0]]
-                    self._flowing.wait()
-                    if not (data := source.recv(1 << 16)):
-                        return
-                    sink.sendall(data)
-            finally:
-                self._sockets -= {client, server}
+            replies = threading.Thread(target=self._forward, args=(server, client), daemon=True)
+            replies.start()
+            self._forward(client, server)
+            replies.join()
+            self._sockets -= {client, server}
+
+    def _forward(self, source, sink):
+        with suppress(OSError):
+            while data := source.recv(1 << 14 if self.bytes_per_sec else 1 << 16):
+                self._flowing.wait()
+                sink.sendall(data)
+                if rate := self.bytes_per_sec:
+                    time.sleep(len(data) / rate)
+        self._flowing.wait()
+        for each in (source, sink):
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)

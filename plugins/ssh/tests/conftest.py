@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from shellquay import Principal
-from shellquay_ssh.dialer import Dialer
+from shellquay_ssh.connector import Connector
 from support import sshd as support
 
 
@@ -31,19 +31,19 @@ def relay(server):
 
 @pytest.fixture
 def break_link(relay, monkeypatch):
-    """Cuts or freezes the relay. Keepalives hurry only from then on, so a slow machine can't pass for frozen."""
-    links, dial = [], Dialer.dial
+    """Cuts or freezes the relay. Keepalives speed up only then, so a slow machine isn't mistaken for a frozen one."""
+    connections, connect = [], Connector.connect
 
-    async def noting(*arguments):
-        links.append(await dial(*arguments))
-        return links[-1]
+    async def recording(*arguments):
+        connections.append(await connect(*arguments))
+        return connections[-1]
 
     def break_link(fault):
         getattr(relay, fault)()
-        for link in links:
-            link.connection.set_keepalive(0.05)
+        for connection in connections:
+            connection.ssh.set_keepalive(0.05)
 
-    monkeypatch.setattr(Dialer, "dial", noting)
+    monkeypatch.setattr(Connector, "connect", recording)
     return break_link
 
 
@@ -55,18 +55,18 @@ def dot_ssh(quay):
 
 
 @pytest.fixture
-async def reach(quay):
+async def connect_host(quay):
     """Registers a host table, and returns the connected host."""
     runtimes = []
 
-    async def reach(table):
+    async def connect_host(table):
         quay.configure("ssh", hosts={"web": table})
         runtimes.append(quay.runtime())
         host = await runtimes[-1].hosts.resolve(Principal(), "web")
         await host.transport.connect(host, None)
         return host
 
-    yield reach
+    yield connect_host
     await asyncio.gather(*(runtime.close() for runtime in runtimes))
 
 

@@ -1,4 +1,4 @@
-"""Load and faults, as a client meets them."""
+"""Load and faults, tested through an MCP client."""
 
 import asyncio
 import os
@@ -70,7 +70,7 @@ async def test_a_session_outlives_its_link_and_replays_nothing(quay, server, rel
 
 
 @pytest.mark.parametrize("then", ["session_exec", "session_destroy"])
-async def test_an_interrupt_that_a_lost_link_held_up_is_made_good(quay, server, relay, break_link, then):
+async def test_an_interrupt_that_a_lost_link_delayed_is_completed(quay, server, relay, break_link, then):
     quay.configure("ssh", approval_mode="auto", hosts={"web": server.host(port=relay.port)})
     async with quay.client() as client:
         session = await client.session(host="web")

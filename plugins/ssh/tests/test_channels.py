@@ -1,4 +1,4 @@
-"""Programs, terminals and connections, below core's sessions."""
+"""Programs, terminals and connections, tested without core's sessions."""
 
 import asyncio
 import os
@@ -13,15 +13,8 @@ from shellquay_ssh import pool
 
 pytestmark = pytest.mark.anyio
 
-HARD_WORDS = ["", "a b", "it's", '"$HOME"', "back\\slash\\", "\\'", "two\nlines\n", "wow! !!", "=ls ~ *", "%s %b"]
+SPECIAL_WORDS = ["", "a b", "it's", '"$HOME"', "back\\slash\\", "\\'", "two\nlines\n", "wow! !!", "=ls ~ *", "%s %b"]
 SHELLS = ["sh", "bash", "zsh", "fish", "tcsh"]
-PROFILES = {
-    "sh": (".profile", "echo welcome; PATH=$HOME/tools:$PATH"),
-    "bash": (".bash_profile", "echo welcome; PATH=$HOME/tools:$PATH"),
-    "zsh": (".zprofile", "echo welcome; PATH=$HOME/tools:$PATH"),
-    "fish": (".config/fish/config.fish", "echo welcome; status is-login; and set PATH ~/tools $PATH"),
-    "tcsh": (".login", "echo welcome\nsetenv PATH ${HOME}/tools:${PATH}"),
-}
 
 
 async def start(host, *argv):
@@ -34,30 +27,18 @@ def logins(server):
 
 
 @pytest.mark.parametrize("shell", SHELLS)
-async def test_any_login_shell_passes_arguments_input_and_its_path(start_sshd, reach, shell):
+async def test_any_login_shell_passes_arguments_and_input(start_sshd, connect_host, shell):
     if not shutil.which(shell):
         pytest.skip(f"needs {shell}")
     server = start_sshd(shell=shell)
-    name, text = PROFILES[shell]
-    (server.home / name).parent.mkdir(parents=True, exist_ok=True)
-    (server.home / name).write_text(text + "\n")
-    host = await reach(server.host())
-    for words in (HARD_WORDS, ["é☃\udcff", "x\\!" * 3000]):
+    host = await connect_host(server.host())
+    for words in (SPECIAL_WORDS, ["é☃\udcff", "x\\!" * 3000]):
         result = await run_script(host, r'read -r line; printf "%s\0" "$line" "$@"', words, stdin=b"typed\n")
         assert result.stdout.split(b"\0")[:-1] == [b"typed", *map(os.fsencode, words)]
-    assert (await run_script(host, 'echo "$PATH"')).stdout.startswith(b"%s/tools:" % bytes(server.home))
 
 
-async def test_a_profile_that_hangs_is_ended_and_done_without(server, reach, monkeypatch):
-    monkeypatch.setattr("shellquay_ssh.login.PROFILE_SEC", 1)
-    (server.home / ".bash_profile").write_text("echo $$ >pid; sleep 600\n")
-    host = await reach(server.host())
-    assert (await run_script(host, "echo fine")).stdout == b"fine\n"
-    await eventually(lambda: not any(process_alive(file.read_text()) for file in server.home.glob("pid")))
-
-
-async def test_an_overlong_argument_is_refused_and_the_connection_lives(server, reach):
-    host = await reach(server.host())
+async def test_an_overlong_argument_is_refused_and_the_connection_lives(server, connect_host):
+    host = await connect_host(server.host())
     with pytest.raises(QuayError) as refusal:
         await run_script(host, ":", ["x" * 300_000])
     assert refusal.value.code == "command_too_long"
@@ -65,16 +46,16 @@ async def test_an_overlong_argument_is_refused_and_the_connection_lives(server, 
     assert logins(server) == 1
 
 
-async def test_output_after_close_and_a_signal_are_reported(server, reach):
-    channel, recorder = await start(await reach(server.host()), "sh", "-c", "cat; echo after; kill -9 $$")
+async def test_output_after_close_and_a_signal_are_reported(server, connect_host):
+    channel, recorder = await start(await connect_host(server.host()), "sh", "-c", "cat; echo after; kill -9 $$")
     await channel.write(b"before\n")
     channel.close()
     assert await recorder.end == 137
     assert recorder.output == b"before\nafter\n"
 
 
-async def test_a_detached_child_does_not_keep_its_channel(server, reach):
-    channel, recorder = await start(await reach(server.host()), "sh", "-c", "sleep 600 & echo $!")
+async def test_a_detached_child_does_not_keep_its_channel(server, connect_host):
+    channel, recorder = await start(await connect_host(server.host()), "sh", "-c", "sleep 600 & echo $!")
     channel.close()
     assert await recorder.end == 0
     assert process_alive(recorder.output.decode())
@@ -82,9 +63,9 @@ async def test_a_detached_child_does_not_keep_its_channel(server, reach):
 
 
 @pytest.mark.parametrize(("config", "count"), [("", 64), ("MaxSessions 1", 6), ("MaxSessions 3\nMaxStartups 2", 12)])
-async def test_simultaneous_programs_fit_the_servers_limits(start_sshd, reach, config, count):
+async def test_simultaneous_programs_fit_the_servers_limits(start_sshd, connect_host, config, count):
     server = start_sshd(config=config, shell="sh")
-    host = await reach(server.host())
+    host = await connect_host(server.host())
     started = await asyncio.gather(*(start(host, "cat") for _ in range(count)))
     for number, (channel, _) in enumerate(started):
         await channel.write(b"%d" % number)
@@ -94,14 +75,14 @@ async def test_simultaneous_programs_fit_the_servers_limits(start_sshd, reach, c
     assert config or (logins(server) <= 9 and "MaxStartups" not in server.log())
 
 
-async def test_a_server_that_allows_no_sessions_is_an_error(start_sshd, reach):
+async def test_a_server_that_allows_no_sessions_is_an_error(start_sshd, connect_host):
     with pytest.raises(QuayError, match="refuses sessions"):
-        await reach(start_sshd(config="MaxSessions 0").host())
+        await connect_host(start_sshd(config="MaxSessions 0").host())
 
 
-async def test_cycles_and_cancelled_opens_leak_nothing(start_sshd, reach):
+async def test_cycles_and_cancelled_opens_leak_nothing(start_sshd, connect_host):
     server = start_sshd(shell="sh")
-    host = await reach(server.host())
+    host = await connect_host(server.host())
     descriptors, tasks = len(os.listdir("/dev/fd")), len(asyncio.all_tasks())
     for number in range(200):
         opening = asyncio.create_task(start(host, "cat"))
@@ -116,18 +97,18 @@ async def test_cycles_and_cancelled_opens_leak_nothing(start_sshd, reach):
     assert len(os.listdir("/dev/fd")) - descriptors == logins(server) - 1 < 3
 
 
-async def test_idle_connections_close_and_the_next_call_reconnects(server, reach, monkeypatch):
+async def test_idle_connections_close_and_the_next_call_reconnects(server, connect_host, monkeypatch):
     monkeypatch.setattr(pool, "IDLE_SEC", 0.1)
-    host = await reach(server.host())
+    host = await connect_host(server.host())
     await eventually(lambda: not server.descendants())
     assert (await run_script(host, "echo again")).stdout == b"again\n"
 
 
 @pytest.mark.parametrize(("fault", "cause"), [("cut", "closed it"), ("freeze", "not responding")])
-async def test_a_lost_link_is_reported_and_the_next_call_reconnects(server, relay, reach, break_link, fault, cause):
-    host = await reach(server.host(port=relay.port, keepalive_sec=17))
-    (link,) = (await host.transport.reach(host)).pool.links
-    assert link.connection._keepalive_interval == 17
+async def test_a_lost_link_is_reported_and_the_next_call_reconnects(
+    server, relay, connect_host, break_link, fault, cause
+):
+    host = await connect_host(server.host(port=relay.port))
     _, recorder = await start(host, "sh", "-c", "echo ran >>count; echo up; cat")
     await eventually(lambda: recorder.output)
     break_link(fault)
@@ -138,11 +119,17 @@ async def test_a_lost_link_is_reported_and_the_next_call_reconnects(server, rela
     assert (await run_script(host, "cat count")).stdout == b"ran\n"
 
 
-async def test_calls_that_queue_for_a_frozen_host_fail_together(server, relay, reach, break_link):
-    host = await reach(server.host(port=relay.port, connect_timeout_sec=61))
-    remote = await host.transport.reach(host)
-    assert remote.route.connect_timeout_sec == 61
-    remote.route = replace(remote.route, connect_timeout_sec=0.5)
+async def test_keepalive_sec_sets_how_soon_a_frozen_link_is_noticed(server, relay, connect_host):
+    _, recorder = await start(await connect_host(server.host(port=relay.port, keepalive_sec=0.5)), "cat")
+    relay.freeze()
+    assert "not responding" in (await asyncio.wait_for(recorder.end, 15)).message  # The default takes 20 s.
+
+
+async def test_calls_that_queue_for_a_frozen_host_fail_together(server, relay, connect_host, break_link):
+    host = await connect_host(server.host(port=relay.port, connect_timeout_sec=61))
+    account = await host.transport.log_in(host)
+    assert account.route.connect_timeout_sec == 61
+    account.route = replace(account.route, connect_timeout_sec=0.5)
     break_link("freeze")
     outcomes = await asyncio.gather(*(run_script(host, ":") for _ in range(30)), return_exceptions=True)
     assert all("no answer in 0.5 s" in outcome.message for outcome in outcomes)
@@ -150,9 +137,9 @@ async def test_calls_that_queue_for_a_frozen_host_fail_together(server, relay, r
     assert (await run_script(host, "exit 5")).exit_code == 5
 
 
-async def test_a_terminal_has_a_size_tells_whether_it_echoes_and_hangs_up(server, reach):
+async def test_a_terminal_has_a_size_tells_whether_it_echoes_and_hangs_up(server, connect_host):
     (server.home / ".bashrc").write_text("echo welcome\n")
-    host, recorder = await reach(server.host()), Recorder()
+    host, recorder = await connect_host(server.host()), Recorder()
     script = "stty size; read a; stty size; stty -echo; echo secret:$$:; read b"
     pty = await host.transport.open_pty(host, ["sh", "-c", script], 30, 100, recorder)
     await eventually(lambda: recorder.output == b"30 100\r\n")

@@ -55,37 +55,37 @@ async def test_a_password_logs_in_and_reaches_no_log(quay, server, caplog):
     assert server.password not in f"{stored}{caplog.text}{client.prompts}{wrong}"
 
 
-async def test_a_password_cannot_stand_in_the_settings(server, reach):
+async def test_a_password_cannot_stand_in_the_settings(server, connect_host):
     for keys in ({"password": "x"}, {"from_caller": {"password": "x"}}):
         with pytest.raises(QuayError) as refusal:
-            await reach(server.host(**keys))
+            await connect_host(server.host(**keys))
         assert refusal.value.code == "config_invalid"
 
 
 @pytest.mark.parametrize("named", [True, False])
-async def test_the_agent_signs_for_an_encrypted_key_and_is_not_forwarded(server, reach, agent, dot_ssh, named):
+async def test_the_agent_signs_for_an_encrypted_key_and_is_not_forwarded(server, connect_host, agent, dot_ssh, named):
     agent(server.key_path)
     encrypt(server.key_path)
     (server.folder / "client_key.pub").unlink()
     (dot_ssh / "config").write_text("ForwardAgent yes\nRemoteCommand false\nRequestTTY force\nSetEnv LANG=x\n")
-    host = await reach(server.host() if named else server.host(key_path=None))
+    host = await connect_host(server.host() if named else server.host(key_path=None))
     assert (await run_script(host, 'echo "[$SSH_AUTH_SOCK$SSH_TTY]"')).stdout == b"[]\n"
 
 
-async def test_a_full_agent_does_not_use_up_the_attempts(quay, server, reach, agent, dot_ssh):
+async def test_a_full_agent_does_not_use_up_the_attempts(quay, server, connect_host, agent, dot_ssh):
     for number in range(7):
         make_key(quay.work / f"key{number}")
         agent(quay.work / f"key{number}")
     with pytest.raises(QuayError) as refusal:
-        await reach(server.host(key_path=None))
+        await connect_host(server.host(key_path=None))
     assert refusal.value.code == "auth_failed"
     (dot_ssh / "config").write_text(f"IdentityFile /no/such/key\nIdentityFile {server.key_path}\n")
-    await reach(server.host(key_path=None))
+    await connect_host(server.host(key_path=None))
     assert "Accepted publickey" in server.log()
 
 
 @pytest.mark.parametrize("in_agent", [False, True])
-async def test_a_certificate_beside_the_key(quay, start_sshd, reach, agent, in_agent):
+async def test_a_certificate_beside_the_key(quay, start_sshd, connect_host, agent, in_agent):
     make_key(quay.work / "ca")
     server = start_sshd(config=f"TrustedUserCAKeys {quay.work}/ca.pub\nAuthorizedKeysFile none")
     if in_agent:
@@ -93,11 +93,11 @@ async def test_a_certificate_beside_the_key(quay, start_sshd, reach, agent, in_a
         encrypt(server.key_path)
     sign = ["ssh-keygen", "-qs", quay.work / "ca", "-I", "test", "-n", server.user, f"{server.key_path}.pub"]
     subprocess.run(sign, check=True)
-    await reach(server.host())
+    await connect_host(server.host())
     assert "ED25519-CERT" in server.log()
 
 
-async def test_each_failure_names_its_cause(quay, server, reach):
+async def test_each_failure_names_its_cause(quay, server, connect_host):
     make_key(quay.work / "stranger")
     make_key(quay.work / "locked")
     encrypt(quay.work / "locked")
@@ -114,7 +114,7 @@ async def test_each_failure_names_its_cause(quay, server, reach):
     ]
     for keys, code, cause in cases:
         with pytest.raises(QuayError, match=cause) as refusal:
-            await reach(server.host(**keys))
+            await connect_host(server.host(**keys))
         assert refusal.value.code == code
 
 
@@ -154,12 +154,12 @@ async def test_each_jump_hosts_key_is_shown_before_it_gets_a_credential(quay, st
     assert len(client.prompts) == 3
 
 
-async def test_a_changed_key_on_a_jump_host_is_refused(quay, start_sshd, dot_ssh, reach):
+async def test_a_changed_key_on_a_jump_host_is_refused(quay, start_sshd, dot_ssh, connect_host):
     jump, target = start_sshd(), start_sshd()
     (dot_ssh / "config").write_text(block("jump", jump))
     (dot_ssh / "known_hosts").write_text(target.known_hosts_line.replace(str(target.port), str(jump.port), 1))
     with pytest.raises(QuayError) as refusal:
-        await reach(target.host(proxy_jump="jump"))
+        await connect_host(target.host(proxy_jump="jump"))
     assert refusal.value.code == "host_key_mismatch"
     assert "Accepted" not in jump.log()
 

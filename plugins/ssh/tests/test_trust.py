@@ -1,4 +1,4 @@
-"""Host keys, approvals of new connections, and what callers can't get around."""
+"""Host keys, approvals of new connections, and the limits on callers' arguments."""
 
 import shutil
 import subprocess
@@ -18,7 +18,7 @@ def login(server, dot_ssh):
 
 @pytest.fixture
 def other_key(quay):
-    """The fingerprint and the public half of a key that no server has."""
+    """The fingerprint and the public key of a key pair that no server has."""
     return make_key(quay.work / "other"), (quay.work / "other.pub").read_text()
 
 
@@ -92,16 +92,16 @@ async def test_a_callers_fingerprint_is_checked_and_approves_nothing(quay, serve
     assert not saw_credentials(server)
 
 
-async def test_any_of_a_servers_keys_can_be_pinned_or_on_record(quay, start_sshd, reach, dot_ssh):
+async def test_any_of_a_servers_keys_can_be_pinned_or_on_record(quay, start_sshd, connect_host, dot_ssh):
     fingerprint = make_key(quay.work / "ecdsa", "ecdsa")
     server = start_sshd(config=f"HostKey {quay.work}/ecdsa")
-    await reach(server.host(fingerprint=fingerprint))
+    await connect_host(server.host(fingerprint=fingerprint))
     line = f"[127.0.0.1]:{server.port} {(quay.work / 'ecdsa.pub').read_text()}"
     (dot_ssh / "known_hosts").write_text(line)
     subprocess.run(["ssh-keygen", "-qHf", dot_ssh / "known_hosts"], check=True, capture_output=True)
     hashed = (dot_ssh / "known_hosts").read_text()
     (dot_ssh / "known_hosts").write_text(f"\ufeff{hashed}broken\n# note\n", newline="\r\n")
-    await reach(server.host(fingerprint=None))
+    await connect_host(server.host(fingerprint=None))
     assert server.log().count("Accepted publickey") == 2
 
 

@@ -1,4 +1,4 @@
-"""Reading and writing `user@host:port`. Names can reach a ProxyCommand, so only plain ones pass."""
+"""Parses and formats `user@host:port`. Names can end up in a ProxyCommand, so special characters are refused."""
 
 import re
 from dataclasses import dataclass

@@ -2,34 +2,98 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+import secrets
 from typing import Any
 
 from asyncssh import SSHClientChannel, SSHClientSession
 
 from shellquay import Host, QuayError, run_script
 from shellquay.transports import STDERR, STDOUT, Channel, Pty, Receiver
-from shellquay_ssh.dialer import describe
+from shellquay_ssh.connector import Connection, describe
+from shellquay_ssh.pool import connection_lost_error
 
-# sshd reports an exit before the last output, so that gets a moment to arrive.
+# sshd reports an exit before it sends the last output, so we wait this long for more.
 LINGER_SEC = 0.5
-NAME_THE_TERMINAL = r'''printf '\036%s\036' "$(tty)"; exec "$@"'''
-MAX_GREETING_BYTES = 1 << 16
-GREETING_SEC = 10
+MAX_STARTUP_OUTPUT_BYTES = 1 << 16
+
+
+class Handshake:
+    """A receiver that holds output back until our script prints a marker, which proves that it is running.
+
+    A login can exit with status 0 without having run the requested command, so the status proves nothing.
+    """
+
+    def __init__(self, receiver: Receiver | None = None) -> None:
+        self._receiver = receiver
+        self._nonce = secrets.token_hex(8)
+        self._marker = re.compile(rb"\x1e%b([^\x1e]*)\x1e" % self._nonce.encode())
+        self._output = [b"", b""]
+        self.payload: str | None = None
+        """The text that came with the marker. None until the marker has arrived."""
+        self.settled = asyncio.Event()
+        """Set when the marker arrives or the channel ends."""
+        self.finished = asyncio.Event()
+        """Set when the channel ends."""
+        self.exit_code: int | None = None
+        self.error: QuayError | None = None
+
+    def script(self, payload: str = "") -> str:
+        """Return sh code that prints the marker. `payload` is expanded as in double quotes."""
+        return rf'''printf '\036{self._nonce}%s\036' "{payload}"'''
+
+    @property
+    def output(self) -> str:
+        """The end of the output that has not been passed on, from both streams."""
+        return b"\n".join(self._output).decode(errors="replace").strip()
+
+    def received(self, stream: int, data: bytes) -> None:
+        if self.payload is not None and self._receiver:
+            self._receiver.received(stream, data)
+            return
+        data = self._output[stream] + data
+        self._output[stream] = data[-MAX_STARTUP_OUTPUT_BYTES:]
+        if stream == STDOUT and self.payload is None and (marker := self._marker.search(data)):
+            self.payload = marker[1].decode(errors="replace")
+            self.settled.set()
+            # The program's first errors can overtake the marker, so stderr is passed on in full.
+            held, self._output = (data[marker.end() :], self._output[STDERR]), [b"", b""]
+            for each in (STDOUT, STDERR):
+                if held[each]:
+                    self.received(each, held[each])
+
+    def ended(self, exit_code: int | None, error: QuayError | None = None) -> None:
+        self.exit_code, self.error = exit_code, error
+        self.settled.set()
+        self.finished.set()
+        if self.payload is not None and self._receiver:
+            self._receiver.ended(exit_code, error)
 
 
 class Program(SSHClientSession[bytes], Channel):
-    def __init__(self, receiver: Receiver, lost: Callable[[str], QuayError]) -> None:
+    """Adapts an asyncssh session to core's `Channel` and `Receiver`."""
+
+    def __init__(self, connection: Connection, receiver: Receiver, host: Host) -> None:
+        self._connection = connection
         self._receiver = receiver
-        self._lost = lost
+        self._host = host
         self._writable = asyncio.Event()
         self._writable.set()
         self._started = self._closed = self._ended = False
         self._packets = 0
 
-    async def write(self, data: bytes) -> None:
-        if not self._channel.is_closing():
+    @property
+    def closing(self) -> bool:
+        """Whether the program can no longer be sent input."""
+        return self._channel.is_closing()
+
+    def send(self, data: bytes) -> None:
+        """Queue input without waiting. It is dropped if the channel is closing."""
+        if not self.closing:
             self._channel.write(data)
+
+    async def write(self, data: bytes) -> None:
+        if not self.closing:
+            self.send(data)
             await self._writable.wait()
 
     def close(self) -> None:
@@ -37,6 +101,10 @@ class Program(SSHClientSession[bytes], Channel):
             self._closed = True
             self._channel.write_eof()
             self._free_if_done()
+
+    def abort(self) -> None:
+        """Close the channel now, and discard any further output."""
+        self._channel.abort()
 
     def pause_output(self, paused: bool) -> None:
         if paused:
@@ -52,10 +120,11 @@ class Program(SSHClientSession[bytes], Channel):
 
     def data_received(self, data: bytes, datatype: int | None) -> None:
         self._packets += 1
+        self._connection.note_output(len(data))
         self._receiver.received(STDERR if datatype else STDOUT, data)
 
     def eof_received(self) -> bool:
-        """A program that has closed its output can still read."""
+        """Keep stdin open: a program that has closed its output can still read."""
         return True
 
     def pause_writing(self) -> None:
@@ -73,31 +142,30 @@ class Program(SSHClientSession[bytes], Channel):
     def connection_lost(self, exc: Exception | None) -> None:
         self._ended = True
         self._writable.set()
-        if not self._started:
-            return
+        if self._started:
+            # An orderly disconnect has no exception, and asyncssh tells the channels before it tells the connection.
+            asyncio.get_running_loop().call_soon(self._report_end, exc)
+
+    def _report_end(self, error: Exception | None) -> None:
         code = self._channel.get_returncode()
-        if exc or (code is None and self._cut_off()):
-            self._receiver.ended(None, self._lost(describe(exc)))
+        if error or (code is None and self._connection.lost):
+            self._receiver.ended(None, connection_lost_error(self._host.address, describe(error)))
         else:
             self._receiver.ended(128 - code if code is not None and code < 0 else code)
 
-    def _cut_off(self) -> bool:
-        """An orderly disconnect brings no exception, and asyncssh shows it in no public way."""
-        return self._channel._conn_closed
-
     def _free_if_done(self, packets_before: int = -1, checks_left: int = 4) -> None:
-        """A detached child may hold the pipes for ever, and sshd keeps the channel as long."""
+        """Close the channel once output stops. sshd would keep it for as long as a detached child holds the pipes."""
         if self._ended or not self._closed or self._channel.get_returncode() is None:
             return
         if self._packets == packets_before or not checks_left:
-            self._channel.abort()
+            self.abort()
         else:
             loop = asyncio.get_running_loop()
             loop.call_later(LINGER_SEC, self._free_if_done, self._packets, checks_left - 1)
 
 
 class NativeCommand(Program):
-    """A command with no shell of ours around it, to give it an empty stdin or to end it."""
+    """A command on a host with no POSIX shell. It gets an empty stdin, and closing its channel is all that stops it."""
 
     def session_started(self) -> None:
         super().session_started()
@@ -108,25 +176,11 @@ class NativeCommand(Program):
 
 
 class Terminal(Program, Pty):
-    def __init__(self, receiver: Receiver, lost: Callable[[str], QuayError], host: Host, named: bool) -> None:
-        """With `named`, the program runs under `NAME_THE_TERMINAL`, and what comes before is dropped."""
-        super().__init__(receiver, lost)
-        self._host = host
-        self._device: str | None = None
-        self._greeting = b""
-        self._running = asyncio.Event()
-        if not named:
-            self._running.set()
-
-    async def wait_until_running(self) -> None:
-        try:
-            await asyncio.wait_for(self._running.wait(), GREETING_SEC)
-        except TimeoutError:
-            # A start-up file may be asking something.
-            self._begin(self._greeting)
+    device: str | None = None
+    """The terminal's path on the host, if it is known."""
 
     async def write(self, data: bytes) -> None:
-        closed = self._channel.is_closing()
+        closed = self.closing
         await super().write(data)
         if closed or self._ended:
             raise QuayError("connection_failed", "The terminal has closed, so the input may be lost.")
@@ -135,39 +189,21 @@ class Terminal(Program, Pty):
         self._channel.close()
 
     async def resize(self, rows: int, cols: int) -> None:
-        if not self._channel.is_closing():
+        if not self.closing:
             self._channel.change_terminal_size(cols, rows)
 
     async def echoes(self) -> bool | None:
-        if self._device is None or self._ended:
+        if self.device is None or self._ended:
             return None
         try:
-            result = await run_script(self._host, 'stty -a <"$1"', [self._device], timeout_sec=5)
+            result = await run_script(self._host, 'stty -a <"$1"', [self.device], timeout_sec=5)
         except QuayError:
             return None
         flags = result.stdout.replace(b";", b" ").split()
         if b"echo" in flags:
             return True
-        # Without `icanon` a line editor may be showing the input by itself.
+        # With `icanon` off too, a line editor may be showing the input itself.
         return False if b"icanon" in flags else None
 
     def data_received(self, data: bytes, datatype: int | None) -> None:
-        if self._running.is_set():
-            self._receiver.received(STDOUT, data)
-            return
-        self._greeting += data
-        if named := re.search(rb"\x1e([^\x1e]*)\x1e", self._greeting):
-            self._device = named[1].decode(errors="replace") if named[1].startswith(b"/") else None
-            self._begin(self._greeting[named.end() :])
-        elif len(self._greeting) > MAX_GREETING_BYTES:
-            self._begin(self._greeting)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._begin(self._greeting)
-        super().connection_lost(exc)
-
-    def _begin(self, output: bytes) -> None:
-        self._greeting = b""
-        self._running.set()
-        if output:
-            self._receiver.received(STDOUT, output)
+        super().data_received(data, None)

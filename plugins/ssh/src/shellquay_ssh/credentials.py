@@ -19,16 +19,16 @@ _UNREADABLE = (OSError, ValueError)
 
 
 @dataclass
-class _Files:
+class _KeyFiles:
     keys: list[SSHKeyPair] = field(default_factory=list)
-    locked: list[bytes] = field(default_factory=list)
-    """The public halves of keys that only an agent can sign with."""
+    public_only: list[bytes] = field(default_factory=list)
+    """Public keys whose private key is encrypted or absent, so that only an agent can sign with them."""
     certificates: list[SSHCertificate] = field(default_factory=list)
 
 
 @asynccontextmanager
 async def keys_for(hop: Hop) -> AsyncIterator[list[SSHKeyPair]]:
-    """Servers allow few attempts, so the keys that are meant for this one come first, or alone."""
+    """Yield the keys to offer. Servers allow few attempts, so those configured for this host come first, or alone."""
     if hop.password is not None and hop.key_path is None:
         yield []
         return
@@ -36,18 +36,18 @@ async def keys_for(hop: Hop) -> AsyncIterator[list[SSHKeyPair]]:
     paths = named or [Path.home() / ".ssh" / name for name in DEFAULT_KEYS]
     files = await asyncio.to_thread(_load, paths, hop.options.paths_in("CertificateFile"))
     only = hop.key_path is not None or hop.options.get("IdentitiesOnly")
-    async with _agent_keys(hop, wanted=bool(files.locked or not only)) as held:
-        keys = [*files.keys, *_unlocked(files, held)]
+    async with _agent_keys(hop, wanted=bool(files.public_only or not only)) as agent_keys:
+        keys = [*files.keys, *_agent_keys_for_files(files, agent_keys)]
         if not only:
             offered = {key.public_data for key in keys}
-            keys += [key for key in held if key.public_data not in offered]
+            keys += [key for key in agent_keys if key.public_data not in offered]
         if hop.key_path and not keys:
-            raise QuayError("auth_failed", _why_unusable(hop.key_path, bool(files.locked), hop))
+            raise QuayError("auth_failed", _why_unusable(hop.key_path, bool(files.public_only), hop))
         yield keys
 
 
-def _load(paths: list[Path], certificate_paths: list[Path]) -> _Files:
-    files = _Files()
+def _load(paths: list[Path], certificate_paths: list[Path]) -> _KeyFiles:
+    files = _KeyFiles()
     for path in [*certificate_paths, *(Path(f"{path}-cert.pub") for path in paths)]:
         with suppress(*_UNREADABLE):
             files.certificates.append(asyncssh.read_certificate(path))
@@ -55,16 +55,16 @@ def _load(paths: list[Path], certificate_paths: list[Path]) -> _Files:
         try:
             files.keys += asyncssh.load_keypairs([path], certlist=files.certificates)
         except _UNREADABLE:
-            # An encrypted key in OpenSSH's format holds its public half in the clear.
+            # An encrypted key in OpenSSH's format contains its public key unencrypted.
             for public in (path, Path(f"{path}.pub")):
                 with suppress(*_UNREADABLE):
-                    files.locked.append(asyncssh.read_public_key(public).public_data)
+                    files.public_only.append(asyncssh.read_public_key(public).public_data)
                     break
     return files
 
 
-def _unlocked(files: _Files, held: list[SSHKeyPair]) -> list[SSHKeyPair]:
-    plain = [key for key in held if key.public_data in files.locked]
+def _agent_keys_for_files(files: _KeyFiles, agent_keys: list[SSHKeyPair]) -> list[SSHKeyPair]:
+    plain = [key for key in agent_keys if key.public_data in files.public_only]
     certified = []
     for key in plain:
         for certificate in files.certificates:
@@ -84,16 +84,16 @@ async def _agent_keys(hop: Hop, wanted: bool) -> AsyncIterator[list[SSHKeyPair]]
         socket = os.environ.get(socket.removeprefix("$"), "")
     agent = asyncssh.SSHAgentClient(os.path.expanduser(socket))
     try:
-        held: list[SSHKeyPair] = []
+        agent_keys: list[SSHKeyPair] = []
         with suppress(*_UNREADABLE):
-            held += await agent.get_keys()
-        yield held
+            agent_keys += await agent.get_keys()
+        yield agent_keys
     finally:
         agent.close()
 
 
-def _why_unusable(path: Path, locked: bool, hop: Hop) -> str:
-    if locked:
+def _why_unusable(path: Path, public_only: bool, hop: Hop) -> str:
+    if public_only:
         cause = (
             "is encrypted or only a public key, and no ssh-agent holds it. The operator can load it with "
             "ssh-add, and must pass SSH_AUTH_SOCK on to this server"

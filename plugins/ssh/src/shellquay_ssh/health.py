@@ -1,4 +1,4 @@
-"""What `shellquay doctor` says of SSH logins. Core itself reports each host on which `connect` fails."""
+"""The `shellquay doctor` checks of SSH logins. Core itself reports the hosts that can't be connected to."""
 
 import asyncio
 import os
@@ -24,11 +24,11 @@ async def _check(host: Host, transport: SshTransport) -> Health | None:
     if key := _exposed_key(transport.config, host):
         return Health(subject, "warning", f"other users can read its key {key}", f"chmod 600 {shlex.quote(key)}")
     try:
-        remote = await transport.reach(host)
+        account = await transport.log_in(host)
     except QuayError:
         return None
-    source = "its pinned key" if remote.route.last.trust.pinned else "a key that known_hosts trusts"
-    return Health(subject, "ok", f"{remote.route} shows {source}, {remote.fingerprint}")
+    source = "its pinned key" if account.route.last.policy.pinned else "a key that known_hosts trusts"
+    return Health(subject, "ok", f"{account.route} shows {source}, {account.fingerprint}")
 
 
 def _exposed_key(config: Config, host: Host) -> str | None:

@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from asyncssh import SSHKey, SSHKnownHosts
+from asyncssh import SSHKey, SSHKnownHosts, import_known_hosts
 
 from shellquay import Config, QuayError
 from shellquay_ssh.settings import SshSettings, setting_path
@@ -15,25 +14,25 @@ from shellquay_ssh.sshconfig import SshConfig
 
 
 @dataclass(frozen=True)
-class Trust:
-    """What one server's key is held against."""
+class HostKeyPolicy:
+    """The records that one server's host key is checked against."""
 
     entry: str
     """The server's name in a known_hosts file."""
     own_file: Path
     known: bool
-    """Whether anything is on record, so that any other key is a changed one and not a new one."""
+    """Whether any key is on record. If so, a different key counts as changed rather than new."""
     pinned: str | None = None
     keys: Sequence[SSHKey] = ()
     authorities: Sequence[SSHKey] = ()
     revoked: Sequence[SSHKey] = ()
     expected: str | None = None
-    """A caller's fingerprint. It must match too, and makes nothing trusted."""
+    """A fingerprint given by a caller. The key must match it too, but matching doesn't make a key trusted."""
 
     def accepts(self, key: SSHKey) -> bool:
-        return self.fits(key) and (self.pinned is not None or key in self.keys)
+        return self.matches_fingerprints(key) and (self.pinned is not None or key in self.keys)
 
-    def fits(self, key: SSHKey) -> bool:
+    def matches_fingerprints(self, key: SSHKey) -> bool:
         return all(each in (None, key.get_fingerprint()) for each in (self.pinned, self.expected))
 
     def fingerprints(self) -> list[str]:
@@ -43,47 +42,47 @@ class Trust:
         line = f"{self.entry} {public_text(key)}\n".encode()
         try:
             self.own_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # Appending keeps what another server adds at the same moment.
+            # Append, so that a line that another shellquay process adds at the same moment is kept.
             with open(self.own_file, "a+b", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
                 file.seek(max(file.tell() - 1, 0))
                 file.write(line if file.read() in (b"", b"\n") else b"\n" + line)
         except OSError as error:
             raise QuayError("config_invalid", f"Can't record the host key: {error}") from error
         if key not in _parse((_read(self.own_file),)).match(self.entry, "", None)[0]:
-            raise QuayError("config_invalid", f"{self.own_file} doesn't keep the host key of {self.entry}.")
+            raise QuayError("config_invalid", f"{self.own_file} did not store the host key of {self.entry}.")
 
 
 def public_text(key: SSHKey) -> str:
-    """The type and the key, without a comment."""
+    """Return the key in OpenSSH's format, without its comment."""
     return " ".join(key.export_public_key().decode().split()[:2])
 
 
-def trust_for(
+def policy_for(
     config: Config, options: SshConfig, hostname: str, port: int, pinned: str | None, expected: str | None
-) -> Trust:
+) -> HostKeyPolicy:
     alias = options.text("HostKeyAlias")
     name = (alias or hostname).lower()
     entry = name if alias or port == 22 else f"[{name}]:{port}"
-    theirs = [
+    openssh_files = [
         *(Path.home() / ".ssh" / each for each in ("known_hosts", "known_hosts2")),
         Path("/etc/ssh/ssh_known_hosts"),
         *options.paths_in("UserKnownHostsFile"),
         *options.paths_in("GlobalKnownHostsFile"),
     ]
     chosen = setting_path(config, config.settings.section(SshSettings).known_hosts)
-    is_theirs = any(chosen.resolve() == each.resolve() for each in theirs)
-    own = config.home / "known_hosts" if is_theirs else chosen
-    records = _parse(tuple(_read(file) for file in (*theirs, own)))
+    belongs_to_openssh = any(chosen.resolve() == each.resolve() for each in openssh_files)
+    own = config.home / "known_hosts" if belongs_to_openssh else chosen
+    records = _parse(tuple(_read(file) for file in (*openssh_files, own)))
     keys, authorities, revoked = records.match(entry, "", None)[:3]
     known = bool(keys or authorities)
-    # As in OpenSSH, an entry without the port can vouch for a key, but can't make one a changed key.
-    bare = records.match(name, "", None)
+    # As in OpenSSH, an entry without the port can make a key trusted, but can't mark it as changed.
+    without_port = records.match(name, "", None)
     if not known:
-        keys, authorities = bare[:2]
-    revoked = [*revoked, *bare[2]]
+        keys, authorities = without_port[:2]
+    revoked = [*revoked, *without_port[2]]
     if pinned:
-        return Trust(entry, own, True, pinned, revoked=revoked, expected=expected)
-    return Trust(entry, own, known, None, keys, authorities, revoked, expected)
+        return HostKeyPolicy(entry, own, True, pinned, revoked=revoked, expected=expected)
+    return HostKeyPolicy(entry, own, known, None, keys, authorities, revoked, expected)
 
 
 def _read(file: Path) -> str:
@@ -97,8 +96,16 @@ def _read(file: Path) -> str:
 
 @lru_cache(maxsize=2)
 def _parse(texts: tuple[str, ...]) -> SSHKnownHosts:
-    records = SSHKnownHosts()
-    for line in "\n".join(texts).splitlines():
-        with suppress(ValueError):  # OpenSSH skips a broken line too.
-            records.load(line)
-    return records
+    text = "\n".join(texts)
+    try:
+        return import_known_hosts(text)
+    except ValueError:  # Skip broken lines, as OpenSSH does.
+        return import_known_hosts("\n".join(filter(_is_valid, text.splitlines())))
+
+
+def _is_valid(line: str) -> bool:
+    try:
+        import_known_hosts(line)
+    except ValueError:
+        return False
+    return True

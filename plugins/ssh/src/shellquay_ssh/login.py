@@ -1,113 +1,151 @@
-"""Getting an argv through a login shell of any family, and learning which one a host has."""
+"""Finds out how an account's login runs commands, if it runs them at all.
+
+sshd passes a command to the login shell, which reads its start-up files first. Those files, a ForceCommand or a
+key's `command=` can replace the shell, exit or consume stdin, and the exit status shows none of that.
+"""
 
 import asyncio
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import Literal
 
-from shellquay import QuayError
-from shellquay_ssh.channels import Program
+from shellquay import Host, QuayError, printable, shorten
+from shellquay_ssh.channels import Handshake, Program
 from shellquay_ssh.pool import Pool, RequestRefused
+from shellquay_ssh.quoting import POSIX_SHELLS, as_input, for_any_shell
+from shellquay_ssh.settings import SshHost
 
-# Linux passes at most 128 KiB in one argument, and the login shell gets the whole command as one.
-MAX_COMMAND_BYTES = 127 * 1024
-PROFILE_SEC = 5
-_POSIX_SHELLS = {"sh", "ash", "bash", "dash", "ksh", "mksh", "zsh"}
-# csh takes `-l` only by itself, so the login shell gets its command on stdin.
-_PROBE = r"""printf '\036%s\036%s\036%s\036' "$$" "$SHELL" "$PATH"
-echo "exec /bin/sh -c 'echo \"login-path=\$PATH\"'" | "${SHELL:-sh}" -l 2>/dev/null"""
+# What is requested when the real command goes to stdin. It runs only if the start-up files have changed.
+PLACEHOLDER_COMMAND = "exit 1"
+MIN_STDIN_WAIT_SEC = 3
+_COMMAND_RAN = "shellquay-command-ran"
+_FIX = "Limit that to interactive shells, for example with `case $- in *i*) ... ;; esac`."
+# How the command lines of network devices reject a command. Many of them exit with 0 regardless.
+_CLI_REJECTION = re.compile(
+    r"invalid (input|autocommand|command)|(unknown|unrecognized) (command|action)|bad command name"
+    r"|syntax error, expecting",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
 class Login:
-    posix: bool
-    """Whether `sh` can be started at all."""
-    quotes_as_sh: bool = False
-    path: str | None = None
-    """A login's PATH, where commands would otherwise get another."""
+    mode: Literal["command", "stdin", "native", "unusable"]
+    """How to start a program.
 
-    def command(self, argv: Sequence[str]) -> str:
-        path = f"PATH={_quote(self.path)}; export PATH; " if self.path else ""
-        script = f"{path}exec {' '.join(map(_quote, argv))}"
-        return within_limit(script if self.quotes_as_sh and script.isascii() else for_any_shell(script))
-
-
-def for_any_shell(script: str) -> str:
-    """Hand a script to sh in words that sh, fish and csh all read alike.
-
-    They disagree on quotes, backslashes, newlines and `!` inside single quotes, so those travel as octal
-    escapes. Old csh takes only short words.
+    command: the login shell runs the command in the SSH request, as usual.
+    stdin: the request's command is ignored, but a shell reads commands from stdin.
+    native: the host runs commands, but has no POSIX shell.
+    unusable: there is no way; `problem` says why.
     """
-    data = script.encode(errors="surrogateescape")
-    pieces = (data[start : start + 200] for start in range(0, len(data), 200))
-    words = (re.sub(rb"[^ -~]|['\\!]", lambda hard: b"\\0%03o" % hard[0][0], piece) for piece in pieces)
-    return """exec sh -c 'eval "$(printf %b "$@")"' sh """ + " ".join(f"'{word.decode()}'" for word in words)
+    posix_quoting: bool = False
+    """Whether the login shell parses quotes as sh does."""
+    problem: str = ""
 
 
-def within_limit(command: str) -> str:
-    """A longer packet would end the connection, with every session on it."""
-    if len(command.encode()) > MAX_COMMAND_BYTES:
-        message = f"SSH can start a program with at most {MAX_COMMAND_BYTES // 1024} KiB of arguments."
-        raise QuayError("command_too_long", message)
-    return command
-
-
-def _quote(word: str) -> str:
-    return "'" + word.replace("'", "'\"'\"'") + "'"
-
-
-class _Transcript:
-    def __init__(self) -> None:
-        self.error: QuayError | None = None
-        self._tail = b""
-        self._ended = False
-        self._changed = asyncio.Event()
-
-    def received(self, stream: int, data: bytes) -> None:
-        self._tail = (self._tail + data)[-(1 << 18) :]
-        self._changed.set()
-
-    def ended(self, exit_code: int | None, error: QuayError | None = None) -> None:
-        self._ended, self.error = True, error
-        self._changed.set()
-
-    async def find(self, pattern: bytes, timeout_sec: float) -> list[str] | None:
-        """The groups of the first match; None if the program ended without one."""
-        async with asyncio.timeout(timeout_sec):
-            while not (match := re.search(pattern, self._tail)) and not self._ended:
-                self._changed.clear()
-                await self._changed.wait()
-        if self.error:
-            raise self.error
-        return [group.decode(errors="surrogateescape") for group in match.groups()] if match else None
-
-
-async def learn(pool: Pool, place: str, timeout_sec: float) -> Login:
-    """Run the login's profile once, so that no later command has to."""
+async def probe(pool: Pool, host: Host, settings: SshHost) -> Login:
+    """Send one script as the command and another on stdin, and see which of them runs."""
+    timeout_sec = settings.connect_timeout_sec
+    answer = Handshake()
+    stdin = as_input(answer.script("stdin"))
+    # The command reports the login shell, and the length of its input to show whether anything else has read some.
+    command = for_any_shell("IFS= read -r line; " + answer.script("${#line} $SHELL") + f"; echo {_COMMAND_RAN}")
     try:
-        transcript = await _start(pool, _PROBE)
-        found = await transcript.find(rb"\x1e(\d+)\x1e([^\x1e]*)\x1e([^\x1e]*)\x1e", timeout_sec)
+        async with _running(pool, host, answer, command, stdin) as program, asyncio.timeout(timeout_sec):
+            started = time.monotonic()
+            program.close()
+            await answer.settled.wait()
+            if answer.payload == "stdin":  # If that shell was started without exec, the command runs after it.
+                await answer.finished.wait()
     except RequestRefused:
-        found = None
+        return Login("native")
     except TimeoutError:
-        message = f"Logged in to {place}, but its start-up files did not finish in {timeout_sec:g} s."
-        raise QuayError("connection_failed", message) from None
-    if found is None:
-        return Login(posix=False)
-    process, shell, plain = found
+        raise timeout_error(host, answer, timeout_sec) from None
+    if answer.payload is None:
+        return Login("native") if settings.native_commands else await _probe_native(pool, host, timeout_sec)
+    if answer.payload == "stdin" and _COMMAND_RAN not in answer.output:
+        # A shell that has already answered once should not need much longer the second time.
+        wait_sec = min(MIN_STDIN_WAIT_SEC + 5 * (time.monotonic() - started), timeout_sec)
+        return await _probe_open_stdin(pool, host, wait_sec)
+    length, _, shell = answer.payload.partition(" ")
+    if length != str(stdin.index(b"\n")):
+        cause = "a start-up file such as ~/.bashrc reads stdin, or starts a program that does"
+        return _unusable(host, f"{cause}, and would consume the commands. {_FIX}")
+    return Login("command", posix_quoting=shell.rpartition("/")[2] in POSIX_SHELLS)
+
+
+def early_exit_error(host: Host, answer: Handshake) -> QuayError:
+    """The error for a login that ended before it ran our script."""
+    return QuayError(
+        "unsupported_shell",
+        f"Nothing ran on {host.address}: the login exited with status {answer.exit_code} without running the "
+        f"command.{_quoted_output(answer)} Either a start-up file such as ~/.bashrc exits or execs another program, "
+        "or the account has no shell, or ForceCommand or the key's command= option ignores the command.",
+    )
+
+
+def timeout_error(host: Host, answer: Handshake, timeout_sec: float) -> QuayError:
+    return QuayError(
+        "connection_failed",
+        f"Logged in to {host.address}, but the command did not start in {timeout_sec:g} s.{_quoted_output(answer)} "
+        "A start-up file such as ~/.bashrc or a forced command may be waiting, or the connection may have stalled.",
+    )
+
+
+async def _probe_open_stdin(pool: Pool, host: Host, wait_sec: float) -> Login:
+    """Check that the shell runs a line while stdin is still open, since the program needs stdin after it."""
+    answer = Handshake()
+    async with _running(pool, host, answer, PLACEHOLDER_COMMAND, as_input(answer.script())):
+        with suppress(TimeoutError):
+            await asyncio.wait_for(answer.settled.wait(), wait_sec)
+    if answer.payload is not None:
+        return Login("stdin")
+    return _unusable(
+        host,
+        "a start-up file such as ~/.bashrc, or a forced command, replaces the login shell with one that runs nothing "
+        f"until its input ends, as `exec fish` does. {_FIX}",
+    )
+
+
+async def _probe_native(pool: Pool, host: Host, timeout_sec: float) -> Login:
+    """Tell a host that has a command language of its own from one that ignores commands."""
+    answer, word = Handshake(), f"shellquay{secrets.token_hex(4)}"
+    async with _running(pool, host, answer, f"echo {word}") as program:
+        program.close()
+        try:
+            await asyncio.wait_for(answer.finished.wait(), timeout_sec)
+        except TimeoutError:
+            raise timeout_error(host, answer, timeout_sec) from None
+    echoed = word in map(str.strip, answer.output.splitlines())
+    rejected = _CLI_REJECTION.search(answer.output) or (answer.exit_code and word in answer.output)
+    if echoed or rejected:
+        return Login("native")
+    advice = "If this is a device with a command line of its own, the operator can set native_commands = true for it."
+    return Login("unusable", problem=f"{early_exit_error(host, answer).message} {advice}")
+
+
+@asynccontextmanager
+async def _running(
+    pool: Pool, host: Host, answer: Handshake, command: str, stdin: bytes = b""
+) -> AsyncIterator[Program]:
+    program = await pool.open(lambda connection: Program(connection, answer, host), command=command)
     try:
-        (path,) = await transcript.find(rb"login-path=([^\n]+)\n", PROFILE_SEC) or [plain]
-    except TimeoutError:
-        path = plain
-        with suppress(QuayError):
-            await _start(pool, f"kill -s KILL -- -{process}")
-    folders = ":".join(dict.fromkeys(filter(None, f"{path}:{plain}".split(":"))))
-    return Login(True, shell.rpartition("/")[2] in _POSIX_SHELLS, None if path == plain else folders)
+        program.send(stdin)
+        yield program
+    finally:
+        program.abort()
+    if answer.error:
+        raise answer.error
 
 
-async def _start(pool: Pool, script: str) -> _Transcript:
-    transcript = _Transcript()
-    _, program = await pool.open(lambda link: Program(transcript, pool.lost), command=for_any_shell(script))
-    program.close()
-    return transcript
+def _unusable(host: Host, cause: str) -> Login:
+    return Login("unusable", problem=f"Nothing ran on {host.address}: {cause}")
+
+
+def _quoted_output(answer: Handshake) -> str:
+    last_lines = " ".join(" ".join(answer.output.splitlines()[-3:]).split())
+    return f' It printed "{shorten(printable(last_lines), 300)}".' if last_lines else ""

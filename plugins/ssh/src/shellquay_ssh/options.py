@@ -23,7 +23,7 @@ _NAMES = (
 
 def add(options: Options) -> None:
     options.add_argument(
-        "address", nargs="?", type=_checked(Address.parse), metavar="[USER@]HOST[:PORT]", help="where it is"
+        "address", nargs="?", type=_checked(Address.parse), metavar="[USER@]HOST[:PORT]", help="its address"
     )
     options.add_argument("--hostname", type=_checked(check_hostname), help="its DNS name or IP address")
     options.add_argument("--port", type=_checked(_port), help="its SSH port (default: 22)")
@@ -57,7 +57,7 @@ def _port(text: str) -> int | None:
 
 
 def _checked(parse: Callable[[str], T]) -> Callable[[str], T]:
-    """Give the cause in place of argparse's "invalid value"."""
+    """Make argparse show the parser's message instead of "invalid value"."""
 
     def convert(text: str) -> T:
         try:

@@ -1,7 +1,7 @@
-"""Sharing connections among channels.
+"""Shares an account's connections among the channels that run programs.
 
-A server allows only so many channels on a connection, and core ends a command through a further
-channel. So nothing waits for a channel to come free: the pool dials, and does so one channel ahead.
+A server limits the channels on one connection, and core needs a further channel to interrupt a command. So a
+request never waits for a channel to become free: the pool opens another connection, and keeps one channel in reserve.
 """
 
 import asyncio
@@ -14,108 +14,107 @@ import asyncssh
 from asyncssh import SSHClientChannel, SSHClientSession
 
 from shellquay import QuayError
-from shellquay_ssh.dialer import Link, describe
+from shellquay_ssh.connector import Connection, describe
 
-# sshd's MaxSessions is 10, and it frees a place a moment after we do.
-CHANNELS_PER_LINK = 9
-# Larger packets than the usual 32 KiB cost less for each byte of a flood.
-PACKET_BYTES = 1 << 17
+# sshd's MaxSessions is 10, and it counts a channel as closed a moment later than we do.
+CHANNELS_PER_CONNECTION = 9
+# The most output of one channel that can be queued ahead of the other channels on its connection.
+WINDOW_BYTES = 1 << 19
 IDLE_SEC = 300
-MAX_SETBACKS = 3
+MAX_FAILED_ATTEMPTS = 3
 T = TypeVar("T")
 SessionT = TypeVar("SessionT", bound=SSHClientSession[bytes])
+Connect = Callable[[], Coroutine[Any, Any, Connection]]
 
 
 class RequestRefused(QuayError):
-    """The server opened a channel, but won't run that on it."""
+    """The server opened a channel, but refused the command, terminal or subsystem."""
+
+
+def connection_lost_error(address: str, cause: str) -> QuayError:
+    return QuayError("connection_failed", f"The connection to {address} was lost: {cause}. The next call reconnects.")
 
 
 @dataclass
-class _Use:
+class _Usage:
     channels: int = 0
-    idle: asyncio.TimerHandle | None = None
+    idle_timer: asyncio.TimerHandle | None = None
 
 
 class Pool:
-    def __init__(self, place: str, dial: Callable[[], Coroutine[Any, Any, Link]]) -> None:
-        self._place = place
-        self._dial = dial
-        self._links: dict[Link, _Use] = {}
-        self._capacity = CHANNELS_PER_LINK
-        self._waiting: deque[asyncio.Future[Link]] = deque()
-        self._dials: set[asyncio.Task[Link]] = set()
+    def __init__(self, address: str, connect: Connect) -> None:
+        self._address = address
+        self._connect = connect
+        self._usage: dict[Connection, _Usage] = {}
+        self._capacity = CHANNELS_PER_CONNECTION
+        self._waiters: deque[asyncio.Future[Connection]] = deque()
+        self._connecting: set[asyncio.Task[Connection]] = set()
         self._tasks: set[asyncio.Task[Any]] = set()
 
     @property
-    def links(self) -> list[Link]:
-        return list(self._links)
+    def connections(self) -> list[Connection]:
+        return list(self._usage)
 
-    async def open(self, make: Callable[[Link], SessionT], **request: Any) -> tuple[SSHClientChannel[bytes], SessionT]:
-        """Start a session. It is tried again only where the request can't have been sent."""
-        setbacks = 0
+    async def open(self, make_session: Callable[[Connection], SessionT], **request: Any) -> SessionT:
+        """Open a session channel. A failure is retried only if the request can't have been sent."""
+        failures = 0
         while True:
-            link = await self._reserve()
-            # A channel that is half open can't be closed, so an attempt outlives its caller.
-            attempt = self._spawn(self._attempt(link, make, request))
+            connection = await self._reserve()
+            # A half-open channel can't be closed, so the attempt goes on even if the caller is cancelled.
+            attempt = self._spawn(self._attempt(connection, make_session, request))
             try:
                 opened = await asyncio.shield(attempt)
             except asyncio.CancelledError:
-                attempt.add_done_callback(_abandon)
+                attempt.add_done_callback(_close_unwanted_channel)
                 raise
             if opened:
-                return opened
-            if link.lost or not self._links[link].channels:
-                setbacks += 1
-            if setbacks == MAX_SETBACKS:
-                cause = link.lost or "it refuses sessions for this login"
-                raise QuayError("connection_failed", f"Nothing was sent to {self._place}: {cause}.")
-
-    def lost(self, cause: str) -> QuayError:
-        message = f"The connection to {self._place} was lost: {cause}. The next call reconnects."
-        return QuayError("connection_failed", message)
+                return opened[1]
+            if connection.lost or not self._usage[connection].channels:
+                failures += 1
+            if failures == MAX_FAILED_ATTEMPTS:
+                cause = connection.lost or "it refuses sessions for this login"
+                raise QuayError("connection_failed", f"Nothing was sent to {self._address}: {cause}.")
 
     async def close(self) -> None:
-        links = self.links
-        self._turn_away(QuayError("connection_failed", f"Connecting to {self._place} was given up."))
-        for dial in self._dials:
-            dial.cancel()
-        for link in links:
-            link.close()
-        closing = [link.connection.wait_closed() for link in links]
+        connections = self.connections
+        self._fail_waiters(QuayError("connection_failed", f"Connecting to {self._address} was cancelled."))
+        for task in self._connecting:
+            task.cancel()
+        for connection in connections:
+            connection.close()
+        closing = [connection.ssh.wait_closed() for connection in connections]
         await asyncio.gather(*self._tasks, *closing, return_exceptions=True)
 
     async def _attempt(
-        self, link: Link, make: Callable[[Link], SessionT], request: dict[str, Any]
+        self, connection: Connection, make_session: Callable[[Connection], SessionT], request: dict[str, Any]
     ) -> tuple[SSHClientChannel[bytes], SessionT] | None:
-        """None if the server never opened the channel."""
-        made: list[SessionT] = []
+        """Return None if the server never opened the channel."""
+        sessions: list[SessionT] = []
 
         def factory() -> SessionT:
-            made.append(make(link))
-            return made[0]
+            sessions.append(make_session(connection))
+            return sessions[0]
 
         try:
-            channel, _ = await link.connection.create_session(
-                factory, encoding=None, max_pktsize=PACKET_BYTES, **request
-            )
+            channel, _ = await connection.ssh.create_session(factory, encoding=None, window=WINDOW_BYTES, **request)
         except (asyncssh.Error, OSError) as error:
-            if link.connection.is_closed() or not isinstance(error, asyncssh.ChannelOpenError):
-                link.lost = link.lost or describe(error)
-            if not (made or link.lost):
-                self._capacity = max(1, min(self._capacity, self._links[link].channels - 1))
-            self._release(link)
-            if not made:
+            if connection.ssh.is_closed() or not isinstance(error, asyncssh.ChannelOpenError):
+                connection.lost = connection.lost or describe(error)
+            if not (sessions or connection.lost):
+                self._capacity = max(1, min(self._capacity, self._usage[connection].channels - 1))
+            self._release(connection)
+            if not sessions:
                 return None
-            if link.lost:
-                raise self.lost(link.lost) from error
-            raise RequestRefused("connection_failed", f"{self._place} refused: {error}.") from error
-        self._spawn(channel.wait_closed()).add_done_callback(lambda _: self._release(link))
-        return channel, made[0]
+            if connection.lost:
+                raise connection_lost_error(self._address, connection.lost) from error
+            raise RequestRefused("connection_failed", f"{self._address} refused: {error}.") from error
+        self._spawn(channel.wait_closed()).add_done_callback(lambda _: self._release(connection))
+        return channel, sessions[0]
 
-    async def _reserve(self) -> Link:
-        waiter: asyncio.Future[Link] = asyncio.get_running_loop().create_future()
-        self._waiting.append(waiter)
-        self._hand_out()
+    async def _reserve(self) -> Connection:
+        waiter: asyncio.Future[Connection] = asyncio.get_running_loop().create_future()
+        self._waiters.append(waiter)
+        self._assign()
         self._grow()
         try:
             return await waiter
@@ -124,64 +123,71 @@ class Pool:
                 self._release(waiter.result())
             raise
 
-    def _release(self, link: Link) -> None:
-        if use := self._links.get(link):
-            use.channels -= 1
-            self._hand_out()
+    def _release(self, connection: Connection) -> None:
+        if usage := self._usage.get(connection):
+            usage.channels -= 1
+            self._assign()
 
-    def _hand_out(self) -> None:
-        """The oldest links fill first, so that those of a busy moment fall idle and close."""
-        for link, use in self._links.items():
-            while self._waiting and use.channels < self._capacity and not link.lost:
-                if not (waiter := self._waiting.popleft()).done():
-                    use.channels += 1
-                    waiter.set_result(link)
-            if use.channels and use.idle:
-                use.idle.cancel()
-                use.idle = None
-            elif not use.channels and not use.idle:
-                use.idle = asyncio.get_running_loop().call_later(IDLE_SEC, self._retire, link)
+    def _free_channels(self, connection: Connection, allow_congested: bool = False) -> int:
+        """New channels avoid a congested connection, so that an interrupt doesn't wait behind a flood of output."""
+        if connection.lost or (connection.congested and not allow_congested):
+            return 0
+        return max(self._capacity - self._usage[connection].channels, 0)
+
+    def _assign(self, allow_congested: bool = False) -> None:
+        """Fill the oldest connections first, so that those opened for a peak become idle and close."""
+        for connection, usage in self._usage.items():
+            while self._waiters and self._free_channels(connection, allow_congested):
+                if not (waiter := self._waiters.popleft()).done():
+                    usage.channels += 1
+                    waiter.set_result(connection)
+            if usage.channels and usage.idle_timer:
+                usage.idle_timer.cancel()
+                usage.idle_timer = None
+            elif not usage.channels and not usage.idle_timer:
+                usage.idle_timer = asyncio.get_running_loop().call_later(IDLE_SEC, self._close_idle, connection)
 
     def _grow(self) -> None:
-        free = sum(max(self._capacity - use.channels, 0) for link, use in self._links.items() if not link.lost)
-        wanted = len(self._waiting) + bool(self._links)
-        while free + len(self._dials) * self._capacity < wanted:
-            dial = self._spawn(self._dial())
-            self._dials.add(dial)
-            dial.add_done_callback(self._dialled)
+        free = sum(map(self._free_channels, self._usage))
+        wanted = len(self._waiters) + bool(self._usage)
+        while free + len(self._connecting) * self._capacity < wanted:
+            task = self._spawn(self._connect())
+            self._connecting.add(task)
+            task.add_done_callback(self._connect_finished)
 
-    def _turn_away(self, error: BaseException) -> None:
-        while self._waiting:
-            if not (waiter := self._waiting.popleft()).done():
+    def _fail_waiters(self, error: BaseException) -> None:
+        while self._waiters:
+            if not (waiter := self._waiters.popleft()).done():
                 waiter.set_exception(error)
 
-    def _dialled(self, dial: asyncio.Task[Link]) -> None:
-        self._dials.discard(dial)
-        if dial.cancelled():
+    def _connect_finished(self, task: asyncio.Task[Connection]) -> None:
+        self._connecting.discard(task)
+        if task.cancelled():
             return
-        if error := dial.exception():
-            if not self._dials:
-                self._turn_away(error)
+        if error := task.exception():
+            if not self._connecting:
+                self._assign(allow_congested=True)
+                self._fail_waiters(error)
             return
-        link = dial.result()
-        self._links[link] = _Use()
-        link.on_lost.append(lambda: self._forget(link))
-        self._hand_out()
-        if link.lost:
-            self._forget(link)
-        if self._waiting:
+        connection = task.result()
+        self._usage[connection] = _Usage()
+        connection.on_lost.append(lambda: self._remove(connection))
+        self._assign()
+        if connection.lost:
+            self._remove(connection)
+        if self._waiters:
             self._grow()
 
-    def _retire(self, link: Link) -> None:
-        self._forget(link)
-        link.close()
+    def _close_idle(self, connection: Connection) -> None:
+        self._remove(connection)
+        connection.close()
 
-    def _forget(self, link: Link) -> None:
-        use = self._links.pop(link, None)
-        if use and use.idle:
-            use.idle.cancel()
-        if not self._links:
-            self._capacity = CHANNELS_PER_LINK
+    def _remove(self, connection: Connection) -> None:
+        usage = self._usage.pop(connection, None)
+        if usage and usage.idle_timer:
+            usage.idle_timer.cancel()
+        if not self._usage:
+            self._capacity = CHANNELS_PER_CONNECTION
 
     def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
@@ -190,6 +196,6 @@ class Pool:
         return task
 
 
-def _abandon(attempt: asyncio.Task[Any]) -> None:
+def _close_unwanted_channel(attempt: asyncio.Task[Any]) -> None:
     if not attempt.cancelled() and not attempt.exception() and (opened := attempt.result()):
         opened[0].close()

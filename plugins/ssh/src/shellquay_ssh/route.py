@@ -1,4 +1,4 @@
-"""The servers to log in to, in order, to reach a host."""
+"""The route to a host: the servers to log in to, in order."""
 
 import getpass
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shellquay import Config, QuayError
 from shellquay_ssh.addresses import Address
-from shellquay_ssh.hostkeys import Trust, trust_for
+from shellquay_ssh.hostkeys import HostKeyPolicy, policy_for
 from shellquay_ssh.settings import SshHost, setting_path
 from shellquay_ssh.sshconfig import SshConfig, look_up
 
@@ -15,8 +15,8 @@ MAX_HOPS = 8
 
 
 @dataclass(frozen=True)
-class Stop:
-    """A server on the way, as the settings and ~/.ssh/config describe it."""
+class Server:
+    """A server on the route, as the settings and ~/.ssh/config describe it."""
 
     hostname: str
     port: int
@@ -29,10 +29,10 @@ class Stop:
 
 
 @dataclass(frozen=True)
-class Hop(Stop):
-    """A stop, with what it takes to log in there."""
+class Hop(Server):
+    """A server, with the host key policy and credentials for logging in to it."""
 
-    trust: Trust
+    policy: HostKeyPolicy
     key_path: Path | None = None
     password: str | None = field(default=None, repr=False)
 
@@ -48,27 +48,29 @@ class Route:
         return self.hops[-1]
 
     def __str__(self) -> str:
-        way = way_to(self.hops)
-        return f"{self.last} through {', '.join(way)}" if way else str(self.last)
+        proxies = proxies_before(self.hops)
+        return f"{self.last} through {', '.join(proxies)}" if proxies else str(self.last)
 
 
-def way_to(stops: Sequence[Stop]) -> list[str]:
-    """What lies between this machine and the last stop."""
-    command = stops[0].proxy_command
-    return [*([f"the command `{command}`"] if command else []), *map(str, stops[:-1])]
+def proxies_before(servers: Sequence[Server]) -> list[str]:
+    """Describe the ProxyCommand and jump hosts between this machine and the last server."""
+    command = servers[0].proxy_command
+    return [*([f"the command `{command}`"] if command else []), *map(str, servers[:-1])]
 
 
-def trace(host: SshHost) -> tuple[Stop, ...]:
-    """It reads files, as `plan` does: call both in a thread."""
+def servers_for(host: SshHost) -> tuple[Server, ...]:
+    """Return the jump hosts and the host itself. Like `plan_route`, this reads files, so call it in a thread."""
     options = look_up(host.ssh_alias or host.hostname, host.user, host.port, host.ssh_alias and host.hostname)
-    return _stops(options, host.hostname, host.proxy_jump)
+    return _servers(options, host.hostname, host.proxy_jump)
 
 
-def plan(config: Config, host: SshHost) -> Route:
-    def hop(stop: Stop, pinned: str | None = None, expected: str | None = None) -> Hop:
-        return Hop(**vars(stop), trust=trust_for(config, stop.options, stop.hostname, stop.port, pinned, expected))
+def plan_route(config: Config, host: SshHost) -> Route:
+    def hop(server: Server, pinned: str | None = None, expected: str | None = None) -> Hop:
+        return Hop(
+            **vars(server), policy=policy_for(config, server.options, server.hostname, server.port, pinned, expected)
+        )
 
-    *jumps, end = trace(host)
+    *jumps, end = servers_for(host)
     last = replace(
         hop(end, host.fingerprint, host.from_caller.fingerprint if host.from_caller else None),
         key_path=setting_path(config, host.key_path) if host.key_path else None,
@@ -77,13 +79,13 @@ def plan(config: Config, host: SshHost) -> Route:
     return Route((*map(hop, jumps), last), host.connect_timeout_sec, host.keepalive_sec)
 
 
-def _stops(options: SshConfig, name: str, jumps: str | None, depth: int = 1) -> tuple[Stop, ...]:
-    """The stops that end with `name`. Without `jumps`, its own options say what comes before it."""
+def _servers(options: SshConfig, name: str, jumps: str | None, depth: int = 1) -> tuple[Server, ...]:
+    """Return the route that ends at `name`. Without `jumps`, the host's own options name its jump hosts."""
     jumps, command = (jumps, None) if jumps else options.proxy()
     user = options.text("User") or getpass.getuser()
-    stop = Stop(options.text("Hostname") or name, int(options.text("Port") or 22), user, options, command)
+    server = Server(options.text("Hostname") or name, int(options.text("Port") or 22), user, options, command)
     if not jumps or jumps == "none":
-        return (stop,)
+        return (server,)
     if depth == MAX_HOPS:
         raise QuayError("config_invalid", f"ProxyJump {jumps} loops, or makes more than {MAX_HOPS} hops.")
     earlier, _, nearest = jumps.rpartition(",")
@@ -91,4 +93,4 @@ def _stops(options: SshConfig, name: str, jumps: str | None, depth: int = 1) -> 
         jump = Address.parse(nearest.strip())
     except ValueError as error:
         raise QuayError("config_invalid", f"The jump host {nearest!r} is invalid: {error}.") from error
-    return (*_stops(look_up(jump.host, jump.user, jump.port), jump.host, earlier, depth + 1), stop)
+    return (*_servers(look_up(jump.host, jump.user, jump.port), jump.host, earlier, depth + 1), server)

@@ -31,7 +31,7 @@ class SshArguments(Arguments):
 class SshHost(Settings):
     hostname: Hostname
     port: Port | None = None
-    # Gateways pack a target into the user name, so the operator's is held to less than a caller's.
+    # Some gateways encode the target in the user name, so the operator may use more characters than a caller.
     user: str | None = Field(default=None, pattern=r"^[^-\x00-\x1f][^\x00-\x1f]*$")
     key_path: str | None = Field(default=None, min_length=1)
     fingerprint: Fingerprint | None = None
@@ -39,8 +39,9 @@ class SshHost(Settings):
     proxy_jump: str | None = None
     connect_timeout_sec: float = Field(default=15, gt=0)
     keepalive_sec: float = Field(default=5, gt=0)
+    native_commands: bool = False
     from_caller: InstanceOf[SshArguments] | None = Field(default=None, repr=False)
-    """What a caller added. No file can hold an instance, so no password can stand in config.toml."""
+    """The arguments that a caller added. TOML can't express an instance, so config.toml can't hold a password."""
 
     @property
     def password(self) -> str | None:
@@ -48,7 +49,7 @@ class SshHost(Settings):
         return secret.get_secret_value() if secret else None
 
     def identity(self) -> tuple[Any, ...]:
-        """Hosts that are equal in this share their connections."""
+        """Hosts with the same identity share their connections."""
         return tuple(getattr(self, key) for key in _KEYS)
 
 
@@ -56,5 +57,5 @@ _KEYS = tuple(SshHost.model_fields)
 
 
 def setting_path(config: Config, text: str) -> Path:
-    """A relative path in config.toml starts beside that file."""
+    """Resolve a path from config.toml. A relative one starts in that file's folder."""
     return config.home / os.path.expanduser(text)

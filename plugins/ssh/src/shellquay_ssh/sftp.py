@@ -1,89 +1,32 @@
-"""A host's files, over SFTP."""
+"""Reads and writes a host's files over SFTP."""
 
 import asyncio
 import errno
 import posixpath
-import re
 import stat
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import count, groupby
 from typing import TypeVar
 
 import asyncssh
-from asyncssh import SFTPAttrs, SFTPClient, SFTPClientFile, SSHReader, SSHWriter
-from asyncssh.sftp import start_sftp_client
-from asyncssh.stream import SSHClientStreamSession
+from asyncssh import SFTPAttrs, SFTPClient, SFTPClientFile
 
 from shellquay import QuayError
 from shellquay.transports.files import Entry, Files, Kind, Read, Sink, Source, Write
-from shellquay_ssh.dialer import Link
-from shellquay_ssh.pool import Pool, RequestRefused
 
 PARALLEL_NAMES = 64
 PARALLEL_BLOCKS = 32
 MAX_BLOCK_BYTES = 1 << 18
-WINDOW_BYTES = 1 << 23
-START_SEC = 15
-END_SEC = 5
 T = TypeVar("T")
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 _CREATE = asyncssh.FXF_WRITE | asyncssh.FXF_CREAT | asyncssh.FXF_EXCL
 
 
-class _Session(SSHClientStreamSession[bytes]):
-    """Drops what start-up files print, which would break the protocol."""
-
-    def __init__(self, link: Link) -> None:
-        super().__init__()
-        self.link = link
-        self._greeting: bytes | None = b""
-
-    def data_received(self, data: bytes, datatype: int | None) -> None:
-        if datatype:
-            return
-        if self._greeting is not None:
-            data = self._greeting + data
-            if not (version := re.search(rb"(?s)\0\0..\x02\0\0\0\x03", data)):
-                self._greeting = data[-8:]
-                return
-            self._greeting, data = None, data[version.start() :]
-        super().data_received(data, datatype)
-
-
-@asynccontextmanager
-async def open_files(pool: Pool, place: str) -> AsyncIterator[Files]:
-    absent = QuayError("transfer_failed", f"{place} offers no SFTP, which transfers need.")
-    try:
-        channel, session = await pool.open(_Session, subsystem="sftp", window=WINDOW_BYTES)
-    except RequestRefused:
-        raise absent from None
-    link = session.link
-    try:
-        try:
-            async with asyncio.timeout(START_SEC):
-                streams = SSHReader(session, channel), SSHWriter(session, channel)
-                loop = asyncio.get_running_loop()
-                client = await start_sftp_client(
-                    link.connection, loop, "replace", *streams, "utf-8", "surrogateescape", 3
-                )
-        except (asyncssh.Error, OSError) as error:
-            raise (pool.lost(link.lost) if link.lost else absent) from error
-        yield SftpFiles(client, lambda: pool.lost(link.lost or "its SFTP server ended"))
-    finally:
-        # Requests that are still on their way must not land after the clean-up of a failed transfer.
-        channel.write_eof()
-        try:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(channel.wait_closed(), END_SEC)
-        finally:
-            channel.abort()
-
-
 class SftpFiles(Files):
-    def __init__(self, client: SFTPClient, lost: Callable[[], QuayError]) -> None:
+    def __init__(self, client: SFTPClient, lost_error: Callable[[], QuayError]) -> None:
         self._client = client
-        self._lost = lost
+        self._lost_error = lost_error
         self._read_bytes = min(client.limits.max_read_len, MAX_BLOCK_BYTES)
         self._write_bytes = min(client.limits.max_write_len, MAX_BLOCK_BYTES)
         # Shared by all files, so that memory stays bounded however many are open.
@@ -102,11 +45,11 @@ class SftpFiles(Files):
     async def kinds(self, paths: Sequence[str]) -> list[Kind | None]:
         found: dict[str, Kind] = {}
 
-        async def look(path: str) -> None:
+        async def stat_one(path: str) -> None:
             with self._as_os_error(path), suppress(asyncssh.SFTPNoSuchFile):
                 found[path] = _entry(path, await self._client.lstat(path)).kind
 
-        await _each(paths, look)
+        await _for_each(paths, stat_one)
         return [found.get(path) for path in paths]
 
     async def rename(self, moves: Mapping[str, str]) -> None:
@@ -117,14 +60,14 @@ class SftpFiles(Files):
                 except asyncssh.SFTPOpUnsupported:
                     await self._client.rename(old, moves[old])
 
-        await _each(list(moves), move)
+        await _for_each(list(moves), move)
 
     async def chmod(self, modes: Mapping[str, int]) -> None:
         async def change(path: str) -> None:
             with self._as_os_error(path):
                 await self._client.chmod(path, modes[path])
 
-        await _each(list(modes), change)
+        await _for_each(list(modes), change)
 
     async def remove(self, path: str) -> None:
         (kind,) = await self.kinds([path])
@@ -137,13 +80,13 @@ class SftpFiles(Files):
                 inside = await self._children("", folders)
                 folders = [entry.path for entry in inside if entry.kind == "folder"]
                 others += [entry.path for entry in inside if entry.kind != "folder"]
-            await _each(others, self._client.remove)
+            await _for_each(others, self._client.remove)
             for level in reversed(levels):
-                await _each(level, self._client.rmdir)
+                await _for_each(level, self._client.rmdir)
 
     async def put(self, root: str, source: Source) -> None:
         async def create(entry: Entry) -> None:
-            path = _under(root, entry.path)
+            path = _join(root, entry.path)
             with self._as_os_error(entry.path or root):
                 if entry.kind == "folder":
                     await self._client.mkdir(path, SFTPAttrs(permissions=0o700))
@@ -155,12 +98,12 @@ class SftpFiles(Files):
 
         folders = sorted((entry for entry in source.entries if entry.kind == "folder"), key=_depth)
         for _, level in groupby(folders, _depth):
-            await _each(list(level), create)
-        await _each([entry for entry in source.entries if entry.kind != "folder"], create)
+            await _for_each(list(level), create)
+        await _for_each([entry for entry in source.entries if entry.kind != "folder"], create)
 
     async def get(self, root: str, sink: Sink) -> None:
-        async def take(entry: Entry) -> None:
-            path = _under(root, entry.path)
+        async def fetch(entry: Entry) -> None:
+            path = _join(root, entry.path)
             with self._as_os_error(path):
                 if entry.kind == "file":
                     with sink.create(entry) as write:
@@ -173,23 +116,23 @@ class SftpFiles(Files):
         with self._as_os_error(root):
             level = [_entry("", await self._client.lstat(root))]
         while level:
-            await _each(level, take)
+            await _for_each(level, fetch)
             level = await self._children(root, [entry.path for entry in level if entry.kind == "folder"])
 
     async def _children(self, root: str, folders: Sequence[str]) -> list[Entry]:
         found = []
 
         async def scan(folder: str) -> None:
-            path = _under(root, folder)
+            path = _join(root, folder)
             with self._as_os_error(path):
                 async for child in self._client.scandir(path):
                     name = str(child.filename)
                     if "/" in name or not name:
-                        raise OSError(errno.EINVAL, f"The host lists the impossible name {name!r}", path)
+                        raise OSError(errno.EINVAL, f"The host lists the invalid name {name!r}", path)
                     if name not in (".", ".."):
-                        found.append(_entry(_under(folder, name), child.attrs))
+                        found.append(_entry(_join(folder, name), child.attrs))
 
-        await _each(folders, scan)
+        await _for_each(folders, scan)
         return found
 
     async def _put_file(self, path: str, entry: Entry, read: Read) -> None:
@@ -200,7 +143,7 @@ class SftpFiles(Files):
             async with self._blocks:
                 await file.write(await read(offset, self._write_bytes), offset)
 
-        await _each(range(0, entry.size, self._write_bytes), send, PARALLEL_BLOCKS)
+        await _for_each(range(0, entry.size, self._write_bytes), send, PARALLEL_BLOCKS)
         await file.chmod(entry.mode)
         await file.close()
 
@@ -210,11 +153,11 @@ class SftpFiles(Files):
         whole_blocks = range(0, size - size % step, step)
 
         async def get_whole(offset: int) -> None:
-            # Blocks come in any order, so a short one would leave a hole of zeros.
+            # Blocks arrive in any order, so a short one would leave a gap of zeros in the copy.
             if not await self._get_block(file, offset, write):
                 raise OSError(errno.EIO, "It shrank while it was being sent", path)
 
-        await _each(whole_blocks, get_whole, PARALLEL_BLOCKS)
+        await _for_each(whole_blocks, get_whole, PARALLEL_BLOCKS)
         # The size is only a hint: a log grows, and files in /proc claim to be empty.
         for offset in count(whole_blocks.stop, step):
             if not await self._get_block(file, offset, write):
@@ -222,7 +165,7 @@ class SftpFiles(Files):
         await file.close()
 
     async def _get_block(self, file: SFTPClientFile, offset: int, write: Write) -> bool:
-        """False where the file ends inside the block. A server may answer with less than was asked for."""
+        """Return False if the file ends inside the block. A server may send less than was requested."""
         end = offset + self._read_bytes
         async with self._blocks:
             while offset < end:
@@ -238,20 +181,22 @@ class SftpFiles(Files):
         try:
             yield
         except (asyncssh.SFTPConnectionLost, asyncssh.SFTPNoConnection, ConnectionError) as error:
-            raise self._lost() from error
+            raise self._lost_error() from error
         except asyncssh.SFTPNoSuchFile as error:
             raise OSError(errno.ENOENT, "No such file or folder", path) from error
         except asyncssh.SFTPPermissionDenied as error:
             raise OSError(errno.EACCES, "Permission denied", path) from error
         except asyncssh.SFTPError as error:
-            vague = "The host reports a failure, such as a full or read-only disk"
-            raise OSError(errno.EIO, vague if error.reason == "Failure" else error.reason, path) from error
+            explanation = "The host reports a failure, such as a full or read-only disk"
+            raise OSError(errno.EIO, explanation if error.reason == "Failure" else error.reason, path) from error
         except asyncssh.Error as error:
-            raise self._lost() from error
+            raise self._lost_error() from error
 
 
-async def _each(items: Sequence[T], work: Callable[[T], Awaitable[object]], width: int = PARALLEL_NAMES) -> None:
-    """Work on many items at a time, to hide the round trips. The first failure stops the rest."""
+async def _for_each(
+    items: Sequence[T], work: Callable[[T], Awaitable[object]], concurrency: int = PARALLEL_NAMES
+) -> None:
+    """Process up to `concurrency` items at once, so that round trips overlap. The first failure cancels the rest."""
 
     async def worker(queue: Iterable[T]) -> None:
         for item in queue:
@@ -262,7 +207,7 @@ async def _each(items: Sequence[T], work: Callable[[T], Awaitable[object]], widt
     shared = iter(items)
     try:
         async with asyncio.TaskGroup() as group:
-            for _ in range(min(width, len(items))):
+            for _ in range(min(concurrency, len(items))):
                 group.create_task(worker(shared))
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
@@ -273,7 +218,7 @@ def _entry(path: str, attributes: SFTPAttrs) -> Entry:
     return Entry(path, _KINDS.get(stat.S_IFMT(mode), "other"), stat.S_IMODE(mode), attributes.size or 0)
 
 
-def _under(folder: str, name: str) -> str:
+def _join(folder: str, name: str) -> str:
     return f"{folder}/{name}" if folder and name else folder or name
 
 

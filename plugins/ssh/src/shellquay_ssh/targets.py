@@ -1,4 +1,4 @@
-"""What a caller's words name: a registered host under another spelling, or a new target."""
+"""Resolves a caller's `host` argument to a registered host, under any of its names, or to a new target."""
 
 import os
 from contextlib import suppress
@@ -7,51 +7,53 @@ from typing import Any
 from shellquay import Config, Host, QuayError
 from shellquay.transports import Target
 from shellquay_ssh.addresses import Address
-from shellquay_ssh.directory import Directory
-from shellquay_ssh.route import trace
+from shellquay_ssh.registered import RegisteredHosts
+from shellquay_ssh.route import servers_for
 from shellquay_ssh.settings import SshArguments, SshHost, SshSettings, setting_path
 from shellquay_ssh.sshconfig import is_alias
 
 
-def find_target(config: Config, name: str, given: SshArguments, registered: Directory, chosen: bool) -> Target | None:
-    """It reads files and asks DNS: call it in a thread."""
+def find_target(
+    config: Config, name: str, given: SshArguments, registered: RegisteredHosts, chosen: bool
+) -> Target | None:
+    """This reads files and queries DNS, so call it in a thread."""
     if host := registered.hosts.get(name):
-        return _narrowed(config, host, given)
-    looks_like_one = name.lower() == "localhost" or any(mark in name for mark in "@:.")
+        return _registered_target(config, host, given)
+    looks_like_address = name.lower() == "localhost" or any(mark in name for mark in "@:.")
     try:
         address = Address.parse(name)
     except ValueError as error:
         if not (chosen or "@" in name):
             return None
-        # The name is left out: people put passwords into addresses.
-        raise QuayError("invalid_arguments", f"The host is no valid user@host:port: {error}.") from None
-    written = {host.settings.section(SshHost).hostname.lower() for host in registered.hosts.values()}
-    if not (chosen or looks_like_one or name.lower() in written or is_alias(name)):
+        # The message omits the name, because people put passwords into addresses.
+        raise QuayError("invalid_arguments", f"The host is not a valid user@host:port: {error}.") from None
+    registered_hostnames = {host.settings.section(SshHost).hostname.lower() for host in registered.hosts.values()}
+    if not (chosen or looks_like_address or name.lower() in registered_hostnames or is_alias(name)):
         return None
-    user, port = _agreed("user", address.user, given.user), _agreed("port", address.port, given.port)
+    user, port = _merge("user", address.user, given.user), _merge("port", address.port, given.port)
     given = given.model_copy(update={"user": user, "port": port})
     if host := registered.hosts.get(address.host):
-        return _narrowed(config, host, given)
-    stops = trace(SshHost(hostname=address.host, user=user, port=port))
-    last = stops[-1]
+        return _registered_target(config, host, given)
+    servers = servers_for(SshHost(hostname=address.host, user=user, port=port))
+    last = servers[-1]
     named_user = last.options.text("User")
-    if host := registered.at(stops, named_user):
-        return _narrowed(config, host, given.model_copy(update={"user": named_user}))
+    if host := registered.find(servers, named_user):
+        return _registered_target(config, host, given.model_copy(update={"user": named_user}))
     keys = {"hostname": last.hostname, "port": last.port, "user": last.user, "ssh_alias": address.host}
     plain_alias = name != last.hostname and not (user or port)
     return Target(name if plain_alias else str(last), keys | _credentials(config, given))
 
 
-def _agreed(what: str, in_address: Any, as_argument: Any) -> Any:
+def _merge(what: str, in_address: Any, as_argument: Any) -> Any:
     if None not in (in_address, as_argument) and in_address != as_argument:
         raise QuayError("invalid_arguments", f"The host names one {what} and the argument another.")
     return as_argument if in_address is None else in_address
 
 
-def _narrowed(config: Config, host: Host, given: SshArguments) -> Target:
-    """A caller can add a credential or a check to a registered host, and change nothing."""
+def _registered_target(config: Config, host: Host, given: SshArguments) -> Target:
+    """A caller can add a credential or a check to a registered host, but can't change its settings."""
     settings = host.settings.section(SshHost)
-    last = trace(settings)[-1]
+    last = servers_for(settings)[-1]
     added = _credentials(config, given)
     pinned_key = settings.key_path and str(setting_path(config, settings.key_path).resolve())
     differs = {

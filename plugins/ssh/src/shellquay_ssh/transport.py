@@ -1,4 +1,4 @@
-"""The transport. Everything that needs asyncssh is imported on first use."""
+"""The SSH transport. Everything that needs asyncssh is imported on first use."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from shellquay_ssh.addresses import Address
 from shellquay_ssh.settings import SshArguments, SshHost, setting_path
 
 if TYPE_CHECKING:
-    from shellquay_ssh.remotes import Remote, Remotes
+    from shellquay_ssh.accounts import Account, Accounts
 
 
 class SshTransport(FileTransport, RegistrableTransport):
@@ -29,17 +29,17 @@ class SshTransport(FileTransport, RegistrableTransport):
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        self._remotes: Remotes | None = None
+        self._accounts: Accounts | None = None
 
-    async def remotes(self) -> Remotes:
-        if self._remotes is None:
+    async def accounts(self) -> Accounts:
+        if self._accounts is None:
             # The import takes long enough to stall other sessions.
-            module = await asyncio.to_thread(import_module, "shellquay_ssh.remotes")
-            self._remotes = self._remotes or module.Remotes(self.config)
-        return self._remotes
+            module = await asyncio.to_thread(import_module, "shellquay_ssh.accounts")
+            self._accounts = self._accounts or module.Accounts(self.config)
+        return self._accounts
 
-    async def reach(self, host: Host, gate: Gate | None = None) -> Remote:
-        return await (await self.remotes()).reach(host, gate)
+    async def log_in(self, host: Host, gate: Gate | None = None) -> Account:
+        return await (await self.accounts()).log_in(host, gate)
 
     def address(self, host: Host) -> str:
         settings = host.settings.section(SshHost)
@@ -50,56 +50,45 @@ class SshTransport(FileTransport, RegistrableTransport):
     ) -> Target | None:
         if name is None:
             return None
-        # The tool's other arguments must not count where ours are compared or hashed.
+        # Copy only our own arguments, because the result is compared and used as a cache key.
         ours = arguments.section(SshArguments)
         given = SshArguments.model_construct(**{key: getattr(ours, key) for key in SshArguments.model_fields})
-        return await (await self.remotes()).resolve(name, given, registered, chosen)
+        return await (await self.accounts()).resolve(name, given, registered, chosen)
 
     async def connect(self, host: Host, gate: Gate) -> None:
-        await self.reach(host, gate)
+        await self.log_in(host, gate)
 
     def has_posix_shell(self, host: Host) -> bool:
-        return self._remotes is None or self._remotes.has_posix_shell(host)
+        return self._accounts is None or self._accounts.has_posix_shell(host)
 
     async def open(self, host: Host, argv: Sequence[str], receiver: Receiver) -> Channel:
-        from shellquay_ssh.channels import Program
+        account = await self.log_in(host)
+        from shellquay_ssh.programs import start_program
 
-        remote = await self.reach(host)
-        command = _command(remote, host, argv)
-        return (await remote.pool.open(lambda link: Program(receiver, remote.pool.lost), command=command))[1]
+        return await start_program(account, host, argv, receiver)
 
     async def open_native(self, host: Host, command: str, receiver: Receiver) -> Channel:
-        from shellquay_ssh.channels import NativeCommand
-        from shellquay_ssh.login import within_limit
+        account = await self.log_in(host)
+        from shellquay_ssh.programs import start_native
 
-        # With no command at all, the server would start an interactive login.
-        command = within_limit(command or " ")
-        pool = (await self.reach(host)).pool
-        return (await pool.open(lambda link: NativeCommand(receiver, pool.lost), command=command))[1]
+        if account.login.mode != "native":  # The login has changed since core asked.
+            raise QuayError("unsupported_shell", account.login.problem or f"Host {host.name} has changed. Try again.")
+        return await start_native(account, host, command, receiver)
 
     async def open_pty(self, host: Host, argv: Sequence[str], rows: int, cols: int, receiver: Receiver) -> Pty:
-        """An empty `argv` is a person's login, on their own kind of terminal."""
-        from shellquay_ssh.channels import NAME_THE_TERMINAL, Terminal
+        """An empty `argv` is a person's own login, which gets their terminal type."""
+        account = await self.log_in(host)
+        from shellquay_ssh.programs import start_terminal
 
-        remote = await self.reach(host)
-        _, terminal = await remote.pool.open(
-            lambda link: Terminal(receiver, remote.pool.lost, host, named=bool(argv)),
-            command=_command(remote, host, ["sh", "-c", NAME_THE_TERMINAL, "sh", *argv]) if argv else None,
-            term_type=(not argv and os.environ.get("TERM")) or "xterm-256color",
-            term_size=(cols, rows),
-        )
-        try:
-            await terminal.wait_until_running()
-        except BaseException:
-            terminal.close()
-            raise
-        return terminal
+        term_type = (not argv and os.environ.get("TERM")) or "xterm-256color"
+        return await start_terminal(account, host, argv, receiver, term_type=term_type, term_size=(cols, rows))
 
     @asynccontextmanager
     async def files(self, host: Host) -> AsyncIterator[Files]:
-        from shellquay_ssh.sftp import open_files
+        account = await self.log_in(host)
+        from shellquay_ssh.sftp_session import open_files
 
-        async with open_files((await self.reach(host)).pool, host.address) as files:
+        async with open_files(account, host) as files:
             yield files
 
     def add_options(self, options: Options) -> None:
@@ -109,9 +98,9 @@ class SshTransport(FileTransport, RegistrableTransport):
         return command_line.any_given(options)
 
     async def register(self, registration: Registration) -> Mapping[str, Any]:
-        from shellquay_ssh.registering import register
+        from shellquay_ssh.registration import register
 
-        return await register(registration, self.config, await self.remotes())
+        return await register(registration, self.config, await self.accounts())
 
     def removed(self, host: Host, operator: Operator) -> None:
         key_path = host.settings.section(SshHost).key_path
@@ -125,12 +114,5 @@ class SshTransport(FileTransport, RegistrableTransport):
         return super().login_argv(host) if host.settings.shell else []
 
     async def close(self) -> None:
-        if self._remotes:
-            await self._remotes.close()
-
-
-def _command(remote: Remote, host: Host, argv: Sequence[str]) -> str:
-    if not remote.login.posix:
-        message = f"Host {host.name} has no POSIX shell. exec and transfers still work there."
-        raise QuayError("unsupported_shell", message)
-    return remote.login.command(argv)
+        if self._accounts:
+            await self._accounts.close()

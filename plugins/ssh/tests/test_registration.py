@@ -18,8 +18,8 @@ def hosts(quay):
     return lambda: tomllib.loads((quay.home / "config.toml").read_text()).get("hosts", {})
 
 
-class Person:
-    """Runs the command on a terminal of its own."""
+class TerminalUser:
+    """Runs a command on its own terminal, and types into it."""
 
     def __init__(self, argv):
         self.master, self.slave = pty.openpty()
@@ -54,22 +54,22 @@ def test_the_wizard_installs_a_key_with_a_hidden_password(quay, start_sshd, host
     server = start_sshd(ordinary_user=True)
     (server.home / ".ssh/authorized_keys").unlink()
     (server.home / ".ssh").rmdir()
-    with Person(quay.argv("host", "add")) as person:
-        person.answers("Name for the host: ", "web")
-        person.answers("Address", "no good")
-        person.answers("Address", f"127.0.0.1:{server.port}")
-        person.answers("User [", server.user)
-        person.sees(server.fingerprint)
+    with TerminalUser(quay.argv("host", "add")) as user:
+        user.answers("Name for the host: ", "web")
+        user.answers("Address", "no good")
+        user.answers("Address", f"127.0.0.1:{server.port}")
+        user.answers("User [", server.user)
+        user.sees(server.fingerprint)
         assert "Accepted" not in server.log()
-        person.answers("Trust this key? [y/N] ", "y")
-        person.answers("password, key or agent [password]: ", "")
-        person.answers("Password of", server.password)
-        person.sees("Registered web")
-        assert person.process.wait() == 0
+        user.answers("Trust this key? [y/N] ", "y")
+        user.answers("password, key or agent [password]: ", "")
+        user.answers("Password of", server.password)
+        user.sees("Registered web")
+        assert user.process.wait() == 0
     assert hosts() == {"web": server.host(key_path="~/.shellquay/keys/web")}
     assert "Accepted publickey" in server.log()
     stored = "".join(file.read_text() for file in quay.home.rglob("*") if file.is_file())
-    assert server.password not in person.screen + stored
+    assert server.password not in user.screen + stored
     modes = [each.stat().st_mode & 0o777 for each in (quay.home / "keys/web", server.home / ".ssh/authorized_keys")]
     assert modes == [0o600, 0o600]
     assert quay.cli("run", "--yes", "--host", "web", "pwd").stdout.strip() == str(server.home)
@@ -129,11 +129,11 @@ def test_force_shows_both_fingerprints_and_needs_confirmation(quay, server, host
     old = make_key(quay.work / "old")
     kept = {"approval_mode": "read-only", "keepalive_sec": 9}
     quay.configure("ssh", hosts={"web": server.host(fingerprint=old, **kept)})
-    with Person(quay.argv("host", "add", "web", "--force")) as person:
-        person.sees(f"old fingerprint: {old}")
-        person.sees(f"new fingerprint: {server.fingerprint}")
-        person.answers("[y/N] ", "")
-        assert person.process.wait() == 1
+    with TerminalUser(quay.argv("host", "add", "web", "--force")) as user:
+        user.sees(f"old fingerprint: {old}")
+        user.sees(f"new fingerprint: {server.fingerprint}")
+        user.answers("[y/N] ", "")
+        assert user.process.wait() == 1
     assert hosts()["web"]["fingerprint"] == old
     assert "Accepted" not in server.log()
     assert quay.cli("host", "add", "web", "--force", "--yes").returncode == 0
@@ -143,16 +143,16 @@ def test_force_shows_both_fingerprints_and_needs_confirmation(quay, server, host
 def test_connect_is_a_login_on_the_persons_terminal(quay, server):
     (server.home / ".bash_profile").write_text("PS1='ready> '\n")
     quay.configure("ssh", hosts={"web": server.host(approval_mode="read-only")})
-    with Person(quay.argv("connect", "web")) as person:
-        person.answers("ready> ", "stty size")
-        person.sees("31 97")
-        termios.tcsetwinsize(person.master, (40, 120))
-        person.answers("ready> ", "sh -c 'until stty size | grep -q ^40; do :; done; echo $(stty size); read never'")
-        person.sees("40 120")
-        os.write(person.master, b"\x03")
-        person.answers("ready> ", "exit 7")
-        assert person.process.wait() == 7
-        assert termios.tcgetattr(person.slave)[3] & termios.ECHO
+    with TerminalUser(quay.argv("connect", "web")) as user:
+        user.answers("ready> ", "stty size")
+        user.sees("31 97")
+        termios.tcsetwinsize(user.master, (40, 120))
+        user.answers("ready> ", "sh -c 'until stty size | grep -q ^40; do :; done; echo $(stty size); read never'")
+        user.sees("40 120")
+        os.write(user.master, b"\x03")
+        user.answers("ready> ", "exit 7")
+        assert user.process.wait() == 7
+        assert termios.tcgetattr(user.slave)[3] & termios.ECHO
 
 
 def test_connect_holds_to_the_pinned_key(quay, server):

@@ -1,4 +1,4 @@
-"""`shellquay host add` for SSH: confirm the host's key, then prove a login."""
+"""`shellquay host add` for SSH: confirm the host's key, then test a login."""
 
 import asyncio
 import getpass
@@ -12,11 +12,11 @@ from pydantic import SecretStr
 
 from shellquay import Config, Host, QuayError, run_script, shorten, write_atomically
 from shellquay.transports.registration import Operator, Registration
+from shellquay_ssh.accounts import Accounts
 from shellquay_ssh.addresses import Address
-from shellquay_ssh.dialer import UnknownKey
+from shellquay_ssh.connector import UnknownHostKey
 from shellquay_ssh.hostkeys import public_text
-from shellquay_ssh.remotes import Remotes
-from shellquay_ssh.route import Route, plan
+from shellquay_ssh.route import Route, plan_route
 from shellquay_ssh.settings import SshArguments, SshHost
 from shellquay_ssh.sshconfig import is_alias, look_up
 
@@ -30,23 +30,25 @@ restorecon .ssh "$file" 2>/dev/null || true
 """
 
 
-async def register(registration: Registration, config: Config, remotes: Remotes) -> Keys:
-    keys = _place(registration)
+async def register(registration: Registration, config: Config, accounts: Accounts) -> Keys:
+    keys = _address_keys(registration)
     expected = SshArguments(fingerprint=registration.options.fingerprint)
     draft = registration.draft(keys | {"from_caller": expected}).settings.section(SshHost)
-    route, key = await _scan(registration.operator, config, remotes, draft)
+    route, key = await _scan(registration.operator, config, accounts, draft)
     _confirm(registration, route, key)
     keys["fingerprint"] = key.get_fingerprint()
-    keys |= await _credential(registration, config, remotes, keys)
+    keys |= await _credential(registration, config, accounts, keys)
     keys = {name: keys[name] for name in SshHost.model_fields if keys.get(name) is not None}
-    remote = await remotes.reach(registration.draft(keys))
-    note = "" if remote.login.posix else " It has no POSIX shell, so it takes exec but no sessions."
+    account = await accounts.log_in(registration.draft(keys))
+    note = " It has no POSIX shell, so exec works but sessions don't." if account.login.mode == "native" else ""
     registration.operator.say(f"Logged in to {route.last}.{note}")
+    if account.login.problem:
+        registration.operator.say(f"Warning: commands won't work there. {account.login.problem}")
     return keys
 
 
-def _place(registration: Registration) -> Keys:
-    """Where the host is. The command line wins over ~/.ssh/config and over the host that is replaced."""
+def _address_keys(registration: Registration) -> Keys:
+    """Return the host's address settings. The command line overrides ~/.ssh/config and the host being replaced."""
     options, operator = registration.options, registration.operator
     old = registration.previous.settings.section(SshHost) if registration.previous else None
     keys: Keys = {} if old is None else {key: getattr(old, key) for key in SshHost.model_fields}
@@ -67,7 +69,7 @@ def _place(registration: Registration) -> Keys:
         keys["hostname"] = hostname
         user, port = found.text("User"), found.text("Port")
         if alias and len(identities := found.paths_in("IdentityFile")) == 1 and identities[0].exists():
-            keys["key_path"] = _portable(identities[0])
+            keys["key_path"] = _relative_to_home(identities[0])
     keys["port"] = int(port or keys.get("port") or 22)
     if wizard and not user:
         user = operator.ask("User", "--user", getpass.getuser())
@@ -81,44 +83,46 @@ def _ask_address(operator: Operator) -> Address:
         try:
             return Address.parse(operator.ask("Address ([user@]host[:port])", "an address"))
         except ValueError as error:
-            operator.say(f"That is no address: {error}.")
+            operator.say(f"That is not a valid address: {error}.")
 
 
-async def _scan(operator: Operator, config: Config, remotes: Remotes, draft: SshHost) -> tuple[Route, asyncssh.SSHKey]:
+async def _scan(
+    operator: Operator, config: Config, accounts: Accounts, draft: SshHost
+) -> tuple[Route, asyncssh.SSHKey]:
     while True:
-        route = await asyncio.to_thread(plan, config, draft)
+        route = await asyncio.to_thread(plan_route, config, draft)
         try:
-            return route, await remotes.dialer.scan(route)
-        except UnknownKey as jump:
-            operator.say(f"The jump host {jump.hop} shows the key {_described(jump.key)}")
+            return route, await accounts.connector.scan(route)
+        except UnknownHostKey as jump:
+            operator.say(f"The jump host {jump.hop} shows the key {_describe_key(jump.key)}")
             operator.confirm("Is that its key?")
-            jump.hop.trust.remember(jump.key)
+            jump.hop.policy.remember(jump.key)
 
 
 def _confirm(registration: Registration, route: Route, key: asyncssh.SSHKey) -> None:
-    operator, trust = registration.operator, route.last.trust
-    operator.say(f"Reached {route}. Its host key is {_described(key)}")
+    operator, policy = registration.operator, route.last.policy
+    operator.say(f"Reached {route}. Its host key is {_describe_key(key)}")
     old = registration.previous and registration.previous.settings.section(SshHost).fingerprint
     if old:
-        change = "unchanged" if old == key.get_fingerprint() else "CHANGED: go on only if you know why"
+        change = "unchanged" if old == key.get_fingerprint() else "CHANGED: continue only if you know why"
         operator.say(f"  old fingerprint: {old}")
         operator.say(f"  new fingerprint: {key.get_fingerprint()} ({change})")
-    if key in trust.keys:
+    if key in policy.keys:
         operator.say("It matches known_hosts.")
-    elif trust.known and trust.keys:
-        conflict = f"known_hosts has another key for this host: {', '.join(trust.fingerprints())}."
-        if not (trust.expected or registration.previous):
+    elif policy.known and policy.keys:
+        conflict = f"known_hosts has another key for this host: {', '.join(policy.fingerprints())}."
+        if not (policy.expected or registration.previous):
             advice = "If the host was rebuilt, check the new key and give it with --fingerprint."
             raise QuayError("host_key_mismatch", f"{conflict} This can be an attack. {advice}")
         operator.say(conflict)
     if registration.previous:
         operator.confirm(f"Replace {registration.name}, trusting this key?")
-    elif not trust.expected:
+    elif not policy.expected:
         operator.say(f"To check it, run this on the host: ssh-keygen -lf /etc/ssh/ssh_host_{_kind(key)}_key.pub")
         operator.confirm("Trust this key?", "--fingerprint or --yes")
 
 
-def _described(key: asyncssh.SSHKey) -> str:
+def _describe_key(key: asyncssh.SSHKey) -> str:
     return f"{key.get_fingerprint()} ({_kind(key)})"
 
 
@@ -126,20 +130,20 @@ def _kind(key: asyncssh.SSHKey) -> str:
     return key.get_algorithm().removeprefix("ssh-").partition("-")[0]
 
 
-async def _credential(registration: Registration, config: Config, remotes: Remotes, keys: Keys) -> Keys:
+async def _credential(registration: Registration, config: Config, accounts: Accounts, keys: Keys) -> Keys:
     options, operator = registration.options, registration.operator
     given = {"key": options.key, "agent": options.agent, "password": options.password_stdin}
-    way = next((name for name, value in given.items() if value), None)
-    if way is None and (registration.previous or options.from_ssh_config or not operator.present):
+    method = next((name for name, value in given.items() if value), None)
+    if method is None and (registration.previous or options.from_ssh_config or not operator.present):
         return {}
-    while way not in given:
+    while method not in given:
         operator.say("Log in with a password (used once, to install a new key), a key file or your agent?")
-        way = operator.ask("password, key or agent", "--password-stdin, --key or --agent", "password").lower()
-    if way == "agent":
+        method = operator.ask("password, key or agent", "--password-stdin, --key or --agent", "password").lower()
+    if method == "agent":
         return {"key_path": None}
-    if way == "key":
+    if method == "key":
         path = options.key or operator.ask("Private key file", "--key", "~/.ssh/id_ed25519")
-        return {"key_path": _portable(Path(os.path.abspath(os.path.expanduser(path))))}
+        return {"key_path": _relative_to_home(Path(os.path.abspath(os.path.expanduser(path))))}
     if options.password_stdin and not sys.stdin.isatty():
         password = sys.stdin.readline().rstrip("\r\n")
     else:
@@ -148,15 +152,15 @@ async def _credential(registration: Registration, config: Config, remotes: Remot
         raise QuayError("invalid_arguments", "The password is empty.")
     secret = SshArguments(password=SecretStr(password))
     host = registration.draft(keys | {"key_path": None, "from_caller": secret})
-    await remotes.reach(host)
+    await accounts.log_in(host)
     file = config.home / "keys" / registration.name
-    await _authorize(host, _own_key(file), f"shellquay-{registration.name}")
+    await _authorize(host, _load_or_create_key(file), f"shellquay-{registration.name}")
     operator.say(f"Added {file}.pub to ~/.ssh/authorized_keys on the host. The password is not kept.")
-    return {"key_path": _portable(file)}
+    return {"key_path": _relative_to_home(file)}
 
 
-def _own_key(file: Path) -> asyncssh.SSHKey:
-    """A key from an earlier attempt is used again, so that repeating adds no second line to the host."""
+def _load_or_create_key(file: Path) -> asyncssh.SSHKey:
+    """Reuse the key of an earlier attempt, so that a retry doesn't add a second line to authorized_keys."""
     try:
         if file.exists():
             return asyncssh.read_private_key(file)
@@ -179,6 +183,6 @@ async def _authorize(host: Host, key: asyncssh.SSHKey, comment: str) -> None:
         raise QuayError("auth_failed", f"Can't add the key to ~/.ssh/authorized_keys on the host: {cause}")
 
 
-def _portable(path: Path) -> str:
+def _relative_to_home(path: Path) -> str:
     home = Path.home()
     return f"~/{path.relative_to(home).as_posix()}" if path.is_relative_to(home) else str(path.absolute())

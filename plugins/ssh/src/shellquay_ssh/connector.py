@@ -1,9 +1,10 @@
-"""Making one connection: through each hop, checking its key before any credential goes to it."""
+"""Opens one connection, hop by hop. Each hop's host key is checked before it is sent any credential."""
 
 import asyncio
 import logging
 import os
 import socket
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,25 +14,33 @@ from asyncssh import SSHClientConnection, SSHKey, SSHKeyPair
 
 from shellquay import QuayError, shorten
 from shellquay_ssh.credentials import keys_for
-from shellquay_ssh.hostkeys import Trust
+from shellquay_ssh.hostkeys import HostKeyPolicy
 from shellquay_ssh.route import Hop, Route
 
-# Its lower levels hold commands and their input.
+# Below this level, asyncssh logs commands and their input.
 logging.getLogger("asyncssh").setLevel(logging.WARNING)
 
-# sshd's MaxStartups begins to drop at ten logins in progress, and other clients count too.
+# sshd's MaxStartups drops connections once ten logins are in progress, including those of other clients.
 PARALLEL_LOGINS = 4
 RETRY_PAUSES_SEC = (0.1, 0.4, 1.0)
 MISSED_KEEPALIVES = 3
+# Packets larger than the usual 32 KiB take less CPU time for each byte.
+MAX_PACKET_BYTES = 1 << 17
+# The default for a connection's channels, which SFTP uses. The pool gives programs a smaller window.
+TRANSFER_WINDOW_BYTES = 1 << 23
+# A connection is congested after this much bulk output, until it has had none for `CONGESTION_SEC`.
+CONGESTION_BYTES = 1 << 17
+CONGESTION_SEC = 1.0
+_BULK_PACKET_BYTES = 4096
 _KEY_ALGORITHMS = (
     *("ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521"),
     *("rsa-sha2-512", "rsa-sha2-256"),
 )
-_FASTEST_CIPHERS_FIRST = "^aes128-gcm@openssh.com,aes256-gcm@openssh.com"
+FASTEST_CIPHERS_FIRST = "^aes128-gcm@openssh.com,aes256-gcm@openssh.com"
 
 
-class UnknownKey(QuayError):
-    """A server showed a key while none was on record. It was sent no credential."""
+class UnknownHostKey(QuayError):
+    """A server presented a key, and none is on record for it. It was sent no credential."""
 
     def __init__(self, hop: Hop, key: SSHKey) -> None:
         super().__init__(
@@ -43,24 +52,38 @@ class UnknownKey(QuayError):
         self.key = key
 
 
-class Link(asyncssh.SSHClient):
-    """One connection, and the judge of its server's key."""
+class Connection(asyncssh.SSHClient):
+    """One SSH connection. It validates the server's host key, and tracks the connection's state."""
 
-    connection: SSHClientConnection
+    ssh: SSHClientConnection
 
-    def __init__(self, trust: Trust) -> None:
-        self._trust = trust
-        self.shown: SSHKey | None = None
+    def __init__(self, policy: HostKeyPolicy) -> None:
+        self._policy = policy
+        self.presented_key: SSHKey | None = None
         self.lost: str | None = None
-        """Why the connection has ended."""
+        """Why the connection ended, or None while it is open."""
         self.on_lost: list[Callable[[], None]] = []
+        self.transfers = 0
+        """How many transfers it has been given."""
+        self._bulk_bytes = 0
+        self._bulk_until = 0.0
+
+    @property
+    def congested(self) -> bool:
+        return self._bulk_bytes > CONGESTION_BYTES and time.monotonic() < self._bulk_until
+
+    def note_output(self, size: int) -> None:
+        if size >= _BULK_PACKET_BYTES:
+            now = time.monotonic()
+            self._bulk_bytes = size + (self._bulk_bytes if now < self._bulk_until else 0)
+            self._bulk_until = now + CONGESTION_SEC
 
     def validate_host_public_key(self, host: str, addr: str, port: int, key: SSHKey) -> bool:
-        self.shown = key
-        return self._trust.accepts(key)
+        self.presented_key = key
+        return self._policy.accepts(key)
 
     def validate_host_ca_key(self, host: str, addr: str, port: int, key: SSHKey) -> bool:
-        return key in self._trust.authorities
+        return key in self._policy.authorities
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.lost = describe(exc)
@@ -68,44 +91,51 @@ class Link(asyncssh.SSHClient):
             callback()
 
     def close(self) -> None:
-        self.connection.close()
+        self.ssh.close()
+
+    def abort(self) -> None:
+        """Close at once, and discard anything that is unsent."""
+        self.lost = self.lost or "it was closed"
+        self.ssh.abort()
 
 
-class Dialer:
+class Connector:
     def __init__(self) -> None:
         self._logins: defaultdict[tuple[str, int], asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(PARALLEL_LOGINS)
         )
 
-    async def dial(self, route: Route) -> Link:
-        link: Link | None = None
+    async def connect(self, route: Route) -> Connection:
+        connection: Connection | None = None
         for hop in route.hops:
-            tunnel = link
+            tunnel = connection
             try:
-                link = await self._reach(hop, tunnel, route)
+                connection = await self._connect_hop(hop, tunnel, route)
             except BaseException:
                 if tunnel:
                     tunnel.close()
                 raise
             if tunnel:
-                link.on_lost.append(tunnel.close)
-        assert link is not None
-        return link
+                connection.on_lost.append(tunnel.close)
+        assert connection is not None
+        return connection
 
     async def scan(self, route: Route) -> SSHKey:
-        """The key that the last hop shows, of a type that is on record if it has one. It gets no login."""
-        trust = route.last.trust
-        blind = _Scan(trust.entry, trust.own_file, False, None, trust.keys, (), trust.revoked, trust.expected)
-        last = replace(route.last, trust=blind, key_path=None, password="")
+        """Return the last hop's host key, without logging in to it. Key types that are on record are preferred."""
+        policy = route.last.policy
+        policy = _RejectAllKeys(
+            policy.entry, policy.own_file, False, None, policy.keys, (), policy.revoked, policy.expected
+        )
+        last = replace(route.last, policy=policy, key_path=None, password="")
         try:
-            await self.dial(replace(route, hops=(*route.hops[:-1], last)))
-        except UnknownKey as unknown:
+            await self.connect(replace(route, hops=(*route.hops[:-1], last)))
+        except UnknownHostKey as unknown:
             if unknown.hop is last:
                 return unknown.key
             raise
         raise AssertionError("a scan accepts no key")
 
-    async def _reach(self, hop: Hop, tunnel: Link | None, route: Route) -> Link:
+    async def _connect_hop(self, hop: Hop, tunnel: Connection | None, route: Route) -> Connection:
         try:
             async with (
                 asyncio.timeout(route.connect_timeout_sec),
@@ -115,52 +145,52 @@ class Dialer:
                 for pause in RETRY_PAUSES_SEC:
                     try:
                         return await _log_in(hop, keys, tunnel, route)
-                    except _Dropped:
+                    except _DroppedEarly:
                         await asyncio.sleep(pause)
                 return await _log_in(hop, keys, tunnel, route)
         except TimeoutError:
             raise _unreachable(hop, f"no answer in {route.connect_timeout_sec:g} s") from None
-        except _Dropped:
+        except _DroppedEarly:
             cause = "its ProxyCommand ended; run that by hand to see why" if hop.proxy_command else None
-            raise _unreachable(hop, cause or "it hung up before showing its host key") from None
+            raise _unreachable(hop, cause or "it closed the connection before sending its host key") from None
         except (OSError, asyncssh.Error, UnicodeError, OverflowError) as error:
             raise _unreachable(hop, describe(error)) from error
         except ValueError as error:
             raise QuayError("config_invalid", f"The SSH options for {hop} are invalid: {error}") from error
 
 
-class _Scan(Trust):
+class _RejectAllKeys(HostKeyPolicy):
     def accepts(self, key: SSHKey) -> bool:
         return False
 
 
-class _Dropped(Exception):
-    """The server hung up at once, as it does past MaxStartups."""
+class _DroppedEarly(Exception):
+    """The server closed the connection at once, as sshd does above MaxStartups."""
 
 
-async def _log_in(hop: Hop, keys: list[SSHKeyPair], tunnel: Link | None, route: Route) -> Link:
-    trust = hop.trust
+async def _log_in(hop: Hop, keys: list[SSHKeyPair], tunnel: Connection | None, route: Route) -> Connection:
+    policy = hop.policy
     algorithms = _key_algorithms(hop)
     first: SSHKey | None = None
     while algorithms:
-        link = Link(trust)
+        connection = Connection(policy)
         try:
-            link.connection = await _connect(hop, link, algorithms, keys, tunnel, route)
-            return link
+            connection.ssh = await _connect(hop, connection, algorithms, keys, tunnel, route)
+            return connection
         except asyncssh.HostKeyNotVerifiable as error:
-            if link.shown is None:
-                # An untrusted certificate may hold a key that is on record by itself.
-                if not (trust.keys and algorithms[0].endswith("-cert-v01@openssh.com")):
+            if connection.presented_key is None:
+                # The certificate is not trusted, but the plain key in it may be on record.
+                if not (policy.keys and algorithms[0].endswith("-cert-v01@openssh.com")):
                     raise _mismatch(hop, f"was refused: {error.reason}") from None
                 algorithms = [each for each in algorithms if "-cert-" not in each]
                 continue
-            first = first or link.shown
-            if trust.fits(link.shown):
-                if trust.known:
+            first = first or connection.presented_key
+            if policy.matches_fingerprints(connection.presented_key):
+                if policy.known:
                     break
-                raise UnknownKey(hop, link.shown) from None
+                raise UnknownHostKey(hop, connection.presented_key) from None
             # A fingerprint doesn't say which of the server's keys it belongs to.
-            algorithms = [each for each in algorithms if each.encode() not in link.shown.sig_algorithms]
+            algorithms = [each for each in algorithms if each.encode() not in connection.presented_key.sig_algorithms]
         except asyncssh.KeyExchangeFailed:
             if first is None:
                 raise
@@ -168,38 +198,42 @@ async def _log_in(hop: Hop, keys: list[SSHKeyPair], tunnel: Link | None, route: 
         except (asyncssh.DisconnectError, ConnectionResetError, BrokenPipeError) as error:
             if isinstance(error, asyncssh.PermissionDenied) or "authentication failures" in str(error):
                 raise _refused(hop, keys) from None
-            if link.shown is None and isinstance(error, asyncssh.ConnectionLost | OSError):
-                raise _Dropped from error
+            if connection.presented_key is None and isinstance(error, asyncssh.ConnectionLost | OSError):
+                raise _DroppedEarly from error
             raise
     assert first is not None
-    missed = trust.expected if trust.expected not in (None, first.get_fingerprint()) else None
-    wanted = missed or " or ".join(trust.fingerprints()) or "a certificate"
+    missed = policy.expected if policy.expected not in (None, first.get_fingerprint()) else None
+    wanted = missed or " or ".join(policy.fingerprints()) or "a certificate"
     raise _mismatch(hop, f"is {first.get_fingerprint()}, but {wanted} was expected")
 
 
 def _key_algorithms(hop: Hop) -> list[str]:
     legacy = (hop.options.text("HostKeyAlgorithms") or "").lstrip("+^").split(",")
     plain = [*_KEY_ALGORITHMS, *(["ssh-rsa"] if "ssh-rsa" in legacy and legacy[0][0] != "-" else [])]
-    on_record = {algorithm.decode() for key in hop.trust.keys for algorithm in key.sig_algorithms}
+    on_record = {algorithm.decode() for key in hop.policy.keys for algorithm in key.sig_algorithms}
     plain.sort(key=lambda algorithm: algorithm not in on_record)
-    certified = hop.trust.authorities and not hop.trust.expected
+    certified = hop.policy.authorities and not hop.policy.expected
     return [*(f"{each}-cert-v01@openssh.com" for each in _KEY_ALGORITHMS if certified), *plain]
 
 
 async def _connect(
-    hop: Hop, link: Link, algorithms: Sequence[str], keys: list[SSHKeyPair], tunnel: Link | None, route: Route
+    hop: Hop,
+    connection: Connection,
+    algorithms: Sequence[str],
+    keys: list[SSHKeyPair],
+    tunnel: Connection | None,
+    route: Route,
 ) -> SSHClientConnection:
-    options = asyncssh.SSHClientConnectionOptions(config=None, client_keys=None, x509_trusted_certs=None)
-    options.config = hop.options
     return await asyncssh.connect(
         hop.hostname,
         hop.port,
-        options=options,
+        options=hop.options.connection_options,
+        command=None,
         config=None,
-        tunnel=tunnel.connection if tunnel else None,
+        tunnel=tunnel.ssh if tunnel else None,
         proxy_command=hop.proxy_command and _through_shell(hop.proxy_command),
-        client_factory=lambda: link,
-        known_hosts=([], [], hop.trust.revoked),
+        client_factory=lambda: connection,
+        known_hosts=([], [], hop.policy.revoked),
         server_host_key_algs=algorithms,
         username=hop.user,
         password=hop.password,
@@ -209,15 +243,17 @@ async def _connect(
         agent_identities=None,
         agent_forwarding=False,
         gss_host=None,
-        encryption_algs=() if hop.options.get("Ciphers") else _FASTEST_CIPHERS_FIRST,
+        encryption_algs=() if hop.options.get("Ciphers") else FASTEST_CIPHERS_FIRST,
         compression_algs=["none", "zlib@openssh.com"],
+        window=TRANSFER_WINDOW_BYTES,
+        max_pktsize=MAX_PACKET_BYTES,
         keepalive_interval=route.keepalive_sec,
         keepalive_count_max=MISSED_KEEPALIVES,
     )
 
 
 def _through_shell(command: str) -> Sequence[str] | str:
-    """asyncssh would take what the command writes to stderr for the server's words."""
+    """Run a ProxyCommand in sh, without its stderr, which asyncssh would treat as data from the server."""
     return command if os.name == "nt" else ["/bin/sh", "-c", f"exec 2>/dev/null; exec {command}"]
 
 
@@ -239,9 +275,9 @@ def _unreachable(hop: Hop, cause: str) -> QuayError:
 def _mismatch(hop: Hop, problem: str) -> QuayError:
     return QuayError(
         "host_key_mismatch",
-        f"The host key of {hop} {problem}. It was sent no credential. This can be an attack, so don't go "
-        "around it. If the host was rebuilt, the operator can check the new key and pin it with "
-        "`shellquay host add NAME --force`, or mend known_hosts.",
+        f"The host key of {hop} {problem}. It was sent no credential. This can be an attack, so don't try "
+        "to bypass it. If the host was rebuilt, the operator can check the new key and pin it with "
+        "`shellquay host add NAME --force`, or fix known_hosts.",
     )
 
 
