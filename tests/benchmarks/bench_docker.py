@@ -26,7 +26,7 @@ def commands(server, engine, name):
 
 
 def transfers(server, engine, name, folder, what, amount, unit):
-    """Time transfers of `folder/sent`. All copies are deleted afterwards, so that the next rows don't wait for the disk."""
+    """Time transfers of `folder/sent`. The copies are then deleted, so that later rows don't wait for the disk."""
 
     def row(label, action):
         samples = timed(lambda _: action())

@@ -113,8 +113,9 @@ def contention(load, rate):
             "download": ("download", {"local_path": f"{home}/copy", "remote_path": "huge"}),
             "flood": ("exec", {"command": "yes", "timeout_sec": 600, "wait_sec": 120}),
         }[load]
-        server.send("tools/call", {"name": tool, "arguments": arguments})
-        time.sleep(1)  # Let the buffers fill.
+        server.send("tools/call", {"name": tool, "arguments": {"host": "web", **arguments}})
+        time.sleep(1.5)  # Let the buffers fill.
+        assert relay.bytes_forwarded > 500_000, f"the {load} did not start"
 
         def run(command, **options):
             return server.call("session_exec", session_id=session, command=command, **options)

@@ -26,7 +26,7 @@ _ACCOUNTS = {
 }
 # The engine leaves the machine's network alone, so its containers have no network.
 _ISOLATED = ["--iptables=false", "--ip-forward=false", "--ip-masq=false", "--bridge=none"]
-_sh = sh.bake(_tty_out=False, _timeout=120)
+_sh = sh.bake(_tty_out=False)
 
 
 def docker_missing():
@@ -52,9 +52,9 @@ class DockerEngine:
     def docker(self, *argv, stdin=b"", check=True):
         """Run the `docker` command against this engine, and return its stdout."""
         environment = {"PATH": os.environ["PATH"], "DOCKER_CONFIG": str(self.folder / "client")}
-        return _sh.docker(
-            "-H", self.url, *argv, _in=stdin, _env=environment, _ok_code=range(1 if check else 256)
-        ).strip()
+        # sh's own `_timeout` polls, which would add 100 ms to each call.
+        docker = _sh.timeout.bake(120, "docker", "-H", self.url, _env=environment)
+        return docker(*argv, _in=stdin, _ok_code=range(1 if check else 256)).strip()
 
     def start_container(self, *options, name=None, image=IMAGE):
         """Start an idle container with further options of `docker run`, and return its name.

@@ -25,7 +25,7 @@ SSHD = shutil.which("sshd", path=f"{os.environ.get('PATH', '')}:/usr/sbin:/usr/l
 SFTP_SERVER = shutil.which("sftp-server", path="/usr/lib/openssh:/usr/libexec/openssh:/usr/lib/ssh")
 PS = shutil.which("ps")
 NSS_WRAPPER = next(iter(glob("/usr/lib*/libnss_wrapper.so") + glob("/usr/lib/*/libnss_wrapper.so")), None)
-_sh = sh.bake(_tty_out=False, _timeout=60)
+_sh = sh.bake(_tty_out=False)
 
 
 def why_unavailable():
@@ -181,7 +181,7 @@ class Relay:
         self._target = ("127.0.0.1", target_port)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
-        self.accepted = 0
+        self.accepted = self.bytes_forwarded = 0
         self._refusing = False
         self._flowing = threading.Event()
         self._flowing.set()
@@ -240,6 +240,7 @@ class Relay:
             while data := source.recv(1 << 14 if self.bytes_per_sec else 1 << 16):
                 self._flowing.wait()
                 sink.sendall(data)
+                self.bytes_forwarded += len(data)
                 if rate := self.bytes_per_sec:
                     time.sleep(len(data) / rate)
         self._flowing.wait()

@@ -33,9 +33,11 @@ async def test_a_transfer_holds_up_neither_commands_nor_timeouts(quay, server, r
         await eventually(lambda: not list(destination.glob(".*.part")))
 
 
+@pytest.mark.parametrize("bashrc", ["", "echo hello", "exec dash"])
 @pytest.mark.parametrize("config", ["", "MaxSessions 1"])
-async def test_transfers_reuse_their_connection_and_replace_a_dead_one(quay, start_sshd, config):
+async def test_transfers_reuse_their_connection_and_replace_a_dead_one(quay, start_sshd, config, bashrc):
     server = start_sshd(config=config)
+    (server.home / ".bashrc").write_text(bashrc)
     (quay.work / "file").write_text("sent")
     quay.configure("ssh", approval_mode="auto", hosts={"web": server.host()})
     async with quay.client() as client:
@@ -43,9 +45,9 @@ async def test_transfers_reuse_their_connection_and_replace_a_dead_one(quay, sta
         async def upload(name):
             assert (await client.call("upload", host="web", local_path="file", remote_path=name))["bytes"] == 4
 
-        for name in "abc":
+        for name in "0123456789abc":
             await upload(name)
-        assert config or server.log().count("Accepted publickey") == 2
+        assert config or server.log().count("Accepted publickey") == (3 if "echo" in bashrc else 2)
         await asyncio.gather(*map(upload, "def"))
         server.kill_connections()
         await eventually(lambda: not server.descendants())

@@ -41,6 +41,8 @@ class Account:
         self.preparing = asyncio.Lock()
         self.failure: QuayError | None = None
         self.callers = 0
+        self.prints_before_sftp = False
+        """Whether a start-up file has been found to print into the SFTP stream."""
         self._transfer_connections: dict[Connection, asyncio.TimerHandle | None] = {}
         """Each idle one has the timer that will close it."""
 
@@ -49,10 +51,10 @@ class Account:
         return self.probed and bool(self.pool.connections)
 
     @asynccontextmanager
-    async def transfer_connection(self, reuse: bool) -> AsyncIterator[Connection]:
-        """Lend a connection to one transfer. With `reuse`, it can be an idle one from an earlier transfer."""
+    async def transfer_connection(self) -> AsyncIterator[Connection]:
+        """Yield a connection for one transfer alone: an idle one from an earlier transfer, or else a new one."""
         timers = self._transfer_connections
-        connection = next((each for each, idle in timers.items() if reuse and idle and not each.lost), None)
+        connection = next((each for each, idle in timers.items() if idle and not each.lost), None)
         if connection is None:
             new = connection = await self._connect()
             new.on_lost.append(lambda: self._stop_timer(timers.pop(new, None)))

@@ -31,6 +31,8 @@ class SftpFiles(Files):
         self._write_bytes = min(client.limits.max_write_len, MAX_BLOCK_BYTES)
         # Shared by all files, so that memory stays bounded however many are open.
         self._blocks = asyncio.Semaphore(PARALLEL_BLOCKS)
+        # Blocks that became ready together would be encrypted in one pass of the event loop, and delay other calls.
+        self._reading = asyncio.Lock()
 
     async def resolve(self, path: str) -> str:
         # SFTP starts in the home folder.
@@ -141,7 +143,9 @@ class SftpFiles(Files):
 
         async def send(offset: int) -> None:
             async with self._blocks:
-                await file.write(await read(offset, self._write_bytes), offset)
+                async with self._reading:
+                    data = await read(offset, self._write_bytes)
+                await file.write(data, offset)
 
         await _for_each(range(0, entry.size, self._write_bytes), send, PARALLEL_BLOCKS)
         await file.chmod(entry.mode)

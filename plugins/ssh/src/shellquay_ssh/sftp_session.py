@@ -5,7 +5,7 @@ A transfer keeps megabytes queued on its connection. Commands and interrupts wou
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import asyncssh
 from asyncssh import SFTPClient, SSHClientConnection
@@ -33,20 +33,28 @@ done"""
 async def open_files(account: Account, host: Host) -> AsyncIterator[Files]:
     # A start-up file that replaces the shell also keeps the SFTP subsystem from starting, so we start it ourselves.
     server = (await run_script(host, _FIND_SERVER)).stdout.decode() if account.login.mode == "stdin" else ""
-    for reuse in (True, False):
+    while True:
+        relayed = bool(server) or account.prints_before_sftp
         async with AsyncExitStack() as stack:
-            connection = await stack.enter_async_context(account.transfer_connection(reuse))
+            connection = await stack.enter_async_context(account.transfer_connection())
             try:
                 async with asyncio.timeout(START_SEC):
-                    client = await _start(stack, connection, host, server)
+                    ssh = await _relay(stack, connection, host, server) if relayed else connection.ssh
+                    client = await ssh.start_sftp_client(path_errors="surrogateescape")
             except (asyncssh.Error, OSError) as error:
                 lost = connection.lost
                 connection.abort()
+                if isinstance(error, asyncssh.SFTPBadMessage) and not relayed:
+                    account.prints_before_sftp = True
+                    continue
                 if connection.transfers > 1:  # It may have died while it was idle.
                     continue
                 if lost:
                     raise connection_lost_error(host.address, lost) from error
                 raise _no_sftp_error(account, host) from error
+            except BaseException:
+                connection.abort()  # That is the only way to close a channel that asyncssh is still setting up.
+                raise
             stack.push_async_callback(_finish, client, connection)
             yield _files(client, connection, host)
             return
@@ -56,10 +64,8 @@ def _files(client: SFTPClient, connection: Connection, host: Host) -> Files:
     return SftpFiles(client, lambda: connection_lost_error(host.address, connection.lost or "its SFTP server ended"))
 
 
-async def _start(stack: AsyncExitStack, connection: Connection, host: Host, server: str) -> SFTPClient:
-    if not server:
-        with suppress(asyncssh.SFTPBadMessage):  # A start-up file has printed something.
-            return await _start_client(connection.ssh)
+async def _relay(stack: AsyncExitStack, connection: Connection, host: Host, server: str) -> SSHClientConnection:
+    """Start the program `server`, or else the SFTP subsystem, and return a connection that relays to it."""
     relay = SftpRelay()
     stack.callback(relay.close)
     if server:
@@ -71,11 +77,7 @@ async def _start(stack: AsyncExitStack, connection: Connection, host: Host, serv
     else:
         program = Program(connection, relay, host)
         await connection.ssh.create_session(lambda: program, subsystem="sftp", encoding=None)
-    return await _start_client(await relay.connect(program))
-
-
-async def _start_client(ssh: SSHClientConnection) -> SFTPClient:
-    return await ssh.start_sftp_client(path_errors="surrogateescape")
+    return await relay.connect(program)
 
 
 async def _finish(client: SFTPClient, connection: Connection) -> None:
