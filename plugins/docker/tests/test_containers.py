@@ -231,7 +231,7 @@ async def test_a_timeout_fires_beside_a_transfer_or_a_flood(quay, engine, regist
     tool, arguments, program = {
         "upload": ("upload", {"local_path": "huge", "remote_path": "/tmp/copy"}, "cat"),
         "download": ("download", {"local_path": "copy", "remote_path": "/tmp/huge"}, "cat"),
-        "flood": ("exec", {"command": "yes"}, "yes"),
+        "flood": ("exec", {"command": "/bin/busybox yes"}, "yes"),
     }[load]
     async with quay.client() as client:
         session = await client.session(host="box")

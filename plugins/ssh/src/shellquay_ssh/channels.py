@@ -15,6 +15,9 @@ from shellquay_ssh.pool import connection_lost_error
 # sshd reports an exit before it sends the last output, so we wait this long for more.
 LINGER_SEC = 0.5
 MAX_STARTUP_OUTPUT_BYTES = 1 << 16
+# A program is flooding when it has printed this much since its last input, and is still sending large packets.
+FLOOD_BYTES = 1 << 17
+FLOOD_PACKET_BYTES = 4096
 
 
 class Handshake:
@@ -79,7 +82,7 @@ class Program(SSHClientSession[bytes], Channel):
         self._writable = asyncio.Event()
         self._writable.set()
         self._started = self._closed = self._ended = False
-        self._packets = 0
+        self._packets = self._bytes_since_input = 0
 
     @property
     def closing(self) -> bool:
@@ -90,6 +93,7 @@ class Program(SSHClientSession[bytes], Channel):
         """Queue input without waiting. It is dropped if the channel is closing."""
         if not self.closing:
             self._channel.write(data)
+            self._bytes_since_input = 0
 
     async def write(self, data: bytes) -> None:
         if not self.closing:
@@ -120,7 +124,9 @@ class Program(SSHClientSession[bytes], Channel):
 
     def data_received(self, data: bytes, datatype: int | None) -> None:
         self._packets += 1
-        self._connection.note_output(len(data))
+        self._bytes_since_input += len(data)
+        if self._bytes_since_input > FLOOD_BYTES and len(data) >= FLOOD_PACKET_BYTES:
+            self._connection.mark_congested()
         self._receiver.received(STDERR if datatype else STDOUT, data)
 
     def eof_received(self) -> bool:

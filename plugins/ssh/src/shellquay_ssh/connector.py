@@ -28,10 +28,8 @@ MISSED_KEEPALIVES = 3
 MAX_PACKET_BYTES = 1 << 17
 # The default for a connection's channels, which SFTP uses. The pool gives programs a smaller window.
 TRANSFER_WINDOW_BYTES = 1 << 23
-# A connection is congested after this much bulk output, until it has had none for `CONGESTION_SEC`.
-CONGESTION_BYTES = 1 << 17
+# How long a connection counts as congested after the last packet of a flood.
 CONGESTION_SEC = 1.0
-_BULK_PACKET_BYTES = 4096
 _KEY_ALGORITHMS = (
     *("ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521"),
     *("rsa-sha2-512", "rsa-sha2-256"),
@@ -65,18 +63,14 @@ class Connection(asyncssh.SSHClient):
         self.on_lost: list[Callable[[], None]] = []
         self.transfers = 0
         """How many transfers it has been given."""
-        self._bulk_bytes = 0
-        self._bulk_until = 0.0
+        self._congested_until = 0.0
 
     @property
     def congested(self) -> bool:
-        return self._bulk_bytes > CONGESTION_BYTES and time.monotonic() < self._bulk_until
+        return time.monotonic() < self._congested_until
 
-    def note_output(self, size: int) -> None:
-        if size >= _BULK_PACKET_BYTES:
-            now = time.monotonic()
-            self._bulk_bytes = size + (self._bulk_bytes if now < self._bulk_until else 0)
-            self._bulk_until = now + CONGESTION_SEC
+    def mark_congested(self) -> None:
+        self._congested_until = time.monotonic() + CONGESTION_SEC
 
     def validate_host_public_key(self, host: str, addr: str, port: int, key: SSHKey) -> bool:
         self.presented_key = key

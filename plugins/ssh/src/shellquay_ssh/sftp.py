@@ -5,7 +5,7 @@ import errno
 import posixpath
 import stat
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import count, groupby
 from typing import TypeVar
 
@@ -18,6 +18,7 @@ from shellquay.transports.files import Entry, Files, Kind, Read, Sink, Source, W
 PARALLEL_NAMES = 64
 PARALLEL_BLOCKS = 32
 MAX_BLOCK_BYTES = 1 << 18
+SMALL_FILE_BYTES = 1 << 14
 T = TypeVar("T")
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 _CREATE = asyncssh.FXF_WRITE | asyncssh.FXF_CREAT | asyncssh.FXF_EXCL
@@ -31,7 +32,7 @@ class SftpFiles(Files):
         self._write_bytes = min(client.limits.max_write_len, MAX_BLOCK_BYTES)
         # Shared by all files, so that memory stays bounded however many are open.
         self._blocks = asyncio.Semaphore(PARALLEL_BLOCKS)
-        # Blocks that became ready together would be encrypted in one pass of the event loop, and delay other calls.
+        # Large blocks are read in turn. Otherwise one pass of the event loop would encrypt many, and delay other calls.
         self._reading = asyncio.Lock()
 
     async def resolve(self, path: str) -> str:
@@ -143,7 +144,7 @@ class SftpFiles(Files):
 
         async def send(offset: int) -> None:
             async with self._blocks:
-                async with self._reading:
+                async with self._reading if entry.size > SMALL_FILE_BYTES else nullcontext():
                     data = await read(offset, self._write_bytes)
                 await file.write(data, offset)
 
