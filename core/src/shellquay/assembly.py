@@ -1,14 +1,12 @@
 """The one place where a server is assembled from its plugins."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from shellquay.audit import Journal
+from shellquay.audit import AuditRecorder
 from shellquay.contracts.approval import Approver
 from shellquay.contracts.audit import AuditSink
 from shellquay.contracts.calls import Principal, Tool
@@ -17,18 +15,27 @@ from shellquay.contracts.gateway import Gateway
 from shellquay.contracts.health import HealthCheck
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.settings import Config, SettingsModels
+from shellquay.contracts.syntax import Parser
 from shellquay.errors import QuayError
 from shellquay.hosts import Hosts
 from shellquay.output.masking import Masker
+from shellquay.output.shaping import Shaper
 from shellquay.pipeline.approvals import choose_approvers
 from shellquay.pipeline.grader import Grader
 from shellquay.pipeline.pipeline import Pipeline
 from shellquay.plugins import Plugins, enabled_plugins, load_plugins
-from shellquay.programs import run_script
+from shellquay.runtime import ObserverT
+from shellquay.sessions import environment
+from shellquay.sessions.job_table import JobTable
+from shellquay.sessions.links import Retries
+from shellquay.sessions.registry import Sessions
+from shellquay.sessions.session import Session
 from shellquay.settings import disabled_plugins, home_folder, load_settings
-
-if TYPE_CHECKING:
-    from shellquay.sessions.registry import Sessions
+from shellquay.tools.commands import CommandTools
+from shellquay.tools.hosts import list_hosts_tool
+from shellquay.tools.jobs import JobTools, fetch_output_tool
+from shellquay.tools.results import Results
+from shellquay.tools.sessions import SessionTools
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +64,7 @@ class Assembly:
 
     @cached_property
     def masker(self) -> Masker:
-        return Masker(self._collect("redactors"))
+        return Masker(self._collect("redactors"), self._parser)
 
     @cached_property
     def approvers(self) -> list[Approver]:
@@ -76,6 +83,9 @@ class Assembly:
     def observers(self) -> list[Observer]:
         return self.plugins.collect("shellquay_observers", config=self.config, runtime=self)
 
+    def observer(self, kind: type[ObserverT]) -> ObserverT:
+        return next(each for each in self.observers if isinstance(each, kind))
+
     @cached_property
     def gateways(self) -> list[Gateway]:
         return self.plugins.collect("shellquay_gateways", runtime=self)
@@ -85,56 +95,59 @@ class Assembly:
         return self.plugins.collect("shellquay_health_checks", runtime=self)
 
     @cached_property
-    def journal(self) -> Journal:
-        return Journal(self.audit_sinks, self.masker)
+    def audit(self) -> AuditRecorder:
+        return AuditRecorder(self.audit_sinks, self.masker)
 
     @cached_property
-    def grader(self) -> Grader:
-        return Grader(self._collect("parsers"), self._collect("classifiers"))
+    def _parser(self) -> Parser | None:
+        parsers: list[Parser] = self._collect("parsers")
+        if len(parsers) > 1:
+            owners = " and ".join(map(self.plugins.owner_of, parsers))
+            raise QuayError(
+                "config_invalid", f"There can be only one shell parser, but {owners} each add one. Disable one."
+            )
+        return parsers[0] if parsers else None
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        return Pipeline(self.hosts, self.rewriters, self.grader, self.approvers, self.journal)
+        grader = Grader(self._parser, self._collect("classifiers"))
+        return Pipeline(
+            self.hosts, self.sessions, self.rewriters, grader, self.approvers, self.observers, self.audit, self.masker
+        )
 
     @cached_property
     def sessions(self) -> Sessions:
-        from shellquay.sessions.registry import Sessions
-
-        return Sessions(self.config.settings, self.hosts, self.masker, self.journal, self.observers)
+        return Sessions(self.config, self.hosts, self.masker, self.audit, self.observers)
 
     @cached_property
     def tools(self) -> list[Tool[Any]]:
-        from shellquay.tools import core_tools
-
-        tools = [*core_tools(self), *self.plugins.collect("shellquay_tools", runtime=self)]
+        hosts, pipeline, sessions, masker = self.hosts, self.pipeline, self.sessions, self.masker
+        shaper = Shaper(masker, sessions.outputs)
+        results = Results(shaper, masker, self.observers)
+        tools = [
+            *CommandTools(hosts, pipeline, sessions, masker, results).tools(with_format=bool(self.rewriters)),
+            *SessionTools(hosts, pipeline, sessions, masker, self.observers).tools(),
+            list_hosts_tool(hosts),
+            *JobTools(pipeline, sessions, self.audit, results).tools(),
+            fetch_output_tool(sessions.outputs, shaper, masker, self.config.settings.max_output_chars),
+            *self.plugins.collect("shellquay_tools", runtime=self),
+        ]
         return self.without_duplicates("tools", tools)
 
     def check(self) -> list[str]:
-        """Build every part, so that a fault shows at start-up, and return what to warn about."""
         _ = self.pipeline, self.tools
         automatic = [name for name, host in self.hosts.registered().items() if host.settings.approval_mode == "auto"]
         if self.config.settings.approval_mode == "auto":
             automatic.append("any unregistered host")
         warnings = {
             f'approval_mode is "auto", so nothing asks first on: {", ".join(automatic)}.': automatic,
-            "No redactor is loaded, so secrets reach results as they are.": not self.masker.active,
+            "No redactor is loaded, so secrets reach results unmasked.": not self.masker.active,
             "No audit sink is loaded, so nothing is recorded.": not self.audit_sinks,
             "No transport is loaded, so nothing can run.": not self.hosts.transports,
         }
         return [warning for warning, applies in warnings.items() if applies]
 
-    async def learn_secrets(self, host: Host) -> None:
-        """Have the secrets in a host's environment masked. Sessions do this for themselves."""
-        from shellquay.sessions.state import entries_in, values_of
-
-        self.masker.learn(values_of(entries_in((await run_script(host, "export -p")).stdout), host.settings.encoding))
-
     async def check_shell(self, host: Host) -> str:
-        from shellquay.sessions import environment
-        from shellquay.sessions.job_table import JobTable
-        from shellquay.sessions.links import Retries
-        from shellquay.sessions.session import Session
-
         await environment.load(host)
         session = Session(host, Principal().id, self.masker, JobTable(), Retries())
         await session.open()
@@ -142,7 +155,6 @@ class Assembly:
         return session.shell.name
 
     async def release(self, principal_id: str | None) -> None:
-        """Close what one principal opened; with None, what anyone did."""
         closing = [observer.release(principal_id) for observer in vars(self).get("observers", [])]
         if "sessions" in vars(self):
             closing.append(self.sessions.release(principal_id))

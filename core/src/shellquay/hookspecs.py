@@ -8,9 +8,9 @@ import pluggy
 from shellquay.contracts.approval import Approver
 from shellquay.contracts.audit import AuditSink
 from shellquay.contracts.calls import Tool
+from shellquay.contracts.classifiers import Classifier
 from shellquay.contracts.commands import Observer, Rewriter
 from shellquay.contracts.gateway import Gateway
-from shellquay.contracts.grading import Classifier
 from shellquay.contracts.health import HealthCheck
 from shellquay.contracts.redaction import Redactor
 from shellquay.contracts.settings import Config, SettingsModels
@@ -38,7 +38,7 @@ class Hooks(Protocol):
 
     @hookspec
     def shellquay_classifiers(self, config: Config) -> Sequence[Classifier]:
-        """Grade commands."""
+        """Grade commands and other actions."""
 
     @hookspec
     def shellquay_approvers(self, config: Config) -> Sequence[Approver]:
@@ -58,7 +58,7 @@ class Hooks(Protocol):
 
     @hookspec
     def shellquay_observers(self, config: Config, runtime: Runtime) -> Sequence[Observer]:
-        """Follow sessions and commands. `runtime.sessions` is built from these, so it can't be used yet."""
+        """Follow sessions and commands. `runtime.sessions` and `.pipeline` are built from these, so use them later."""
 
     @hookspec
     def shellquay_tools(self, runtime: Runtime) -> Sequence[Tool[Any]]:

@@ -34,9 +34,10 @@ class Hosts:
             for transport in transports
         }
         self._policy_models = policy_models
+        inherited_models: list[type[Settings]] = [PolicySettings, *policy_models]
         self._inherited = {
             key: getattr(config.settings.section(model), key)
-            for model in (PolicySettings, *policy_models)
+            for model in inherited_models
             for key in model.model_fields
         }
         self._file_version: object = object()

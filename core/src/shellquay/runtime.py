@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
-from shellquay.audit import Journal
+from shellquay.audit import AuditRecorder
 from shellquay.contracts.approval import Approver
 from shellquay.contracts.audit import AuditSink
 from shellquay.contracts.calls import Call, Tool
-from shellquay.contracts.commands import SessionInfo
+from shellquay.contracts.commands import Observer, SessionInfo
 from shellquay.contracts.gateway import Gateway
 from shellquay.contracts.health import HealthCheck
 from shellquay.contracts.hosts import Host
@@ -17,6 +17,8 @@ from shellquay.contracts.settings import Config
 from shellquay.hosts import Hosts
 from shellquay.output.masking import Masker
 from shellquay.pipeline.pipeline import Pipeline
+
+ObserverT = TypeVar("ObserverT", bound=Observer)
 
 
 class SessionAccess(Protocol):
@@ -43,7 +45,10 @@ class Runtime(Protocol):
     @property
     def sessions(self) -> SessionAccess: ...
     @property
-    def journal(self) -> Journal: ...
+    def audit(self) -> AuditRecorder: ...
+
+    def observer(self, kind: type[ObserverT]) -> ObserverT:
+        """The observer of this class that your plugin added, so that its tools can share state with it."""
 
 
 class Application(Runtime, Protocol):

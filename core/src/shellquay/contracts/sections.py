@@ -71,7 +71,8 @@ class ModelGroup(Generic[ModelT]):
         self.sections = [model for model in dict.fromkeys(sections) if model and model is not main]
         self.alternatives = [model for model in dict.fromkeys(alternatives) if model]
         self._declared = {model: frozenset(model.model_fields) for model in (*self.sections, *self.alternatives)}
-        self.fields = {key: field for model in (*self._declared, main) for key, field in model.model_fields.items()}
+        models: list[type[SectionedModel]] = [*self._declared, main]
+        self.fields = {key: field for model in models for key, field in model.model_fields.items()}
         self._not_for_main = self.fields.keys() - main.model_fields.keys()
         self._defaults: dict[type[SectionedModel], SectionedModel] = {}
 

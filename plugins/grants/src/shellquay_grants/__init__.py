@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from shellquay import Health, HealthCheck, Runtime, Subcommand, hookimpl
+from shellquay import Application, Health, HealthCheck, Subcommand, hookimpl
 
 if TYPE_CHECKING:
     from shellquay.gateway import Gateway
 
 
 @hookimpl
-def shellquay_gateways(runtime: Runtime) -> "list[Gateway]":
+def shellquay_gateways(runtime: Application) -> "list[Gateway]":
     from shellquay_grants.gateway import HttpGateway
 
     return [HttpGateway(runtime)]
@@ -24,7 +24,7 @@ def shellquay_commands() -> list[Subcommand]:
 
 
 @hookimpl
-def shellquay_health_checks(runtime: Runtime) -> list[HealthCheck]:
+def shellquay_health_checks(runtime: Application) -> list[HealthCheck]:
     async def check() -> list[Health]:
         from shellquay_grants import health
 

@@ -1,6 +1,6 @@
 """The options that this transport adds to `shellquay host add`."""
 
-from argparse import ArgumentTypeError, Namespace
+from argparse import ArgumentTypeError
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -8,22 +8,11 @@ from shellquay.transports.registration import Options
 from shellquay_ssh.addresses import Address, check_fingerprint, check_hostname
 
 T = TypeVar("T")
-_NAMES = (
-    "address",
-    "hostname",
-    "port",
-    "from_ssh_config",
-    "jump",
-    "fingerprint",
-    "key",
-    "agent",
-    "password_stdin",
-)
 
 
 def add(options: Options) -> None:
     options.add_argument(
-        "address", nargs="?", type=_checked(Address.parse), metavar="[USER@]HOST[:PORT]", help="where it is"
+        "address", nargs="?", type=_checked(Address.parse), metavar="[USER@]HOST[:PORT]", help="its address"
     )
     options.add_argument("--hostname", type=_checked(check_hostname), help="its DNS name or IP address")
     options.add_argument("--port", type=_checked(_port), help="its SSH port (default: 22)")
@@ -48,16 +37,12 @@ def add(options: Options) -> None:
     )
 
 
-def any_given(options: Namespace) -> bool:
-    return any(getattr(options, name) for name in _NAMES)
-
-
 def _port(text: str) -> int | None:
     return Address.parse(f"[host]:{text}").port
 
 
 def _checked(parse: Callable[[str], T]) -> Callable[[str], T]:
-    """Give the cause in place of argparse's "invalid value"."""
+    """Make argparse show the parser's message instead of "invalid value"."""
 
     def convert(text: str) -> T:
         try:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from shellquay import QuayError, Runtime, refuse_agents, shorten, table
+from shellquay import Application, QuayError, refuse_agents, shorten, table
 from shellquay.gateway import Endpoint, Gateway
 from shellquay_terminal import password
 
@@ -18,7 +18,7 @@ NO_GATEWAY = "Sharing needs the grants plugin. Enable it, or install shellquay w
 _STOP_TIMEOUT_SEC = 8
 
 
-def configure(parser: ArgumentParser, runtime: Runtime) -> None:
+def configure(parser: ArgumentParser, runtime: Application) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
     choices = {}
     for name, handler, summary in (
@@ -40,7 +40,7 @@ def configure(parser: ArgumentParser, runtime: Runtime) -> None:
         gateway.configure(share)
 
 
-async def run(runtime: Runtime, arguments: Namespace) -> int:
+async def run(runtime: Application, arguments: Namespace) -> int:
     if sys.platform == "win32":
         raise QuayError("config_invalid", "Sharing a terminal needs Linux or macOS.")
     if not runtime.gateways:
@@ -49,7 +49,7 @@ async def run(runtime: Runtime, arguments: Namespace) -> int:
     return status
 
 
-async def _share(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int:
+async def _share(runtime: Application, gateway: Gateway, arguments: Namespace) -> int:
     from shellquay_terminal.share import share
 
     # Delete password files left by shares that were killed. A running share registers its endpoint before it writes
@@ -62,7 +62,7 @@ async def _share(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> in
     return await share(runtime, gateway, arguments)
 
 
-async def _list(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int:
+async def _list(runtime: Application, gateway: Gateway, arguments: Namespace) -> int:
     listed = [_as_json(endpoint, gateway) for endpoint in _shared(gateway).values()]
     if arguments.json:
         print(json.dumps(listed))
@@ -77,7 +77,7 @@ async def _list(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int
     return 0
 
 
-async def _kill(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int:
+async def _kill(runtime: Application, gateway: Gateway, arguments: Namespace) -> int:
     endpoint = _find_shared(gateway, arguments.terminal_id)
     gateway.revoke(endpoint.offer_id)
     for number in (signal.SIGTERM, signal.SIGKILL):
@@ -91,7 +91,7 @@ async def _kill(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int
     return 0
 
 
-async def _rotate(runtime: Runtime, gateway: Gateway, arguments: Namespace) -> int:
+async def _rotate(runtime: Application, gateway: Gateway, arguments: Namespace) -> int:
     endpoint = _find_shared(gateway, arguments.terminal_id)
     refuse_agents("be given a terminal's password")
     revoked = [grant.id for grant in gateway.revoke(endpoint.offer_id)]

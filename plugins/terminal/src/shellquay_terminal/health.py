@@ -1,11 +1,11 @@
 """`shellquay doctor` checks for terminals."""
 
-from shellquay import Health, QuayError, Runtime
+from shellquay import Application, Health, QuayError
 from shellquay_terminal.commands import NO_GATEWAY
 from shellquay_terminal.emulator import HOW_TO_INSTALL, NOT_INSTALLED, is_installed, load_emulator
 
 
-async def check(runtime: Runtime) -> list[Health]:
+async def check(runtime: Application) -> list[Health]:
     if not is_installed():
         return [Health("terminals", "warning", NOT_INSTALLED, HOW_TO_INSTALL)]
     try:
