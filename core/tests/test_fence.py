@@ -1,13 +1,13 @@
 import pytest
 
-from shellquay import Fence, Source
+from shellquay import CommandAction, Fence
 
 
 @pytest.fixture
 def parse(quay):
     quay.configure("local", "classify")
     runtime = quay.runtime()
-    return lambda command: runtime.grader.grade(Source(command), runtime.hosts.registered()["local"])[0]
+    return lambda command: runtime.pipeline.grade(CommandAction(runtime.hosts.registered()["local"], command)).script
 
 
 DENIED = {

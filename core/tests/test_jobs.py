@@ -7,7 +7,7 @@ import pytest
 
 from shellquay.output import store
 from shellquay.output.spool import Spool
-from shellquay.sessions import table
+from shellquay.sessions import job_table
 from shellquay.testing import eventually, process_alive
 
 pytestmark = pytest.mark.anyio
@@ -109,8 +109,8 @@ async def test_what_exec_leaves_in_the_background_is_a_job(client):
 
 
 async def test_old_finished_jobs_make_room(client, monkeypatch):
-    monkeypatch.setattr(table, "MAX_FINISHED", 2)
-    monkeypatch.setattr(table, "MAX_FINISHED_BYTES", 1)
+    monkeypatch.setattr(job_table, "MAX_FINISHED", 2)
+    monkeypatch.setattr(job_table, "MAX_FINISHED_BYTES", 1)
     ids = []
     for _ in range(3):
         ids.append((await client.call("exec", command="seq 200000", background=True))["job_id"])

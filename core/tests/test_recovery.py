@@ -2,35 +2,33 @@
 
 import random
 import shlex
-import shutil
 import sys
 
 import pytest
 
-from shellquay.sessions import processes, scripts
+from shellquay import CommandAction
+from shellquay.sessions import supervisor
 from shellquay.sessions.effects import Effects
-from shellquay.testing import eventually, process_alive
+from shellquay.testing import eventually
+from support.shells import BASHES, SHELLS, shell_command
 
 pytestmark = pytest.mark.anyio
-SHELLS = ["bash", "dash", "busybox ash", "zsh"]
 
 
 @pytest.fixture
 async def start(quay):
-    hosts = {shell: {"transport": "local", "shell": shell} for shell in SHELLS}
-    quay.configure("local", approval_mode="auto", hosts=hosts)
+    quay.configure("local", "classify", approval_mode="auto")
     async with quay.client() as client:
 
         async def start(shell):
-            if not shutil.which(shell.split()[0]):
-                pytest.skip(f"{shell} is not installed")
-            session = await client.session(host=shell)
+            quay.configure("local", "classify", approval_mode="auto", hosts={"local": {"shell": shell_command(shell)}})
+            session = await client.session()
             return lambda command, **options: client.run(session, command, **options)
 
         yield start
 
 
-@pytest.mark.parametrize("shell", ["bash", "dash", "zsh"])
+@pytest.mark.parametrize("shell", [*BASHES, "dash", "zsh"])
 async def test_a_virtualenv_stays_active(start, quay, shell):
     run = await start(shell)
     await run(f"{sys.executable} -m venv --without-pip env && . env/bin/activate")
@@ -139,33 +137,45 @@ async def test_a_shell_that_ignores_everything_is_still_replaced(start):
 
 
 async def test_late_output_stays_apart_where_no_pipe_can_be_made(start, monkeypatch):
-    monkeypatch.setattr(scripts, "RELAY", "exit 1")
+    monkeypatch.setattr(supervisor, "_RELAY", "exit 1")
     run = await start("bash")
     assert (await run("A=1; (until [ -e go ]; do sleep 0.02; done; echo late; touch done) &"))["shell_restarted"]
     assert (await run("touch go; until [ -e done ]; do sleep 0.02; done; echo $A"))["stdout"] == "1\n"
 
 
-async def test_a_timeout_works_with_ps_in_place_of_proc(start, monkeypatch):
-    monkeypatch.setattr(
-        "shellquay.sessions.family.LIST_PROCESSES", processes.LIST_PROCESSES.replace("-r /proc", "-r /no")
-    )
-    run = await start("bash")
-    earlier = (await run("sleep 100 & echo $!"))["stdout"]
-    child = (await run("sh -c 'echo $$; exec sleep 100'", timeout_sec=0.5))["stdout"]
-    await eventually(lambda: not process_alive(child))
-    assert process_alive(earlier)
-    await run(f"kill {earlier}")
+async def test_without_a_parser_state_is_saved_after_every_command_and_doubt_is_named(quay):
+    quay.configure("local", approval_mode="auto", hosts={"posix": {"transport": "local", "shell": "dash"}})
+    async with quay.client() as client:
+        for host, kept in (("local", "1\nf\n"), ("posix", "1\n")):
+            session = await client.session(host=host)
+            await client.run(session, "A=1; f() { echo f; }")
+            killed = await client.run(session, "kill -9 $$")
+            assert ("any functions" in killed["hint"].replace("any variables, functions", "")) == (host == "posix")
+            assert (await client.run(session, "echo $A; f"))["stdout"] == kept
+
+
+@pytest.fixture
+def changes_state(quay):
+    quay.configure("local", "classify")
+    runtime = quay.runtime()
+
+    def changes_state(command):
+        script = runtime.pipeline.grade(CommandAction(runtime.hosts.registered()["local"], command)).script
+        return Effects.of(script, {"mine"}).changes_state
+
+    return changes_state
 
 
 @pytest.mark.parametrize(
     "command",
     ["A=1", "x; cd /", "if a; then export B; fi", "mine", "$CMD", "e\\xport A", "echo ${A:=1}", "((n++))", ">f read x",
-     "f() { :; }", "command -p umask 1", "printf -v a b", "for a in b; do :; done", "a[1]+=2", ". ./env"],
+     "f() { :; }", "command -p umask 1", "printf -v a b", "for a in b; do :; done", "a[1]+=2", ". ./env", "if",
+     "wait -n -p a", 'printf "$x" a'],
 )  # fmt: skip
-def test_commands_that_may_change_state_save_it(command):
-    assert Effects().may_change_state(command, {"mine"})
+def test_commands_that_may_change_state_save_it(changes_state, command):
+    assert changes_state(command)
 
 
 @pytest.mark.parametrize("command", ["echo $A", "git add . && ls --color=no 2>&1 | wc", 'echo "$(date)"', "[ -e a ]"])
-def test_other_commands_are_spared_the_fork(command):
-    assert not Effects().may_change_state(command, {"mine"})
+def test_other_commands_need_no_fork(changes_state, command):
+    assert not changes_state(command)

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from shellquay import Action, Call, Finding, Grade, Principal, QuayError, Verdict
+from shellquay import Action, Call, Principal, QuayError
 from shellquay.testing import eventually
 from shellquay_approve import console, endpoints, pending
 from shellquay_approve.health import check_backends
@@ -46,9 +46,9 @@ def runs(quay):
 
 
 async def refusal(runtime, text, principal):
-    action = Action(runtime.hosts.registered()["local"], text, Verdict.of(Finding(Grade.OPAQUE, "unread")))
+    action = Action(runtime.hosts.registered()["local"], text)
     with pytest.raises(QuayError) as caught:
-        await runtime.pipeline.admit(Call("exec", principal=principal), action)
+        await runtime.pipeline.run(Call("exec", principal=principal), action, None)
     return caught.value
 
 

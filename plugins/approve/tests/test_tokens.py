@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from shellquay import Action, Call, Finding, Grade, Principal, QuayError, Verdict
+from shellquay import Action, Call, Principal, QuayError
 from shellquay_approve import tokens
 
 pytestmark = pytest.mark.anyio
@@ -71,17 +71,20 @@ async def test_a_token_lives_only_in_its_servers_memory(quay):
 
 async def test_a_second_action_within_a_call_gets_its_own_token_and_remote_callers_get_none(quay):
     runtime = quay.runtime()
-    verdict = Verdict.of(Finding(Grade.PRIVILEGED, "it is new"))
-    connect, command = (Action(runtime.hosts.registered()["local"], text, verdict) for text in ("connect", "run"))
+
+    async def work(execution):
+        return {"ran": execution.action.text}
+
+    connect, command = (Action(runtime.hosts.registered()["local"], text) for text in ("connect", "run"))
 
     async def refusal(call, action):
         with pytest.raises(QuayError) as caught:
-            await runtime.pipeline.admit(call, action)
+            await runtime.pipeline.run(call, action, work)
         return caught.value
 
     token = (await refusal(Call("exec"), connect)).details["confirmation_token"]
     call = Call("exec", tokens.TokenArguments(confirmation_token=token))
-    await runtime.pipeline.admit(call, connect)
+    assert (await runtime.pipeline.run(call, connect, work))["ran"] == "connect"
     assert (await refusal(call, command)).code == "confirmation_required"
     assert (
         await refusal(Call("exec", principal=Principal("guest", remote=True)), command)
