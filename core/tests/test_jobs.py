@@ -162,3 +162,47 @@ async def test_cut_output_can_be_paged(client):
         page = await client.call("fetch_output", output_ref=meta["output_ref"], cursor=cursor)
         text, cursor = text + page["chunk"], page["next_cursor"]
     assert text.split() == [str(n) for n in range(1, 20_001)]
+
+
+@pytest.mark.parametrize("background", [True, False])
+@pytest.mark.parametrize("filters", ["grep ERROR", "grep -v fine | sed s/x/y/ | awk '{print $1}' | cut -c1-9"])
+async def test_a_followed_log_comes_through_its_filters(quay, filters, background):
+    quay.configure("local", "classify", approval_mode="auto")
+    (quay.work / "log").write_text("fine\nERROR\n")
+    async with quay.client() as client:
+        session = await client.session()
+        job = await client.run(session, f"tail -f log | {filters}", background=background, wait_sec=0)
+        seen = await client.call("job_wait", job_id=job["job_id"], pattern="ERROR", wait_sec=20)
+        assert job["stdout"] + seen["stdout"] == "ERROR\n"
+        await client.call("job_kill", job_id=job["job_id"])
+        assert (await client.run(session, "type -t grep awk"))["stdout"] == "file\nfile\n"
+
+
+async def test_a_pipeline_that_stays_silent_gets_a_hint_about_buffering(client):
+    job = await client.call("exec", command="(echo a; sleep 100) | sort", background=True)
+    assert "buffering" in (await client.call("job_wait", job_id=job["job_id"], wait_sec=1.1))["hint"]
+
+
+async def test_all_of_the_callers_jobs_are_listed(client):
+    session = await client.session()
+    of_none = await client.call("exec", command="sleep 100", background=True)
+    finished = await client.run(session, "true", background=True)
+    await client.call("job_wait", job_id=finished["job_id"])
+    assert (await client.call("session_list"))["jobs"] == [
+        {"job_id": of_none["job_id"], "host": "local", "command": "sleep 100", "running": True, "detached": False},
+        {"job_id": finished["job_id"], "host": "local", "command": "true", "running": False, "detached": False},
+    ]
+
+
+async def test_hosts_come_in_pages_and_can_be_filtered(quay):
+    hosts = {f"web{n:03}": {"transport": "local", "label": f"Rack {n % 2}"} for n in range(250)}
+    quay.configure("local", hosts=hosts)
+    async with quay.client() as client:
+        pages = [await client.call("list_hosts")]
+        while cursor := pages[-1]["next_cursor"]:
+            pages.append(await client.call("list_hosts", cursor=cursor))
+        assert [each["host"] for page in pages for each in page["hosts"]] == ["local", *hosts]
+        assert (len(pages), {page["total"] for page in pages}) == (3, {251})
+        totals = [(await client.call("list_hosts", filter=each))["total"] for each in ("web01?", "rack 1", "none")]
+        assert totals == [10, 125, 0]
+        assert (await client.call("list_hosts", cursor="?"))["error"] == "invalid_arguments"

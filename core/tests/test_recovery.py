@@ -2,6 +2,7 @@
 
 import random
 import shlex
+import subprocess
 import sys
 
 import pytest
@@ -10,6 +11,7 @@ from shellquay import CommandAction
 from shellquay.sessions import supervisor
 from shellquay.sessions.effects import Effects
 from shellquay.testing import eventually
+from shellquay.testing.session_cases import LIKE_SH_C
 from support.shells import BASHES, SHELLS, shell_command
 
 pytestmark = pytest.mark.anyio
@@ -65,12 +67,11 @@ async def test_losses_are_named(start):
     for loss in (
         "resource limits",
         "function hidden",
-        "function redirected",
         "/d, which is gone",
         "command itself set",
     ):
         assert loss in hint
-    assert (await run("hidden"))["exit_code"] == 127
+    assert [(await run(name))["exit_code"] for name in ("hidden", "redirected")] == [127, 0]
 
 
 async def test_restoring_runs_none_of_the_old_commands(start, quay):
@@ -179,3 +180,29 @@ def test_commands_that_may_change_state_save_it(changes_state, command):
 @pytest.mark.parametrize("command", ["echo $A", "git add . && ls --color=no 2>&1 | wc", 'echo "$(date)"', "[ -e a ]"])
 def test_other_commands_need_no_fork(changes_state, command):
     assert not changes_state(command)
+
+
+@pytest.mark.parametrize("shell", BASHES)
+@pytest.mark.parametrize(
+    "command",
+    [*LIKE_SH_C, "trap 'echo ERR' ERR; false; false", "set -euo pipefail; echo ok", "exec > >(tee log); echo hi"],
+)
+async def test_exec_gives_what_bash_c_gives(quay, shell, command):
+    quay.configure("local", "classify", approval_mode="auto", hosts={"local": {"shell": shell_command(shell)}})
+    async with quay.client() as client:
+        result = await client.call("exec", command=command)
+    expected = subprocess.run([shell_command(shell), "-c", command], capture_output=True, text=True)
+    assert (result["stdout"], result["stderr"], result["exit_code"]) == (
+        expected.stdout,
+        expected.stderr,
+        expected.returncode,
+    )
+
+
+async def test_a_trap_is_never_kept_without_the_variables_that_it_uses(quay):
+    quay.configure("local", "classify", approval_mode="auto")
+    async with quay.client() as client:
+        session = await client.session()
+        command = """tmp=scratch; trap 'echo "[$tmp]" >fired' EXIT; f() { sleep 30; }; f"""
+        assert "command itself set" in (await client.run(session, command, timeout_sec=0.3))["hint"]
+    assert not (quay.work / "fired").exists()

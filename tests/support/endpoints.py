@@ -57,7 +57,7 @@ def served(*argv, env=None, **popen):
 
 
 @asynccontextmanager
-async def holder(grant, mode="auto", verify=True, **options):
+async def grant_client(grant, mode="auto", verify=True, **options):
     """The SDK's client, with a grant's bearer."""
     import httpx2
     from mcp import Client

@@ -186,6 +186,8 @@ class Relay:
         self._flowing = threading.Event()
         self._flowing.set()
         self._sockets = set()
+        self._servers = {}
+        self._abandoned = []
 
     def __enter__(self):
         threading.Thread(target=self._accept, daemon=True).start()
@@ -196,6 +198,9 @@ class Relay:
         self._listener.close()
         self.cut()
         self.thaw()
+        for each in self._abandoned:
+            with each, suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
 
     def freeze(self):
         """Stop forwarding, on new connections too, without closing any."""
@@ -214,6 +219,14 @@ class Relay:
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
 
+    def cut_client_side(self):
+        """Close the current connections toward the client only. The server hears nothing, and is no longer read."""
+        for client, server in list(self._servers.items()):
+            self._abandoned.append(server.dup())
+            self._sockets -= {server}
+            del self._servers[client]
+            client.shutdown(socket.SHUT_RDWR)
+
     def _accept(self):
         with suppress(OSError):
             while True:
@@ -229,10 +242,12 @@ class Relay:
             for each in (client, server):
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._sockets |= {client, server}
+            self._servers[client] = server
             replies = threading.Thread(target=self._forward, args=(server, client), daemon=True)
             replies.start()
             self._forward(client, server)
             replies.join()
+            self._servers.pop(client, None)
             self._sockets -= {client, server}
 
     def _forward(self, source, sink):
@@ -244,6 +259,6 @@ class Relay:
                 if rate := self.bytes_per_sec:
                     time.sleep(len(data) / rate)
         self._flowing.wait()
-        for each in (source, sink):
+        for each in {source, sink} & self._sockets:
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)

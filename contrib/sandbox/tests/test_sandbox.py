@@ -106,7 +106,7 @@ async def test_a_sandbox_that_ends_is_reported_and_replaced(quay, configure):
         return (await client.call("exec", host="box", command="echo again")).get("stdout") == "again\n"
 
     async with quay.client() as client:
-        spawner = "$(cut -d' ' -f4 /proc/$PPID/stat)"
+        spawner = "$(cut -d' ' -f4 /proc/$(cut -d' ' -f6 /proc/$$/stat)/stat)"
         result = await client.call("exec", host="box", command=f"kill {spawner}; sleep 20")
         assert "The sandbox has ended" in result["message"]
         await eventually(works)

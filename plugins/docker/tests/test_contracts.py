@@ -27,7 +27,7 @@ def gnu_box(shared_engine, own_programs):
 class TestBusybox(TransportContract, TransferContract):
     @pytest.fixture
     def host(self, engine, box, register):
-        return register(box)
+        return register(box, "classify")
 
 
 class TestReadOnlyRootAsOrdinaryUser(TransportContract, TransferContract):
@@ -38,7 +38,7 @@ class TestReadOnlyRootAsOrdinaryUser(TransportContract, TransferContract):
 
     @pytest.fixture
     def host(self, engine, locked_box, register):
-        return register(locked_box, user="app")
+        return register(locked_box, "classify", user="app")
 
     @pytest.mark.parametrize("case", NEEDING_FILES_OR_RIGHTS)
     async def test_session_case(self, session, case):

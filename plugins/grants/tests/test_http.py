@@ -7,10 +7,11 @@ import ssl
 
 import pytest
 import sh
+from mcp.shared.exceptions import MCPError
 
 from shellquay.testing import eventually, process_alive
 from shellquay_grants.grant_server import MAX_BODY_BYTES, MAX_CALLS
-from support.endpoints import BareClient, holder, served
+from support.endpoints import BareClient, grant_client, served
 from support.sshd import free_port
 
 pytestmark = pytest.mark.anyio
@@ -33,7 +34,7 @@ def server():
 
 
 async def test_a_grant_reaches_only_its_own_hosts_and_sessions(quay, server):
-    async with holder(server.grant(*CONTROL)) as one, holder(server.grant(*OBSERVE), "legacy") as other:
+    async with grant_client(server.grant(*CONTROL)) as one, grant_client(server.grant(*OBSERVE), "legacy") as other:
         assert [each["host"] for each in (await one.call("list_hosts"))["hosts"]] == ["web"]
         for host in ("db", "local", None):
             assert (await one.call("exec", host=host, command="true"))["error"] == "host_not_found"
@@ -53,7 +54,8 @@ async def test_a_grant_reaches_only_its_own_hosts_and_sessions(quay, server):
         assert "seq 50000" not in history
 
         assert not {tool.name for tool in (await one.mcp.list_tools()).tools} & {"upload", "download"}
-        assert "error" in await one.call("download", host="web", remote_path="made", local_path="copy")
+        with pytest.raises(MCPError, match="no tool 'download'"):
+            await one.call("download", host="web", remote_path="made", local_path="copy")
 
 
 async def test_approval_goes_to_the_console_and_never_to_the_grants_client(quay, server):
@@ -66,7 +68,7 @@ async def test_approval_goes_to_the_console_and_never_to_the_grants_client(quay,
     grant = server.grant(*CONTROL)
     console = quay.runtime().approvers[-1]
     await console.pending()
-    async with holder(grant, elicitation_callback=elicit) as client:
+    async with grant_client(grant, elicitation_callback=elicit) as client:
         removing = asyncio.create_task(client.call("exec", host="web", command="rm -r scratch"))
         (request,) = await eventually(console.pending)
         assert grant["grant_id"] in request.prompt
@@ -81,7 +83,7 @@ async def test_the_end_of_a_grant_cancels_its_calls_and_closes_what_it_opened(qu
     bystander = BareClient(server.mcp_url, kept["token"])
     kept_session = bystander.call("session_create", host="web")["session_id"]
     grant = server.grant(*CONTROL, "--ttl", "4" if ending == "expiry" else "600")
-    async with holder(grant, mode) as client:
+    async with grant_client(grant, mode) as client:
         session = await client.session(host="web")
         waiting = asyncio.create_task(client.run(session, "sleep 100 & echo $$ $! >pids; wait"))
         pids = await eventually(lambda: (file := quay.work / "pids").exists() and file.read_text().split())
@@ -124,7 +126,7 @@ def test_a_protocol_session_belongs_to_its_grant(server):
 
 
 async def test_concurrent_calls_are_limited(server):
-    async with holder(server.grant(*CONTROL)) as client:
+    async with grant_client(server.grant(*CONTROL)) as client:
         job = await client.call("exec", host="web", command="sleep 100", background=True)
         waits = [asyncio.create_task(client.call("job_wait", job_id=job["job_id"])) for _ in range(MAX_CALLS + 1)]
         (refused,), waiting = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
@@ -171,7 +173,7 @@ async def test_tls():
     with served(*SERVE, "--tls-cert", "cert", "--tls-key", "key") as server:
         grant = server.grant(*OBSERVE)
         assert grant["mcp_url"].startswith("https://127.0.0.1:")
-        async with holder(grant, verify=ssl.create_default_context(cafile="cert")) as client:
+        async with grant_client(grant, verify=ssl.create_default_context(cafile="cert")) as client:
             assert (await client.call("exec", host="web", command="echo hi"))["stdout"].strip() == "hi"
 
 

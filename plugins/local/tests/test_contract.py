@@ -1,7 +1,10 @@
+import os
+
 import pytest
 
 from shellquay.testing.contract import TransportContract
-from support.shells import SHELLS, shell_command
+from support.shells import BASHES, SHELLS, shell_command
+from support.without_proc import WithoutProc
 
 
 class TestLocal(TransportContract):
@@ -11,3 +14,14 @@ class TestLocal(TransportContract):
             "local", "classify", approval_mode="auto", hosts={"local": {"shell": shell_command(request.param)}}
         )
         return "local"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="hiding /proc needs root")
+class TestWithoutProc(TransportContract):
+    """As on a Mac, with the oldest bash that is at hand."""
+
+    @pytest.fixture
+    def host(self, quay, tmp_path):
+        table = {"transport": "without-proc", "shell": shell_command(BASHES[-1])}
+        quay.configure("classify", WithoutProc(tmp_path), approval_mode="auto", hosts={"mac": table})
+        return "mac"

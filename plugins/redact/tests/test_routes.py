@@ -269,7 +269,17 @@ async def test_a_wait_misses_nothing_in_fast_background_output(quay, token):
         assert (await client.call("job_wait", job_id=job["job_id"], pattern="^needle"))["matched"]
 
 
-async def test_a_command_hides_nothing_that_runs_from_the_audit_log(quay, token):
+async def test_a_command_hides_nothing_that_runs_from_the_audit_log(quay):
+    quay.configure("local", "redact", "audit", "classify", approval_mode="auto")
     async with quay.client() as client:
         await client.call("exec", command="MY_TOKEN=aB3xK9qLm2Zr;touch>made")
     assert "];touch>made" in "".join(path.read_text() for path in quay.home.rglob("*.jsonl"))
+
+
+async def test_without_a_parser_a_commands_mask_shows_only_that_more_follows(quay):
+    quay.configure("local", "redact", "audit", approval_mode="auto")
+    async with quay.client() as client:
+        await client.call("exec", command="MY_TOKEN='aB3xK9qLm2Zr;rest0fIt'")
+    logged = "".join(path.read_text() for path in quay.home.rglob("*.jsonl"))
+    assert "];[quay-redacted:" in logged
+    assert "rest0fIt" not in logged

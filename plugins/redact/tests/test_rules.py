@@ -12,12 +12,13 @@ import pytest
 import sh
 
 from shellquay import Masker
+from shellquay_classify.plugin import ShellParser
 from shellquay_redact.redactor import SecretRedactor
 
 ALNUM = string.ascii_letters + string.digits
 MASK = re.compile(r"\[quay-redacted:[\w.-]+\]")
 rng = random.Random(3)
-masker = Masker([SecretRedactor({})])
+masker = Masker([SecretRedactor({})], ShellParser())
 
 
 def random_text(length, alphabet=ALNUM):

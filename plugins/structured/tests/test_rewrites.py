@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from shellquay import ParseError, Source
+from shellquay import Call, CommandAction, ParseError
 from shellquay_structured.invocation import Invocation
 from shellquay_structured.parsing import json_document, json_if_present
 from shellquay_structured.programs import REWRITES
@@ -65,11 +65,19 @@ def rewrite_for(command, variant="procps"):
 
 @pytest.fixture
 async def rewrite(quay):
-    quay.configure("local", "structured", "classify")
+    quay.configure("local", "structured", "classify", approval_mode="auto")
     runtime = quay.runtime()
     host = runtime.hosts.registered()["local"]
-    # The pipeline discards a rewrite that the classifier would grade differently from the original.
-    yield lambda command: runtime.pipeline.rewrite(Source(command), host)
+
+    async def only_look(execution):
+        return {"rewrite": execution.rewrite}
+
+    async def rewrite(command):
+        """The pipeline discards a rewrite that the classifier would grade differently from the original."""
+        action = CommandAction(host, command, wants_json=True)
+        return (await runtime.pipeline.run(Call("exec"), action, only_look))["rewrite"]
+
+    yield rewrite
     await runtime.close()
 
 

@@ -10,9 +10,10 @@ import termios
 from contextlib import contextmanager, suppress
 
 import pytest
+from mcp.shared.exceptions import MCPError
 
 from shellquay.testing import eventually, process_alive
-from support.endpoints import BareClient, holder, served
+from support.endpoints import BareClient, grant_client, served
 
 pytestmark = pytest.mark.anyio
 
@@ -92,7 +93,7 @@ def test_without_a_terminal(quay):
 async def test_human_input_has_priority_over_an_agents(driver):
     person = UserTerminal()
     with person.sharing("--allow-control", "--", "stty -echo; echo ready; cat") as shared:
-        async with holder(shared.grant(*CONTROL)) as client:
+        async with grant_client(shared.grant(*CONTROL)) as client:
             agent = driver(client)
             await agent.expect("ready")
             os.write(person.master, b"mine\r")
@@ -113,15 +114,16 @@ async def test_human_input_has_priority_over_an_agents(driver):
 async def test_the_tools_listed_for_each_preset(quay, driver, token):
     with share("--allow-control", "--", "sh", "-c", f"echo {token}; cat") as shared, share("--", "cat") as plain:
         observe, control, keys = shared.grant(), shared.grant(*CONTROL), shared.grant(*CONTROL, "--keys")
-        async with holder(observe, "legacy") as client:
+        async with grant_client(observe, "legacy") as client:
             assert await tool_names(client) == READING
             assert "terminal_id" not in (await client.mcp.list_tools()).model_dump_json()
-            assert "error" in await driver(client).send("no")
+            with pytest.raises(MCPError, match="no tool 'shell_send'"):
+                await driver(client).send("no")
             assert await driver(client).expect("\n") == "[quay-redacted:github-token]\n"
-        async with holder(control) as client:
+        async with grant_client(control) as client:
             assert await tool_names(client) == READING | {"shell_send"}
             assert await driver(client).send("yes") == {"status": "delivered"}
-        async with holder(keys) as client:
+        async with grant_client(keys) as client:
             assert await tool_names(client) == READING | {"shell_send", "shell_key"}
 
         refused = quay.cli("grant", "create", "--terminal", plain.terminal_id, "--label", "x", *CONTROL)
@@ -147,7 +149,7 @@ async def test_read_only_refuses_every_remote_input(driver):
     with share("--read-only", "--allow-control", "--", "cat", stdin=subprocess.PIPE) as shared:
         page, headers = signed_in(shared)
         assert page.status("/input", {"strokes": [{"text": "viewer"}]}, headers) == 403
-        async with holder(shared.grant(*CONTROL, "--keys")) as client:
+        async with grant_client(shared.grant(*CONTROL, "--keys")) as client:
             agent = driver(client)
             assert (await agent.send("agent"))["error"] == "input_not_allowed"
             assert (await agent.key("ctrl-c"))["error"] == "input_not_allowed"
@@ -161,7 +163,7 @@ async def test_rotating_the_password_ends_all_access(quay, driver):
         page, headers = signed_in(shared)
         view = page.request("/view", headers=headers)
         assert json.loads(view.readline())["grants"][0]["label"] == "test"
-        async with holder(grant) as client:
+        async with grant_client(grant) as client:
             waiting = asyncio.create_task(driver(client).call("wait"))
             done = await asyncio.to_thread(quay.cli, "terminal", "rotate-password", "--json", shared.terminal_id)
             assert (await waiting)["error"] == "auth_failed"
@@ -226,7 +228,7 @@ async def test_a_terminal_opened_under_a_grant_is_its_own_and_ends_with_it(quay,
     quay.configure("local", "terminal", "grants", approval_mode="auto")
     with served("serve", "--http", "--json", "--port", "0") as server:
         first, second = (server.grant("--host", "local", *CONTROL) for _ in range(2))
-        async with holder(first) as one, holder(second) as other:
+        async with grant_client(first) as one, grant_client(second) as other:
             shell = await driver.open(one, "echo $$; exec cat")
             pid = await shell.expect("\n")
             assert (await driver(other, **shell.named).call("screen"))["error"] == "terminal_not_found"

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from shellquay import Answer, Approver, AuditSink, Client, Principal, hookimpl
+from shellquay import Answer, Approver, AuditSink, Client, Principal, QuayError, hookimpl
 from shellquay.protocol.dispatch import Dispatcher
 from shellquay.transports.files import Entry, Files, FileTransport
 from shellquay_transfers import progress, trees
@@ -58,7 +58,7 @@ class FakeEnvironment(FileTransport, Approver, AuditSink):
         self.connections += 1
 
     async def open(self, host, argv, receiver):
-        raise AssertionError("a transfer runs no command")
+        raise QuayError("unsupported_shell", "A transfer needs no shell.")
 
     @asynccontextmanager
     async def files(self, host):

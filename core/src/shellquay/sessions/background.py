@@ -11,7 +11,7 @@ from shellquay.sessions.jobs import INTERRUPTED, TIMED_OUT, Job
 from shellquay.sessions.links import Retries
 from shellquay.sessions.pipes import OutputPipes
 from shellquay.sessions.process_listing import Signals
-from shellquay.sessions.process_tree import ProcessTree
+from shellquay.sessions.process_tree import Listing, ProcessTree
 from shellquay.sessions.shell import Shell
 
 # They are not our children, so their end can only be polled for.
@@ -93,7 +93,7 @@ class BackgroundProcesses:
         job, shell, pipes = watched.job, watched.shell, watched.pipes
         try:
             if pipes is None:
-                await self._retries.until_done(job.action.host, partial(self._unblock, shell, watched.lost_leaders))
+                await self._retries.until_done(job.action.host, partial(self._unblock, watched.lost_leaders))
             await self._wait_for_end(watched)
             if pipes and pipes.error:
                 job.error = pipes.error
@@ -130,20 +130,26 @@ class BackgroundProcesses:
                     await woken.wait()
             woken.clear()
             with suppress(QuayError):  # The host may answer next time, and a lost link shows in the pipes.
-                if not job.stopping and watched.number not in (await self._tree.list()).commands:
+                if not job.stopping and watched.number not in (await self._list(watched.shell)).commands:
                     return
             pause = min(2 * pause, _AWAITED_PAUSE_SEC if job.awaited else _UNAWAITED_PAUSE_SEC)
 
+    async def _list(self, shell: Shell) -> Listing:
+        """A shell that waits for its next command on a dead link would wait for hours, so it is ended first."""
+        listing = await self._tree.list()
+        while shell.lost_link and listing.table.is_idle(shell.pid):
+            listing = await self._tree.list([("KILL", shell.pid)])
+        return listing
+
     async def _time_out(self, watched: _Watched) -> None:
         """A command that ended in time keeps what it left in the background."""
-        listing = await self._tree.list()
-        in_command = any(each.pid == watched.shell.pid for each in listing.commands.get(watched.number, []))
-        if in_command and not listing.table.is_idle(watched.shell.pid):
+        listing = await self._list(watched.shell)
+        if any(each.pid == watched.shell.pid for each in listing.commands.get(watched.number, [])):
             await self._tree.end_command(watched.number)
             watched.job.stopping = watched.job.timed_out = True
         watched.deadline = None
 
-    async def _unblock(self, shell: Shell, leaders: set[int]) -> None:
+    async def _unblock(self, leaders: set[int]) -> None:
         """A host may not have noticed that the link is gone, and then the work waits for its output to be read."""
         listing = await self._tree.list()
         of_commands = {process.pid for group in listing.commands.values() for process in group}
@@ -152,8 +158,6 @@ class BackgroundProcesses:
             for process in listing.table.processes.values()
             if process.name == b"cat" and process.session in leaders and process.pid not in of_commands
         ]
-        if shell.lost_link and listing.table.is_idle(shell.pid):
-            signals.append(("KILL", shell.pid))
         if signals:
             await self._tree.list(signals)
 

@@ -125,6 +125,8 @@ class Dialect:
     correct_status: str = ""
     evaluate: bytes = b"\\command eval %b"
     has_bulk_read: bool = False
+    marks_control_bytes: bool = False
+    """Whether it prints its internal escape byte, \\1, before a value's \\1 and \\177."""
 
     def setup(self, state_file: str, leader: int, *, has_proc: bool, single_use: bool) -> bytes:
         on_interrupt = _ON_LAST_INTERRUPT if single_use else _ON_INTERRUPT
@@ -207,6 +209,7 @@ def dialect_for(kind: str, version: tuple[int, ...]) -> Dialect:
         dialect = replace(
             dialect,
             builtin="builtin",
+            marks_control_bytes=True,
             last_job="case $- in *u*) set +u; __sq_x=$!; set -u;; *) __sq_x=$!;; esac",
             # Under `set -eu`, an unset variable ends the shell with status 0 if there is an EXIT trap.
             correct_status="""case $__sq_on:$1:$BASH_COMMAND in 1:0:*exit*) ;;

@@ -73,7 +73,7 @@ class UnprintableState:
 
     def note(self, script: Script, dialect: Dialect, *, completed: bool) -> None:
         structure, text = script.structure, script.source.text
-        if structure.opens_descriptors if structure else "exec" in text and (">" in text or "<" in text):
+        if structure.opens_descriptors if structure else re.search(r"exec\s+[\d{]", text):
             self.unsaved.add("descriptors opened with exec")
         if dialect.name != "sh":
             return

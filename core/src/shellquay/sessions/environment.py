@@ -39,7 +39,7 @@ printf '\036%s%s %s\n' "$1" $$ "$shell"; export -p; printf '\0'
 report="exec $sh -c 'printf \"\\036%s\" $2; export -p; printf \"\\0\"'"
 case $shell in *csh) set -- "$3" -l;; *) set -- "$3" -l -i -c "$report";; esac
 PATH=$1; shift
-echo "$report" | "$shell" "$@" 2>/dev/null
+printf '%s\n' "$report" | "$shell" "$@" 2>/dev/null
 """
 _WRITE_PRIVATE_FILE = f"""\
 umask 77; set -C

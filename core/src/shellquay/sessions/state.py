@@ -70,7 +70,8 @@ class State:
         yield b"set -- " + b" ".join(map(quote, self.words.split(WORD)[:-1]))
         # Where attributes are separate entries, `readonly` must follow the value, and sorts after it.
         entries = sorted(self.variables - settled, key=lambda entry: entry.startswith(b"readonly "))
-        yield from (entry for _, entry, _ in _named(entries))
+        for _, entry, _ in _named(entries):
+            yield re.sub(b"\x01([\x01\x7f])", rb"\1", entry) if dialect.marks_control_bytes else entry
         if dialect.name == "zsh":  # Its `cd -` doesn't go by the variable.
             yield b'__sq_x=$PWD; [[ -d ${OLDPWD-} && -d $PWD ]] && cd -q "$OLDPWD" && cd -q "$__sq_x"'
         if dialect.name == "bash":

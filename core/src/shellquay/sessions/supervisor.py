@@ -39,6 +39,7 @@ _FORWARD = """\
 forward() {
   trap '' HUP INT QUIT TERM;
   while cat; status=$?; [ $status = 137 ]; do :; done;
+  trap '' PIPE;
   [ $status = 0 ] || exec cat >/dev/null;
 };
 """

@@ -2,7 +2,8 @@
 
 Subclass `TransportContract` under a name that starts with `Test`, and give it a `host` fixture that calls
 `quay.configure` with the transport's plugin and `approval_mode="auto"`, and returns the host's name. The host
-needs a Linux /proc and a folder that `mktemp -d` can use.
+needs `ps`, or a Linux /proc, and a folder that `mktemp -d` can use. If its shell is dash or ash, load a shell parser
+too, because those shells can't print their functions.
 """
 
 import asyncio
@@ -15,7 +16,7 @@ import pytest
 
 from shellquay.contracts.calls import Result
 from shellquay.testing.harness import Quay, QuayClient, eventually
-from shellquay.testing.session_cases import CASES, FAILS
+from shellquay.testing.session_cases import CASES, FAILS, LIKE_SH_C, is_running
 
 
 @dataclass
@@ -37,7 +38,7 @@ class ScratchSession:
 
     async def runs(self, pid_file: str) -> bool:
         await eventually(lambda: self._succeeds(f"test -s {pid_file}"))
-        return await self._succeeds(f"grep -q '^State:.[RSDT]' /proc/$(cat {pid_file})/status")
+        return await self._succeeds(is_running(pid_file))
 
     async def ends(self, pid_file: str) -> None:
         async def gone() -> bool:
@@ -182,3 +183,59 @@ class TransportContract:
             f"{session.folder}/sub",
             True,
         )
+
+    async def test_exec_ends_as_sh_c_does(self, session: ScratchSession) -> None:
+        for command, expected in LIKE_SH_C.items():
+            result = await session.outside(command)
+            assert (result["stdout"], result["stderr"], result["exit_code"]) == expected, (command, result)
+
+    async def test_an_interrupted_exec_runs_its_exit_trap(self, session: ScratchSession) -> None:
+        command = f"tidy() {{ sleep 0.1; echo tidied; }}; trap tidy EXIT; {_sleeper('pid')}; echo no"
+        job = await session.client.call("exec", host=session.host, cwd=session.folder, command=command, wait_sec=0)
+        assert await session.runs("pid")
+        end = await session.client.call("job_kill", job_id=job["job_id"])
+        assert (end["stdout"], end["exit_code"]) == ("tidied\n", 130)
+
+    @pytest.mark.parametrize("last", ["true", "kill -9 $$"])
+    async def test_an_exit_trap_waits_for_the_end_of_its_session(self, session: ScratchSession, last: str) -> None:
+        await session.run("""WHO=old; trap 'echo "$WHO" >>fired' EXIT""")
+        job = await session.run("trap 'echo own' EXIT; exit 2", background=True)
+        assert (await session.client.call("job_wait", job_id=job["job_id"]))["stdout"] == "own\n"
+        await session.client.call("job_wait", job_id=(await session.run("exit", background=True))["job_id"])
+        await session.run("A=1; sleep 30", timeout_sec=0.2)
+        for command in ("exec true", "set -e; false", "set +e; WHO=new", last):
+            assert "error" not in await session.run(command)
+        assert (await session.outside("ls"))["stdout"] == ""
+        await session.client.call("session_destroy", session_id=session.id)
+        assert (await session.outside("cat fired"))["stdout"] == "new\n"
+
+    async def test_the_users_exit_fires_the_trap_once(self, session: ScratchSession) -> None:
+        await session.run("""set -e; trap 'echo "rc=$?" | tee -a fired' EXIT""")
+        result = await session.run("KEPT=1; exit 4")
+        assert (result["stdout"], result["exit_code"]) == ("rc=4\n", 4)
+        assert (await session.run("echo $KEPT; exit 5"))["stdout"] == "1\n"
+        assert (await session.run("trap 'echo same call | tee -a fired' EXIT; exit"))["stdout"] == "same call\n"
+        await session.client.call("session_destroy", session_id=session.id)
+        assert (await session.outside("cat fired"))["stdout"] == "rc=4\nsame call\n"
+
+    async def test_a_detached_job_has_the_state_and_outlasts_its_server(
+        self, quay: Quay, session: ScratchSession
+    ) -> None:
+        waits = "until [ -e go ]; do sleep 0.05; done"
+        async with quay.client() as earlier:
+            own = await earlier.session(host=session.host, cwd=session.folder)
+            await earlier.run(own, 'WHO=me; greet() { echo "hello $WHO"; }')
+            job = await earlier.run(own, f"greet; {waits}; echo last >&2; exit 6", detach=True)
+            endless = await earlier.run(own, _sleeper("pid"), detach=True)
+            assert (await earlier.call("job_wait", job_id=job["job_id"], pattern="hello"))["matched"]
+        client = session.client
+        listed = {each["job_id"]: each for each in (await client.call("session_list"))["jobs"]}
+        assert [(listed[each["job_id"]]["running"], listed[each["job_id"]]["detached"]) for each in (job, endless)] == [
+            (True, True)
+        ] * 2
+        await session.outside(": >go")
+        end = await client.call("job_wait", job_id=job["job_id"])
+        assert (end["stdout"], end["stderr"], end["exit_code"]) == ("hello me\n", "last\n", 6)
+        assert await session.runs("pid")
+        assert (await client.call("job_kill", job_id=endless["job_id"]))["exit_code"] == 130
+        assert not await session.runs("pid")

@@ -13,6 +13,12 @@ def _step(command: str, stdout: str | None = None, **expected: Any) -> dict[str,
     return {"command": command, **({} if stdout is None else {"stdout": stdout}), **expected}
 
 
+def is_running(pid_file: str) -> str:
+    """A command that succeeds if the process runs. A zombie doesn't."""
+    with_proc = f"grep -sq '^State:.[RSDT]' /proc/$(cat {pid_file})/status"
+    return f"if [ -r /proc/self/stat ]; then {with_proc}; else ps -o stat= -p $(cat {pid_file}) | grep -qv Z; fi"
+
+
 def _times_out(command: str, stdout: str = "", **expected: Any) -> dict[str, Any]:
     return _step(command, stdout, timeout_sec=0.5, timed_out=True, exit_code=124, **expected)
 
@@ -53,6 +59,33 @@ CASES: dict[str, list[dict[str, Any]]] = {
         _step('echo "$UNSET"', "", exit_code=FAILS),
         _step("set +eu; false; echo $A", "1\n"),
     ],
+    "strict mode with pipefail": [
+        _step("set -euo pipefail; echo ok", "ok\n", exit_code=0, shell_restarted=None, shell="bash"),
+        _step("true & wait; echo still", "still\n", exit_code=0),
+    ],
+    "a shell that stops running commands is replaced": [
+        _step("A=1"),
+        _step("set -n; echo no", "", exit_code=FAILS, shell_restarted=True),
+        _step("unset -f __sq_end __sq_report", shell_restarted=True),
+        _step("echo $A", "1\n"),
+    ],
+    "a limit on nested functions": [
+        _step("FUNCNEST=1; f() { echo in; }", exit_code=0, shell_restarted=None),
+        _step("f; B=2; exit", "in\n", hint=None),
+        _step("echo $B", "2\n"),
+    ],
+    "traps on signals survive a restart and never fire for it": [
+        _step("trap 'echo caught >>log' INT TERM HUP USR1 USR2"),
+        _times_out("A=1; sleep 30"),
+        _step("kill -USR1 $$; cat log", "caught\n"),
+    ],
+    "a filter's output is its command's": [
+        _step("exec > >(tee log); echo hi", "hi\n", job_id=None, shell="bash"),
+        _step("echo slow > >(sleep 0.2; cat)", "slow\n", job_id=None, shell="bash"),
+        _step("bash -c 'exec > >(tee log); echo inner'", "inner\n", shell="bash"),
+        _step("echo next", "next\n"),
+    ],
+    "lines that end in CR": [_step(r"printf 'name,qty\rpear,2\rfig,13\r'", "name,qty\npear,2\nfig,13\n")],
     "streams are separate and exact": [
         _step("printf kept; printf note >&2", "kept", stderr="note", exit_code=0),
         _step(r'printf "\n\n a \n\n"', "\n\n a \n\n", stderr=""),
@@ -109,7 +142,7 @@ CASES: dict[str, list[dict[str, Any]]] = {
     ],
     "a timeout ends children that ignore signals": [
         _times_out("""sh -c 'trap "" INT TERM; echo $$ >pid; while :; do sleep 1; done' """),
-        _step("grep -sq '^State:.[RSD]' /proc/$(cat pid)/status || echo gone", "gone\n"),
+        _step(f"{is_running('pid')} || echo gone", "gone\n"),
     ],
     "late output stays out of the next result": [
         _step("(sleep 0.3; echo late) & echo started", "started\n"),
@@ -121,10 +154,18 @@ CASES: dict[str, list[dict[str, Any]]] = {
     ],
     "a character split across reads": [_step(r"printf '\342\202'; sleep 0.2; printf '\254'", "€")],
     "bash's own syntax": [
-        _step(
-            'declare -a v=(1 2); declare -A m=([k]="a b"); echo x=5 >e; source ./e; (exit 7)', exit_code=7, shell="bash"
-        ),
+        _step('declare -A m 2>/dev/null; m[k]="a b"; v=(1 2); echo x=5 >e; . ./e; (exit 7)', exit_code=7, shell="bash"),
         _step("shopt -s extglob\nf() { echo @(e); }; set -o pipefail; exit", hint=None, shell="bash"),
         _step('[[ $x == 5 ]] && echo "${v[1]} ${m[k]}"; false | true', "2 a b\n", exit_code=1, shell="bash"),
     ],
 }
+
+LIKE_SH_C: dict[str, tuple[str, str, int]] = {
+    """trap 'echo "rc=$?"' EXIT; false""": ("rc=1\n", "", 1),
+    """trap 'echo "rc=$?"; exit 7' EXIT; true""": ("rc=0\n", "", 7),
+    """set -e; trap 'echo "rc=$?" >&2' EXIT; false; echo no""": ("", "rc=1\n", 1),
+    "trap 'echo bye' EXIT; exit 3": ("bye\n", "", 3),
+    "exec >log; trap 'echo b; cat log >&2' EXIT; echo a": ("", "a\nb\n", 0),
+    "sleep 20 & trap 'kill $!; echo ended' EXIT": ("ended\n", "", 0),
+}
+"""The stdout, stderr and exit code that `sh -c` gives for each command."""
