@@ -3,11 +3,10 @@
 import inspect
 import re
 from pathlib import Path
-from typing import get_args
 
 import pytest
 
-from shellquay import ErrorCode, HostSettings
+from shellquay import HostSettings
 from shellquay.hookspecs import Hooks
 from shellquay.protocol.dispatch import Dispatcher
 
@@ -35,7 +34,12 @@ def test_every_tool_and_argument_is_documented(quay):
 
 
 def test_every_error_code_is_documented():
-    assert missing(get_args(ErrorCode), "tools.md") == []
+    source = "".join(
+        file.read_text() for pattern in ("core/src/**/*.py", "plugins/*/src/**/*.py") for file in ROOT.glob(pattern)
+    )
+    codes = set(re.findall(r'(?:QuayError\(\s*|refusal=)"([a-z]+_[a-z_]+)"', source))
+    assert len(codes) > 25
+    assert missing(codes, "tools.md") == []
 
 
 def test_every_setting_is_documented(quay):

@@ -7,6 +7,7 @@ import subprocess
 
 import mcp_types as types
 import pytest
+from mcp.shared.exceptions import MCPError
 
 from shellquay.testing import eventually, process_alive
 from support.stdio import SHELLQUAY, StdioServer
@@ -158,3 +159,13 @@ async def test_no_process_outlives_the_server(quay, end):
         # Nothing is left to interrupt a running command; its shell goes when it ends.
         os.kill(int(running[2]), signal.SIGTERM)
     await eventually(lambda: not any(map(process_alive, pids + running)))
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_an_unknown_tool_is_an_error_of_the_protocol(quay, mode):
+    quay.configure("local")
+    async with quay.client(mode=mode, stdio=True) as client:
+        with pytest.raises(MCPError, match="Did you mean exec") as caught:
+            await client.call("exce", command="true")
+    assert caught.value.code == types.INVALID_PARAMS == -32602

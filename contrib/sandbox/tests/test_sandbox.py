@@ -32,6 +32,9 @@ async def run(quay, command):
 
 
 class TestContract(TransportContract):
+    # A sandbox ends with its server, and so does everything in it.
+    test_a_detached_job_has_the_state_and_outlasts_its_server = None
+
     @pytest.fixture
     def host(self, configure):
         return configure()

@@ -385,7 +385,7 @@ def test_a_line_truncated_inside_its_secret(context):
         ('MY_TOKEN="¤`id`"', 'MY_TOKEN="§`id`"'),
         ("A_TOKEN=¤;B_TOKEN=¤;id", "A_TOKEN=§;B_TOKEN=§;id"),
         ("PASSWORD=letmein wipe every disk\n", "PASSWORD=§ wipe every disk\n"),
-        ("echo db://u:¤;reboot;x@h", "echo db://u:§;reboot;x@h"),
+        ("echo db://u:¤;reboot;./x@h", "echo db://u:§;reboot;./x@h"),
         ("echo 'password=\"¤'; reboot; echo '\"'", "echo 'password=\"§; reboot; echo '\"'"),
         ("sh -c 'MY_TOKEN=¤;reboot'", "sh -c 'MY_TOKEN=§;reboot'"),
         ('ssh web "MY_TOKEN=¤;reboot"', 'ssh web "MY_TOKEN=§;reboot"'),

@@ -44,7 +44,7 @@ __sq_end() {
 }
 __sq_report() {
   case $__sq_state in ?*) local LC_ALL=C;; esac
-  @builtin@ printf '%b\0' "$2" >&@err@ &&
+  case $2 in "") @builtin@ printf '\036%s\0' "$1" >&@err@;; esac &&
   @builtin@ printf '\036%s%s:%s:%s:%s%s\0' "$1" "$__sq_status" "$__sq_strays" \
     "${#__sq_state}" "$__sq_state" "${PWD-}" >&@out@ && __sq_state= __sq_strays=
 }

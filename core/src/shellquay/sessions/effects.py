@@ -43,7 +43,11 @@ class Effects:
         """`functions` are the shell's functions and aliases; None if they are not all known."""
         if (structure := script.structure) is None:
             text = script.source.text
-            return cls(detaches=any(name in text for name in _DETACHES), writes_to_process=">(" in text)
+            return cls(
+                exit_statuses="any" if "exit" in text else "?",
+                detaches=any(name in text for name in _DETACHES),
+                writes_to_process=">(" in text,
+            )
         programs = {call[0] for call in structure.calls}
         indirect = functions is None or not programs.isdisjoint([*_RUNS_OTHER_CODE, *functions])
         statuses = [_exit_status(call) for call in structure.calls if call[0] == "exit"]

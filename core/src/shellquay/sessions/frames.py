@@ -42,9 +42,10 @@ def command_frame(dialect: Dialect, request: Request, nonce: bytes) -> bytes:
         after += b'case $__sq_strays in "")%b&&:;;esac;' % _SAVE_STATE
     if request.list_traps:
         # The listing is the body of the report on stderr: dash and zsh can't print traps in a subshell.
-        start = b"\\%b printf '\\036%%s' %b" % (dialect.builtin.encode(), nonce)
-        after += b"{ %b;\\trap;}>&%d;\\trap %b EXIT;__sq_exits=;" % (start, dialect.err, quote(EXIT_HANDLER))
-    after += b"%b&&%b" % (_report(nonce, begun=request.list_traps), dialect.disarm_guard)
+        printf = b"\\%b printf" % dialect.builtin.encode()
+        after += b"{ %b '\\036%%s' %b;\\trap;%b '\\0';}>&%d;" % (printf, nonce, printf, dialect.err)
+        after += b"\\trap %b EXIT;__sq_exits=;" % quote(EXIT_HANDLER)
+    after += b"%b&&%b" % (_report(nonce, on_stderr=not request.list_traps), dialect.disarm_guard)
     return _frame(dialect, request, before, after)
 
 
@@ -106,5 +107,5 @@ def _frame(dialect: Dialect, request: Request, before: bytes, after: bytes) -> b
     return (read_in_bulk(request.text, line) if in_bulk else line) + dialect.guard
 
 
-def _report(nonce: bytes, *, begun: bool = False) -> bytes:
-    return b"__sq_report %b %b" % (nonce, b"''" if begun else b"'\\0036%b'" % nonce)
+def _report(nonce: bytes, *, on_stderr: bool = True) -> bytes:
+    return b"__sq_report %b %b" % (nonce, b"''" if on_stderr else b"stdout")

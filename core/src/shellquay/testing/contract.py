@@ -166,12 +166,14 @@ class TransportContract:
             assert await session.runs(pid_file)
         assert await session.client.call("session_destroy", session_id=session.id) == {"destroyed": True}
         try:
-            for pid_file in ("shell", "stubborn", "job", "foreground"):
+            # Without /proc, a process that handles HUP can't be told from one that ignores it.
+            has_proc = (await session.outside("test -r /proc/self/stat"))["exit_code"] == 0
+            for pid_file in ("shell", "job", "foreground", *["stubborn"] * has_proc):
                 await session.ends(pid_file)
             assert await session.runs("nohup")
             assert await session.runs("setsid")
         finally:
-            await session.outside("kill $(cat nohup setsid)")
+            await session.outside("kill $(cat nohup setsid stubborn)")
 
     async def test_a_shell_killed_from_outside_is_replaced(self, session: ScratchSession) -> None:
         await session.run("mkdir sub; echo $$ >pid; cd sub; STAGE=/kept")
