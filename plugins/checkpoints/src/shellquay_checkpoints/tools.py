@@ -40,7 +40,7 @@ class RestoreArguments(SessionArguments):
 class CheckpointTools:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._observer = next(each for each in runtime.observers if isinstance(each, WorkspaceObserver))
+        self._observer = runtime.observer(WorkspaceObserver)
         self._reports = self._observer.reports
 
     def all(self) -> list[Tool[Any]]:

@@ -1,10 +1,10 @@
 """`shellquay doctor` checks for stored grants."""
 
-from shellquay import Health, Runtime
+from shellquay import Application, Health
 from shellquay_grants.gateway import HttpGateway
 
 
-async def check(runtime: Runtime) -> list[Health]:
+async def check(runtime: Application) -> list[Health]:
     gateway = HttpGateway(runtime)
     store = gateway.store
     try:

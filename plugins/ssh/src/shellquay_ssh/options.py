@@ -1,6 +1,6 @@
 """The options that this transport adds to `shellquay host add`."""
 
-from argparse import ArgumentTypeError, Namespace
+from argparse import ArgumentTypeError
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -8,17 +8,6 @@ from shellquay.transports.registration import Options
 from shellquay_ssh.addresses import Address, check_fingerprint, check_hostname
 
 T = TypeVar("T")
-_NAMES = (
-    "address",
-    "hostname",
-    "port",
-    "from_ssh_config",
-    "jump",
-    "fingerprint",
-    "key",
-    "agent",
-    "password_stdin",
-)
 
 
 def add(options: Options) -> None:
@@ -46,10 +35,6 @@ def add(options: Options) -> None:
     login.add_argument(
         "--password-stdin", action="store_true", help="read a password from stdin, to install a new key with"
     )
-
-
-def any_given(options: Namespace) -> bool:
-    return any(getattr(options, name) for name in _NAMES)
 
 
 def _port(text: str) -> int | None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shellquay import Health, HealthCheck, Observer, Runtime, Subcommand, Tool, hookimpl
+from shellquay import Application, Health, HealthCheck, Observer, Runtime, Subcommand, Tool, hookimpl
 
 
 @hookimpl
@@ -19,8 +19,7 @@ def shellquay_tools(runtime: Runtime) -> list[Tool[Any]]:
 
     if not is_installed():
         return []
-    (provider,) = (each for each in runtime.observers if isinstance(each, ToolProvider))
-    return provider.tools(runtime)
+    return runtime.observer(ToolProvider).tools(runtime)
 
 
 @hookimpl
@@ -33,7 +32,7 @@ def shellquay_commands() -> list[Subcommand]:
 
 
 @hookimpl
-def shellquay_health_checks(runtime: Runtime) -> list[HealthCheck]:
+def shellquay_health_checks(runtime: Application) -> list[HealthCheck]:
     async def check() -> list[Health]:
         from shellquay_terminal import health
 
