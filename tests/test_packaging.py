@@ -93,11 +93,28 @@ def test_a_remote_transport_extra_includes_transfers(extra, repository, tmp_path
     assert {extra, "transfers"} < set(plugins_of_working(command))
 
 
+def write_example(page, folder):
+    folder.mkdir()
+    for name, text in re.findall(r"^`(\S+)`:\n\n```\w+\n(.*?)```", (ROOT / "docs" / page).read_text(), re.M | re.S):
+        (folder / name).write_text(text)
+    return folder
+
+
+def test_the_worked_examples(wheels, tmp_path):
+    """Each is packaged with the tutorial's pyproject.toml, as its page says."""
+    template = (write_example("plugins.md", tmp_path / "tutorial") / "pyproject.toml").read_text()
+    pages = {"notes": "plugin-tool.md", "maintenance": "plugin-approver.md", "prefix": "plugin-transport.md"}
+    plugins = [write_example(page, tmp_path / name) for name, page in pages.items()]
+    for plugin in plugins:
+        (plugin / "pyproject.toml").write_text(re.sub("prod.guard", plugin.name, template))
+    base = [wheels[name] for name in ("core", "local", "classify", "approve")]
+    pytest_command = install("uv", tmp_path / "env", *base, *plugins, "pytest", "tomlkit").with_name("pytest")
+    for plugin in plugins:
+        assert re.search(r"^=+ \d+ passed(, \d+ warnings?)? in ", run(pytest_command, plugin, cwd=tmp_path), re.M)
+
+
 def test_the_tutorial_and_the_contrib_plugins(wheels, tmp_path):
-    plugin = tmp_path / "prod-guard"
-    plugin.mkdir()
-    for name, text in re.findall(r"^`(\S+)`:\n\n```\w+\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.M | re.S):
-        (plugin / name).write_text(text)
+    plugin = write_example("plugins.md", tmp_path / "prod-guard")
     base = [wheels[name] for name in ("core", "local", "classify", "approve")]
     command = install(
         "uv", tmp_path / "tutorial", *base, plugin, f"shellquay-core[testing] @ {wheels['core'].as_uri()}"

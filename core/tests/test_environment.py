@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import uuid
 
 import pytest
 
@@ -151,6 +152,16 @@ async def test_a_host_in_another_encoding(quay, login):
     assert (result["stdout"], result["cwd"]) == ("größe [quay-redacted:known-value]\n", f"{quay.work}/café")
     assert (quay.work / os.fsdecode(b"caf\xe9") / "f").read_bytes() == b"gr\xf6\xdfe"
     assert (refused["error"], "iso8859-1" in refused["message"]) == ("invalid_arguments", True)
+
+
+async def test_a_terminal_in_another_encoding(quay):
+    quay.configure("local", "terminal", approval_mode="auto", encoding="latin-1")
+    async with quay.client() as client:
+        opened = await client.call("shell_open", command="echo größe; head -n 1 >typed; echo taken; sleep 9")
+        assert (await client.call("shell_wait", **opened, pattern="größe"))["matched"]
+        await client.call("shell_send", **opened, text="é", operation_id=str(uuid.uuid4()))
+        await client.call("shell_wait", **opened, pattern="taken")
+    assert (quay.work / "typed").read_bytes() == b"\xe9\n"
 
 
 async def test_a_character_that_a_shell_could_take_for_syntax_is_refused(quay, login):

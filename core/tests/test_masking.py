@@ -124,7 +124,7 @@ def test_a_long_window_is_masked_off_the_loop():
 
     async def run():
         asyncio.get_running_loop().call_soon(loop_ran.set)
-        return await masker.window_in_turns(b"pin word" + b" " * 100_000, 0, 8)
+        return await masker.window_async(b"pin word" + b" " * 100_000, 0, 8)
 
     loop_ran, masker = threading.Event(), Masker([Waits(rb"pin")])
     masker.remember("word")

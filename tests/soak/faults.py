@@ -78,6 +78,38 @@ async def freeze_relay(load):
     )
 
 
+async def cut_link_under_work(load):
+    """Each way of starting work prints on, far more than any buffer holds, after its link has been cut."""
+    host, work, server = "ssh-frozen", load.rig.work, load.server
+    name = f"cut{load.completed}"
+
+    def command(way):
+        waits = f"until [ -e {name}.go ]; do sleep 0.1; done"
+        return f": >{name}.{way}.started; {waits}; seq 500000 && : >{name}.{way}.done"
+
+    async def all_are(state):
+        while len(list(work.glob(f"{name}.*.{state}"))) < len(jobs):
+            await asyncio.sleep(0.05)
+
+    async with load.excusing([host], *LINK_ERRORS), load.borrowing(load.on(host)[:2]) as (one, other):
+        once = {"host": host, "cwd": str(work)}
+        jobs = [
+            await server.call("exec", command=command("exec"), wait_sec=0, **once),
+            await one.call(command("background"), background=True),
+            await one.call(f"({command('ampersand')}) &"),
+            await other.call(command("session"), wait_sec=0),
+            await server.call("exec", command=command("detached"), detach=True, **once),
+        ]
+        await told(asyncio.ensure_future(all_are("started")))
+        await asyncio.to_thread(load.rig.relay.cut)
+        (work / f"{name}.go").touch()
+        await told(asyncio.ensure_future(all_are("done")))
+        *lost, detached = [await server.call("job_wait", job_id=job["job_id"]) for job in jobs]
+        require(all(each.get("error") == "connection_failed" for each in lost), f"after the cut: {lost}")
+        require(detached.get("stdout", "").endswith("\n500000\n"), f"the detached job: {detached}")
+    return "all of it ran to its end"
+
+
 async def stop_container(load):
     name, docker = "docker-stopped", load.rig.docker
     return await _lose_host(load, name, lambda: docker("stop", "-t", "1", name), lambda: docker("start", name))
@@ -113,4 +145,13 @@ async def fill_audit_disk(load):
     return f"{result['error']}: {result['message']}"
 
 
-FAULTS = [kill_shells, cancel_calls, kill_sshd_children, freeze_relay, stop_container, stop_reading, fill_audit_disk]
+FAULTS = [
+    kill_shells,
+    cancel_calls,
+    kill_sshd_children,
+    freeze_relay,
+    cut_link_under_work,
+    stop_container,
+    stop_reading,
+    fill_audit_disk,
+]

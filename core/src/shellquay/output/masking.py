@@ -72,7 +72,7 @@ class Masker:
         """Mask `data[start:end]`, with the rest of `data` as context."""
         return masked(data, self.find(data), start, len(data) if end is None else end) if data else data
 
-    async def window_in_turns(self, data: bytes, start: int, end: int) -> bytes:
+    async def window_async(self, data: bytes, start: int, end: int) -> bytes:
         """`window`, on a thread where it could take long enough to hold up other sessions."""
         if len(data) <= _BYTES_ON_LOOP or not self.active:
             return self.window(data, start, end)

@@ -18,7 +18,7 @@ async def read(spool: Spool, masker: Masker, start: int, end: int, *, exact: boo
     parts = [spool.context_before(start), spool.raw(start, end) + more, spool.context_after(end)]
     if spool.verbatim and not exact:
         parts = [_plain(part) for part in parts]
-    return await masker.window_in_turns(b"".join(parts), len(parts[0]), len(parts[0]) + len(parts[1]))
+    return await masker.window_async(b"".join(parts), len(parts[0]), len(parts[0]) + len(parts[1]))
 
 
 def _plain(data: bytes) -> bytes:

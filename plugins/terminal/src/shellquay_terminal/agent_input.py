@@ -80,6 +80,7 @@ class AgentInput:
                     message = "That operation_id was used for other input. Nothing was typed; use a new UUID."
                     raise QuayError("operation_conflict", message)
                 return earlier.delivered
+            self._terminal.host.encode(given.text, "text")
             echoes = True if given.key else await self._terminal.pty.echoes()
             terminal, operation = self._terminal, _Operation(digest)
 
@@ -122,7 +123,7 @@ class AgentInput:
     def _bytes(self, given: Input) -> bytes:
         if given.key:
             return key_bytes(given.key, self._terminal.emulator)
-        return given.text.encode() + (b"\r" if given.enter else b"")
+        return self._terminal.host.encode(given.text, "text") + (b"\r" if given.enter else b"")
 
 
 async def _audit_if_echoed(execution: Execution, given: Input, echo: "_EchoDetector") -> None:

@@ -1,6 +1,7 @@
 """A terminal: a program on a PTY, with its emulated screen and its output log."""
 
 import asyncio
+import codecs
 import math
 import secrets
 import time
@@ -43,6 +44,8 @@ class Terminal:
         self.connection_error: QuayError | None = None
         self.changes = 0
         self._masker = masker
+        encoding = host.settings.encoding
+        self._decoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)("surrogateescape")
         self._changed = asyncio.Event()
         self._started = asyncio.Event()
         self._last_human_input = -math.inf
@@ -55,6 +58,8 @@ class Terminal:
         self._started.set()
 
     def received(self, stream: int, data: bytes) -> None:
+        if self._decoder:
+            data = self._decoder.decode(data).encode(errors="surrogateescape")
         for listener in self.listeners:
             listener(data)
         self.log.feed(cursor_movement.feed(self.emulator, data))
@@ -105,7 +110,9 @@ class Terminal:
         self._last_human_input = time.monotonic()
         if self._agent_write:
             self._agent_write.cancel()
-        await self.pty.write(data)
+        await self.pty.write(
+            data.decode(errors="replace").encode(self.host.settings.encoding, "replace") if self._decoder else data
+        )
 
     async def type_as_agent(self, data: bytes) -> bool:
         """Return whether all of `data` reached the PTY. If a person types or the write times out, drop the rest."""
