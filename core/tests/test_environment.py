@@ -159,7 +159,7 @@ async def test_a_terminal_in_another_encoding(quay):
     async with quay.client() as client:
         opened = await client.call("shell_open", command="echo größe; head -n 1 >typed; echo taken; sleep 9")
         assert (await client.call("shell_wait", **opened, pattern="größe"))["matched"]
-        await client.call("shell_send", **opened, text="é", operation_id=str(uuid.uuid4()))
+        await client.call("shell_send", **opened, text="é", enter=True, operation_id=str(uuid.uuid4()))
         await client.call("shell_wait", **opened, pattern="taken")
     assert (quay.work / "typed").read_bytes() == b"\xe9\n"
 

@@ -5,6 +5,7 @@ import asyncio
 import statistics
 import sys
 import time
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -20,8 +21,8 @@ from support.sshd import why_unavailable
 
 FLOODED_P99_MS = 50
 SETTLE_WITHIN_SEC = 20
-# A connection may be open or not, and bounded caches fill. A leak in each command or fault would be far beyond these.
-SPARE_DESCRIPTORS, SPARE_PROCESSES, SPARE_MEGABYTES = 6, 4, 30
+# Connections of a busy moment stay open for minutes, and bounded caches fill. A leak in each command or fault would be far beyond these.
+SPARE_DESCRIPTORS, SPARE_PROCESSES, SPARE_CONNECTIONS, SPARE_MEGABYTES = 12, 4, 12, 30
 
 _began = time.monotonic()
 
@@ -36,10 +37,16 @@ class Usage:
     processes: dict
     megabytes: float
 
+    @property
+    def programs(self):
+        return Counter(each.partition(",")[0] for each in self.processes.values())
+
     def within(self, baseline):
+        further = self.programs - baseline.programs
         return (
             self.descriptors <= baseline.descriptors + SPARE_DESCRIPTORS
-            and len(self.processes) <= len(baseline.processes) + SPARE_PROCESSES
+            and further.pop("sshd", 0) <= SPARE_CONNECTIONS
+            and further.total() <= SPARE_PROCESSES
             and not any(each.startswith("sleep,") for each in self.processes.values())
             and self.megabytes <= baseline.megabytes + SPARE_MEGABYTES
         )
@@ -57,8 +64,7 @@ async def usage_at_rest(load, baseline=None):
             if baseline is None or usage.within(baseline):
                 say(f"{load.completed:,} commands: {usage}")
                 return usage
-            new = [f"{pid} {each}" for pid, each in sorted(usage.processes.items()) if pid not in baseline.processes]
-            grown = "\n".join([f"from {baseline} to {usage}. New processes:", *new])
+            grown = f"from {baseline} to {usage}. Further processes: {dict(usage.programs - baseline.programs)}"
             require(time.monotonic() < deadline, f"the server grew {grown}")
             await asyncio.sleep(0.5)
 

@@ -34,10 +34,10 @@ class _Collector:
             self.end.set_result((exit_code, error))
 
 
-def with_login_path(host: Host, argv: Sequence[str]) -> list[str]:
-    """Let an `sh -c` script find programs where the user's login shell would."""
+def login_path_prefix(host: Host) -> str:
+    """The start of a one-line script that is to find programs where the user's login shell would."""
     path = host.login.variables.get("PATH") if host.login else None
-    return [*argv[:2], f"export PATH={shlex.quote(path)}; {argv[2]}", *argv[3:]] if path else [*argv]
+    return f"export PATH={shlex.quote(path)}; " if path and "\n" not in path else ""
 
 
 async def run_script(
@@ -49,7 +49,7 @@ async def run_script(
     Raises `QuayError` if the link is lost or the time runs out.
     """
     collector = _Collector()
-    argv = with_login_path(host, ["sh", "-c", _PRINT_START + script, "sh", *args])
+    argv = ["sh", "-c", login_path_prefix(host) + _PRINT_START + script, "sh", *args]
     try:
         async with asyncio.timeout(timeout_sec):
             channel = await host.transport.open(host, argv, collector)

@@ -235,12 +235,13 @@ async def test_a_timeout_fires_beside_a_transfer_or_a_flood(quay, engine, regist
     }[load]
     async with quay.client() as client:
         session = await client.session(host="box")
+        idle = engine.docker("top", name).count(program)  # A session has two `cat` processes of its own.
         busy = asyncio.create_task(client.call(tool, host="box", **arguments))
-        await eventually(lambda: program in engine.docker("top", name))
+        await eventually(lambda: engine.docker("top", name).count(program) > idle)
         assert (await client.run(session, "sleep 600", timeout_sec=0.1))["timed_out"]
         assert (busy.done(), "sleep 600" in engine.docker("top", name)) == (False, False)
         busy.cancel()
-        await eventually(lambda: program not in engine.docker("top", name))
+        await eventually(lambda: engine.docker("top", name).count(program) == idle)
 
 
 async def test_a_download_that_loses_its_end_fails_though_its_sender_succeeded(

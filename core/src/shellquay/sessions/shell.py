@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import secrets
 import time
 from collections.abc import Awaitable, Sequence
@@ -17,7 +18,7 @@ from shellquay.descriptors import require_descriptors
 from shellquay.errors import QuayError
 from shellquay.output.capture import Capture
 from shellquay.output.masking import Masker
-from shellquay.programs import run_script, with_login_path
+from shellquay.programs import login_path_prefix, run_script
 from shellquay.sessions import frames, supervisor
 from shellquay.sessions.dialects import SECTION, Dialect, dialect_for, introduction
 from shellquay.sessions.environment import exporting
@@ -75,6 +76,7 @@ class Shell:
         self._new_capture = partial(Capture, masker, encoding=host.settings.encoding)
         self.pipes = self._main = OutputPipes(self._new_capture)
         self._host = host
+        self._path = os.fsencode(login_path_prefix(host))
         self._single_use = single_use
         self._end_nonce = new_nonce()
         self._state_file = f".shellquay-{secrets.token_hex(12)}"
@@ -118,7 +120,7 @@ class Shell:
             script = supervisor.supervisor_script(
                 marker, self._end_nonce, self._state_file, hang_up_at_eof=host.transport.is_local
             )
-            self._introduce((await self._ask(script + introduction(nonce), nonce))[0])
+            self._introduce((await self._ask(self._path + script + introduction(nonce), nonce))[0])
             host.cache.start_sec = time.monotonic() - started
             self._main.take_late_output()  # Whatever the login printed.
             setup = self.dialect.setup(
@@ -171,7 +173,7 @@ class Shell:
         ready = relay.expect(nonce)
         await self._open(relay, supervisor.LOADER)
         self._relays.append(relay)
-        await relay.channel.write(supervisor.relay_script(nonce))
+        await relay.channel.write(self._path + supervisor.relay_script(nonce))
         await asyncio.wait([ready], timeout=ANSWER_WITHIN_SEC)
         if not (ready.done() and (bodies := ready.result())):
             self.close_pipes(relay)
@@ -231,7 +233,7 @@ class Shell:
 
     async def _open(self, pipes: OutputPipes, argv: Sequence[str]) -> None:
         require_descriptors()
-        pipes.channel = await self._host.transport.open(self._host, with_login_path(self._host, argv), pipes)
+        pipes.channel = await self._host.transport.open(self._host, argv, pipes)
 
     def _introduce(self, body: bytes) -> None:
         lacks_proc, pid, leader, release, path = body.decode(errors="replace").split(" ", 4)
