@@ -4,9 +4,10 @@ from shellquay.contracts.approval import Action, Answer, ApprovalQueue, Approval
 from shellquay.contracts.audit import AuditEvent, AuditSink, AuditTrail, Outcome
 from shellquay.contracts.calls import Arguments, Call, Client, Principal, Result, Tool
 from shellquay.contracts.cli import Health, HealthCheck, Subcommand
-from shellquay.contracts.commands import Observer, ParseError, Rewrite, Rewriter, SessionInfo
+from shellquay.contracts.commands import Checkpoint, Checkpointer, Observer, ParseError, Rewrite, Rewriter, SessionInfo
 from shellquay.contracts.grading import Classifier, Finding, Grade, Verdict
 from shellquay.contracts.hosts import Host
+from shellquay.contracts.inspection import ChangedPath, FileInfo, Inspection, Workspace
 from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret
 from shellquay.contracts.settings import Config, HostSettings, Settings, SettingsModels
 from shellquay.contracts.syntax import Command, FunctionDefinition, Parser, Redirect, Script, Source, Structure
@@ -23,8 +24,8 @@ from shellquay.policy.journal import Ticket
 from shellquay.programs import ScriptResult, run_script
 from shellquay.regexes import regex
 from shellquay.runtime import Runtime
-from shellquay.sessions.process_tree import ProcessTree
 from shellquay.sessions.marker import COMMAND_MARKER
+from shellquay.sessions.process_tree import ProcessTree
 from shellquay.text import printable, shorten, table
 
 __all__ = [
@@ -41,6 +42,9 @@ __all__ = [
     "AuditSink",
     "AuditTrail",
     "Call",
+    "ChangedPath",
+    "Checkpoint",
+    "Checkpointer",
     "Classifier",
     "Cleaner",
     "Client",
@@ -48,6 +52,7 @@ __all__ = [
     "Config",
     "ErrorCode",
     "Fence",
+    "FileInfo",
     "Finding",
     "FunctionDefinition",
     "Grade",
@@ -55,6 +60,7 @@ __all__ = [
     "HealthCheck",
     "Host",
     "HostSettings",
+    "Inspection",
     "Masker",
     "Observer",
     "Outcome",
@@ -83,6 +89,7 @@ __all__ = [
     "Ticket",
     "Tool",
     "Verdict",
+    "Workspace",
     "hookimpl",
     "original_descriptor_limit",
     "printable",

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 from shellquay.contracts.approval import Action
 from shellquay.contracts.calls import Arguments, Result
 from shellquay.contracts.hosts import Host
+from shellquay.contracts.inspection import FileInfo
 
 
 class ParseError(Exception):
@@ -30,6 +31,36 @@ class Rewriter(ABC):
     @abstractmethod
     async def rewrite(self, command: str, host: Host) -> Rewrite | None:
         """Return None for a command that it doesn't know. A changed command beats an unchanged one."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The outcome of saving a command's workspaces."""
+
+    fields: Result
+    """For the command's result."""
+    problem: str = ""
+    """Why the command would run less protected than the decision assumed. A person is then asked."""
+
+
+class Checkpointer(ABC):
+    """Saves workspaces, so that what runs without asking can be undone."""
+
+    @abstractmethod
+    def covers(self, action: Action, file: FileInfo) -> bool:
+        """Whether a checkpoint taken now would hold the file, so that a deletion may rely on it. Does no I/O."""
+
+    @abstractmethod
+    async def save(self, action: Action, required: Collection[str]) -> Checkpoint:
+        """Save the action's workspaces. It is a `problem` unless the `required` files are held for seven days."""
+
+    @abstractmethod
+    async def accept(self, action: Action, checkpoint: Checkpoint) -> None:
+        """A person has agreed to run the command despite the checkpoint's problem."""
+
+    @abstractmethod
+    async def command_ended(self, action: Action) -> None:
+        """The command has ended, so later changes to its workspaces are not its own. Its result waits for this."""
 
 
 class SessionInfo(Protocol):

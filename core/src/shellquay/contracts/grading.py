@@ -41,6 +41,8 @@ class Finding:
     """The id of the rule, where there is one."""
     refusal: ErrorCode | None = None
     """Refuses the action in every approval mode, with this code and `reason` as the message."""
+    places: tuple[str, ...] | None = None
+    """The absolute paths whose change is all that it is about. None if it may reach further, or they are unknown."""
 
 
 @dataclass(frozen=True, slots=True)

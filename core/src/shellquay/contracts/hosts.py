@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from shellquay.contracts.settings import HostSettings
+from shellquay.contracts.settings import HostRole, HostSettings
 from shellquay.errors import QuayError
 
 if TYPE_CHECKING:
@@ -50,6 +50,10 @@ class Host:
     @property
     def address(self) -> str:
         return self.transport.address(self)
+
+    @property
+    def role(self) -> HostRole:
+        return self.settings.host_role or ("development" if self.transport.is_local else "server")
 
     @property
     def login(self) -> LoginEnvironment | None:

@@ -10,6 +10,7 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
 ApprovalMode = Literal["auto", "ask-destructive", "ask-writes", "ask-all", "deny", "read-only"]
+HostRole = Literal["development", "server", "disposable"]
 FenceEntry = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 VariableValue = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
@@ -60,6 +61,8 @@ class PolicySettings(Settings):
     max_output_chars: int = Field(default=16_000, ge=100, le=4_000_000)
     max_sessions: int = Field(default=64, ge=1)
     require_user_interaction: bool = False
+    host_role: HostRole | None = None
+    auto_workspace: bool = True
     login_environment: bool = True
     env: dict[VariableName, VariableValue] = Field(default_factory=dict)
     encoding: Annotated[str, AfterValidator(_shell_encoding)] = "utf-8"

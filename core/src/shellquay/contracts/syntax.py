@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from shellquay.contracts.grading import Finding
+from shellquay.contracts.inspection import Inspection
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +109,8 @@ class Script:
 
     A mask in a command stops at the first of these, so that it can't hide anything else that would run.
     """
+    inspection: Inspection | None = None
+    """None where the command is graded by its text alone, as a `safe` one always is."""
 
 
 class Parser(ABC):
