@@ -46,6 +46,10 @@ class Checkpoint:
 class Checkpointer(ABC):
     """Saves workspaces, so that what runs without asking can be undone."""
 
+    def session_workspace(self, session_id: str) -> str | None:
+        """The absolute folder that the session named as its `workspace`, if it named one."""
+        return None
+
     @abstractmethod
     def covers(self, action: Action, file: FileInfo) -> bool:
         """Whether a checkpoint taken now would hold the file, so that a deletion may rely on it. Does no I/O."""
