@@ -7,10 +7,10 @@ from shellquay.contracts.cli import Health, HealthCheck, Subcommand
 from shellquay.contracts.commands import Checkpoint, Checkpointer, Observer, ParseError, Rewrite, Rewriter, SessionInfo
 from shellquay.contracts.grading import Classifier, Finding, Grade, Verdict
 from shellquay.contracts.hosts import Host
-from shellquay.contracts.inspection import ChangedPath, FileInfo, Inspection, Workspace
+from shellquay.contracts.inspection import ChangedPath, Facts, FileInfo, Found, Inspection, Query, ShellState, Workspace
 from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret
 from shellquay.contracts.settings import Config, HostSettings, Settings, SettingsModels
-from shellquay.contracts.syntax import Command, FunctionDefinition, Parser, Redirect, Script, Source, Structure
+from shellquay.contracts.syntax import Command, FunctionDefinition, Parser, Redirect, Script, Source, Structure, Trace
 from shellquay.descriptors import original_descriptor_limit
 from shellquay.errors import ErrorCode, QuayError
 from shellquay.files import write_atomically
@@ -51,9 +51,11 @@ __all__ = [
     "Command",
     "Config",
     "ErrorCode",
+    "Facts",
     "Fence",
     "FileInfo",
     "Finding",
+    "Found",
     "FunctionDefinition",
     "Grade",
     "Health",
@@ -71,6 +73,7 @@ __all__ = [
     "Principal",
     "ProcessTree",
     "QuayError",
+    "Query",
     "Redactor",
     "Redirect",
     "Result",
@@ -83,11 +86,13 @@ __all__ = [
     "SessionInfo",
     "Settings",
     "SettingsModels",
+    "ShellState",
     "Source",
     "Structure",
     "Subcommand",
     "Ticket",
     "Tool",
+    "Trace",
     "Verdict",
     "Workspace",
     "hookimpl",

@@ -8,7 +8,7 @@ from shellquay_classify.options import names
 
 RULE_KEYS = names(
     "id grade reason programs unless_programs name command unless_command flags unless only wraps input "
-    "max_operands text unless_text source code only_code path writes catastrophic interactive examples except "
+    "max_operands text unless_text source code only_code path files_only catastrophic interactive examples except "
     "pattern access code_if_script starts"
 )
 PROGRAM_KEYS = names("programs valued switches script chdir dry_run language stop_at_operand names_only reads_operands")
@@ -18,7 +18,7 @@ PROGRAM_KEYS = names("programs valued switches script chdir dry_run language sto
 def test_examples(grader, name):
     wrong = []
     for rule in packs.rule_tables(name):
-        for command in rule["examples"]:
+        for command in rule.get("examples", []):
             verdict = grader(command)[1]
             found = any(finding.rule == rule["id"] for finding in verdict.findings)
             if rule["grade"] == "safe":
@@ -43,7 +43,7 @@ def test_form(name):
     assert len({rule["id"] for rule in rules}) == len(rules)
     for rule in rules:
         assert rule["id"].startswith(f"{name}.")
-        assert rule["examples"]
+        assert rule.get("examples") or rule["access"] == "overwrite-uncovered"  # which needs inspection
         assert rule.keys() <= RULE_KEYS
     for table in packs.pack(name).get("program", []):
         assert table.keys() <= PROGRAM_KEYS

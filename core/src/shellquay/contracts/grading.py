@@ -12,6 +12,7 @@ from shellquay.errors import ErrorCode
 
 if TYPE_CHECKING:
     from shellquay.contracts.hosts import Host
+    from shellquay.contracts.inspection import FileInfo
     from shellquay.contracts.syntax import Script
 
 
@@ -43,6 +44,10 @@ class Finding:
     """Refuses the action in every approval mode, with this code and `reason` as the message."""
     places: tuple[str, ...] | None = None
     """The absolute paths whose change is all that it is about. None if it may reach further, or they are unknown."""
+    files_only: bool = False
+    """Whether it is only about changing files on this host, even if the `places` are unknown."""
+    loses: tuple[FileInfo, ...] | None = None
+    """Everything that the change can lose, if nobody need be asked when those files are safe."""
 
 
 @dataclass(frozen=True, slots=True)

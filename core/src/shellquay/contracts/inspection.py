@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Change = Literal["create", "append", "overwrite", "delete"]
 """`create` makes a path and fails or does nothing if it exists. Only the last two lose data."""
@@ -29,6 +29,8 @@ class FileInfo:
     tracked: bool = False
     ignored: bool = False
     """By git. Outside a work tree, a file is neither tracked nor ignored."""
+    expendable: Literal["own", "cache", "temporary", "empty"] | None = None
+    """Why it may not need a checkpoint. A whole cache folder, or an empty folder, is listed as one file."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,3 +58,66 @@ class Inspection:
     changes: tuple[ChangedPath, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
     """The shell's variables. They may hold secrets."""
+    covered: frozenset[str] = frozenset()
+    """The files in `changes` that the command's checkpoint will hold."""
+
+
+@dataclass(frozen=True, slots=True)
+class ShellState:
+    """What a command line finds in the shell that runs it."""
+
+    variables: Mapping[str, str] = field(default_factory=dict)
+    functions: frozenset[str] = frozenset()
+    """The names of its functions and aliases."""
+    options: str = ""
+    """Its options, as it prints them."""
+    own_folders: tuple[str, ...] = ()
+    """The temporary folders that the session has made."""
+
+
+class Query(NamedTuple):
+    """A question about an absolute path on the host.
+
+    | Kind | Finds |
+    |---|---|
+    | `folder` | the folder, and the work trees around it |
+    | `path` | what is at the path, following symlinks |
+    | `file` | the same, with the file's details |
+    | `entry` | what is at the path, not following a last symlink |
+    | `tree` | the same, with all files in it |
+    | `copy`, `move` | what copying or moving the path would replace; `arguments` are the target, and `into` or `onto` |
+    | `find` | as `tree`, for each path that `find` selects with `arguments` in this folder |
+    | `changed` | files under git's pathspecs `arguments[1:]` that differ from HEAD or the revision `arguments[0]` |
+    | `tracked`, `untracked` | such files under git's pathspecs `arguments` |
+    | `revision` | the folder, if `arguments[0]` names a commit there |
+    | `program` | the first executable file among the path and `arguments`, following symlinks |
+    | `source` | the first file among the path and `arguments`, with its text and its committed text |
+    """
+
+    kind: Literal[
+        "folder", "path", "file", "entry", "tree", "copy", "move", "find",
+        "changed", "tracked", "untracked", "revision", "program", "source",
+    ]  # fmt: skip
+    path: str
+    arguments: tuple[str, ...] = ()
+    is_pattern: bool = False
+    """Whether the path is a shell pattern, which may match several."""
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """One path in the answer to a `Query`."""
+
+    path: str
+    """With symlinks resolved."""
+    existing: Literal["file", "folder", "other"] | None
+    files: tuple[FileInfo, ...] | None = ()
+    """None if they can't all be listed."""
+    text: str | None = None
+    """The start of a `source` file, unless it is a binary or belongs to an installed package."""
+    committed: str | None = None
+    """The same, from the last commit."""
+
+
+Facts = Mapping[Query, tuple[Found, ...] | None]
+"""The host's answers. None is an answer that it could not give."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from shellquay.contracts.grading import Finding
-from shellquay.contracts.inspection import Inspection
+from shellquay.contracts.inspection import ChangedPath, Facts, Inspection, Query, ShellState
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +38,8 @@ class Command:
     """Whether it runs a command or shell text that was read too, rather than a file or nothing."""
     terminal: bool = False
     """Whether it has a terminal, or is only stored for later, as in an alias."""
+    file: str = ""
+    """The script that inspection found it in. Empty for a command of the line itself."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,8 +115,32 @@ class Script:
     """None where the command is graded by its text alone, as a `safe` one always is."""
 
 
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """What a command line will do, given the facts that are known so far."""
+
+    script: Script
+    """With the commands that variables, symlinks and the scripts that it runs have revealed."""
+    folders: tuple[str, ...] = ()
+    """The folders in which it runs something that is not read-only. Each was asked about with a `folder` query."""
+    changes: tuple[ChangedPath, ...] = ()
+    queries: tuple[Query, ...] = ()
+    """The facts that are still missing."""
+    created: tuple[str, ...] = ()
+    """Paths that will hold only the command's own work when it ends."""
+    temporary_names: tuple[str, ...] = ()
+    """For each use of `mktemp`, a regular expression for the path that it makes."""
+
+
 class Parser(ABC):
     """Reads shell syntax once, for all classifiers and fences."""
 
     @abstractmethod
     def parse(self, source: Source) -> Script: ...
+
+    def trace(self, script: Script, shell: ShellState, facts: Facts) -> Trace | None:
+        """Follow a script through its variables and folders, without I/O. None if this parser can't.
+
+        It is called again with more facts while it has `queries`.
+        """
+        return None

@@ -6,7 +6,21 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from shellquay import Classifier, Config, Finding, Grade, Health, Host, Parser, Runtime, Script, Source
+from shellquay import (
+    Classifier,
+    Config,
+    Facts,
+    Finding,
+    Grade,
+    Health,
+    Host,
+    Parser,
+    Runtime,
+    Script,
+    ShellState,
+    Source,
+    Trace,
+)
 
 if TYPE_CHECKING:
     from shellquay_classify.grading.classifier import ScriptGrader
@@ -15,6 +29,11 @@ if TYPE_CHECKING:
 class ShellParser(Parser):
     def parse(self, source: Source) -> Script:
         return self._parse(source)
+
+    def trace(self, script: Script, shell: ShellState, facts: Facts) -> Trace:
+        from shellquay_classify.tracing.tracer import trace
+
+        return trace(script, shell, facts)
 
     @cached_property
     def _parse(self) -> Callable[[Source], Script]:

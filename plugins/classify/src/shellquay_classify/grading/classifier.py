@@ -1,11 +1,12 @@
 """Grades a script with the rule packs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import filterfalse
 
-from shellquay import Command, Config, Finding, Grade, Host, Pattern, Script, regex
-from shellquay_classify.grading import packs
+from shellquay import Command, Config, Finding, Grade, Host, Inspection, Pattern, Script, Source, regex
+from shellquay_classify.grading import effects, inspected, packs
 from shellquay_classify.grading.invocation import Invocation
 from shellquay_classify.grading.paths import WorkingFolders, normalize
 from shellquay_classify.grading.rules import Rule
@@ -15,6 +16,7 @@ from shellquay_classify.settings import ClassifySettings, PatternOverrides
 from shellquay_classify.syntax.truncation import TruncatedInput
 from shellquay_classify.syntax.unwrap import canonical_name
 from shellquay_classify.syntax.words import Computed
+from shellquay_classify.tracing.result import TracedScript, excerpt_of
 
 _HARMLESS_DEVICE = regex(r"/dev/(?:null|stdout|stderr|tty|zero|fd/\d+)|/proc/self/fd/[12]")
 _STARTS_WITH_CD = regex(r"\s*cd +[/~][\w./-]* *(?:&&(?:[^;\n&|>]|&&|>&?|\|(?!\|))*+)?\s*")
@@ -37,12 +39,13 @@ class ScriptGrader:
 
     def findings(self, script: Script, host: Host) -> list[Finding]:
         overrides = host.settings.section(ClassifySettings).pattern_overrides
-        folders = _folders(script)
+        commands = script.commands[: script.own_commands] if isinstance(script, TracedScript) else script.commands
+        folders = _folders(script.source, commands)
         protected = self._protected_folder.for_script(script)
         found = [*protected.findings(script.source.text, folders.all, "")]
         # Many commands can share one here-document, and each that takes code reads all of it.
         budget = 4 * len(script.source.text) + 20_000
-        for command in {_deduplication_key(command): command for command in script.commands}.values():
+        for command in {_deduplication_key(command): command for command in commands}.values():
             if command.stdin and packs.program(canonical_name(command.program)).spec.language:
                 budget -= len(command.stdin)
                 if budget < 0:
@@ -60,8 +63,34 @@ class ScriptGrader:
                 if redirect.writes or isinstance(redirect.path, Computed) or paths[0].startswith("/dev/"):
                     reason = "it writes to a file" if redirect.writes else "it may open a device or a socket"
                     found.append(Finding(Grade.ORDINARY, reason, redirect.text))
-        # One finding for each reason keeps the verdict on a long script short.
-        return list({(each.rule, each.reason): each for each in reversed(found)}.values()) or [_NO_PROGRAM]
+        if isinstance(script, TracedScript) and script.inspection:
+            found += self._revealed(script, overrides, protected)
+            found = [inspected.with_facts(finding, script) for finding in found]
+            found += self._changes(script.inspection, overrides)
+        return inspected.merged(found) or [_NO_PROGRAM]
+
+    def _revealed(
+        self, script: TracedScript, overrides: PatternOverrides, protected: ProtectedFolder
+    ) -> Iterator[Finding]:
+        """The findings on commands that variables, symlinks and scripts have revealed."""
+        for command, folders in script.revealed:
+            for finding in self._command(
+                command, WorkingFolders(*map(normalize, folders or ["."])), overrides, protected
+            ):
+                if not command.file:
+                    yield finding
+                elif inspected.counts_in_script(finding, command.file, script):
+                    yield replace(finding, excerpt=excerpt_of(command.file, finding.excerpt))
+        yield from (each for each in inspected.implied_findings(script) if each.rule not in overrides.disable)
+
+    def _changes(self, inspection: Inspection, overrides: PatternOverrides) -> Iterator[Finding]:
+        if "paths.overwrite" not in overrides.disable:
+            yield from inspected.uncovered_overwrites(inspection)
+        for change in inspection.changes:
+            yield from self._protected_folder.findings("", [normalize(change.path)], change.excerpt)
+        for change, path in inspected.written_paths(inspection):
+            for finding in _path_findings([path], change.excerpt, overrides, "write"):
+                yield replace(finding, files_only=finding.rule != "paths.disk")
 
     def _command(
         self, command: Command, folders: WorkingFolders, overrides: PatternOverrides, protected: ProtectedFolder
@@ -106,10 +135,10 @@ class ScriptGrader:
             )
         for rule in changing or applying[:1]:
             yield self._finding(rule, command, overrides)
-            if rule.writes:
-                written = [path for each in call.written(rule.writes) for path in call.folders.resolve(each)]
-                written = [path for path in written if not _HARMLESS_DEVICE.match(path)]
-                yield from _path_findings(written, text, overrides, "write")
+        for use in effects.uses(command, folders) if changing or not applying else ():
+            inside = folders if use.effect.ignores_chdir else use.call.folders
+            written = [path for each in use.written() for path in inside.resolve(each)]
+            yield from _path_findings([*filterfalse(_HARMLESS_DEVICE.match, written)], text, overrides, "write")
 
     def _finding(self, rule: Rule, command: Command, overrides: PatternOverrides) -> Finding:
         if rule.id in overrides.disable:
@@ -131,16 +160,15 @@ def _deduplication_key(command: Command) -> tuple[object, ...]:
     return (*written, command.stdin, command.wraps, command.terminal)
 
 
-def _folders(script: Script) -> WorkingFolders:
+def _folders(source: Source, commands: Sequence[Command]) -> WorkingFolders:
     """Loops and functions can reorder commands, so each counts as running in any folder that a `cd` names."""
-    source = script.source
     start = "." if source.cwd is None or _STARTS_WITH_CD.fullmatch(source.text) else normalize(source.cwd)
     targets = [
         next((arg for arg in command.args if not arg.startswith("-")), "." if command.args else "~")
-        for command in script.commands
+        for command in commands
         if command.program in ("cd", "pushd", "chdir")
     ]
-    for command in script.commands:
+    for command in commands:
         if command.program == "env":
             targets += Options(command.args, _ENV_FOLDER, stop=True).values(_ENV_FOLDER)
     return WorkingFolders(start).after(targets)

@@ -1,6 +1,6 @@
 """A command's arguments, interpreted with the rule packs' description of its program."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,8 @@ _VERB_COUNT, _VERB_CHARS = 24, 80
 class ArgumentSpec:
     """How a program reads its arguments: its `[[program]]` tables, merged."""
 
-    def __init__(self, tables: Iterable[Mapping[str, Any]]) -> None:
+    def __init__(self, tables: Sequence[Mapping[str, Any]]) -> None:
+        self.tables = tables
         merged: dict[str, Any] = {}
         for table in tables:
             for key, value in table.items():
@@ -42,8 +43,8 @@ class Invocation:
         self.command = command
         self.spec = spec
         self.options = options = Options(command.args, spec.valued, spec.switches, stop=spec.stop_at_operand)
-        chdir_targets = options.values(spec.chdir) if spec.chdir else None
-        self.folders = folders.inside(chdir_targets) if chdir_targets else folders
+        self.chdir_targets = options.values(spec.chdir) if spec.chdir else []
+        self.folders = folders.inside(self.chdir_targets) if self.chdir_targets else folders
         self.files = options.operands
         """The operands, without a script or pattern that comes first."""
         self.scripts: list[str] = []
@@ -103,22 +104,3 @@ class Invocation:
         if self.options.may_have(wanted):
             return True
         return any(self.options.flags.values()) and Options(self.command.args).may_have(wanted)
-
-    def written(self, targets: Iterable[str]) -> list[str]:
-        """The paths that the command writes, according to a rule's `writes` key."""
-        found: list[str] = []
-        for target in targets:
-            if target.startswith("-"):
-                found += self.options.values([target])
-            elif target.endswith("="):
-                found += [each[len(target) :] for each in self.files if each.startswith(target)]
-            elif target == "operands":
-                found += self.files
-            elif target == "last" and len(self.files) > 1:
-                *sources, last = self.files
-                # The target may be a folder, in which each source keeps its name.
-                names = (source.rstrip("/").rpartition("/")[2] for source in sources[:100])
-                found += [last, *(f"{last}/{name}" for name in names)]
-            elif target == ".":
-                found.append(".")
-        return found

@@ -28,7 +28,6 @@ class Rule(_BaseRule):
     def __init__(self, table: Mapping[str, Any]) -> None:
         super().__init__(table)
         self.interactive: bool = table.get("interactive", False)
-        self.writes: list[str] = table.get("writes", "").split()
         self.specific = "command" in table or "flags" in table
         """Whether the rule needs a subcommand or option to match, and not just the program's name."""
         self._safe = self.grade == Grade.SAFE

@@ -66,18 +66,20 @@ class WordReader(ABC):
         found: list[str] = []
         at = 0
         while at < len(nodes):
-            first = nodes[at]
             end = at + 1
             while end < len(nodes) and nodes[end].start_byte == nodes[end - 1].end_byte:
                 end += 1
-            if end == at + 1 and _PLAIN.fullmatch(text := self.text(first)):
-                found.append(text)
-            elif end == at + 1 and first.type == "regex":
-                found += self._split_pattern(first)
-            else:
-                found += words.expand_braces(self._word(nodes[at:end], context))
+            found += self.expand(nodes[at:end], context)
             at = end
         return found
+
+    def expand(self, nodes: list[Node], context: Context) -> list[str]:
+        """The words that one word of the source stands for."""
+        if len(nodes) == 1 and _PLAIN.fullmatch(text := self.text(nodes[0])):
+            return [text]
+        if len(nodes) == 1 and nodes[0].type == "regex":
+            return self._split_pattern(nodes[0])
+        return words.expand_braces(self._word(nodes, context))
 
     def _split_pattern(self, node: Node) -> list[str]:
         """After an argument `==` or `=~`, the parser takes several words for one pattern."""
@@ -158,14 +160,14 @@ class WordReader(ABC):
         pieces, at = [], 0
         for match in _NAME.finditer(text) if "$" in text else ():
             if match[1]:
-                pieces += [decode(text[at : match.start()]), Computed(self.state.values.get(match[1], match[0]))]
+                pieces += [decode(text[at : match.start()]), self.state.guess(match[1], match[0])]
                 at = match.end()
         return words.joined([*pieces, decode(text[at:])], "")
 
     def _expansion(self, node: Node, context: Context) -> str:
         text = self.text(node).lstrip()
         if match := _VARIABLE.fullmatch(text):
-            return Computed(self.state.values.get(match[1] or match[2], text))
+            return self.state.guess(match[1] or match[2], text)
         if node.type == "simple_expansion":
             self.state.opaque("ambiguous", text)
         self.scan(node, context)

@@ -1,5 +1,6 @@
 """Parses a command line into a `Script`."""
 
+from collections.abc import Callable
 from functools import partial
 
 from shellquay import Script, Source
@@ -10,7 +11,7 @@ from shellquay_classify.syntax.word_ends import word_ends
 
 
 def parse(source: Source) -> Script:
-    state = ParseState(len(source.text), _walk)
+    state = ParseState(len(source.text), walk)
     state.script(source.text, Context(source.terminal))
     if state.subscript_code and any(command.program == "let" for command in state.commands):
         state.opaque("evaluated", state.subscript_code)
@@ -24,7 +25,7 @@ def parse(source: Source) -> Script:
     return Script(source, tuple(state.commands), unreadable, tuple(state.redirects), structure, ends)
 
 
-def _walk(state: ParseState, text: str, context: Context) -> None:
+def walk(state: ParseState, text: str, context: Context, walker: Callable[..., Walker] = Walker) -> None:
     data = text.encode(errors="replace") + b"\n"
     root, complete = syntax_tree(data)
     state.tree = state.tree or (data, root)
@@ -32,4 +33,4 @@ def _walk(state: ParseState, text: str, context: Context) -> None:
         state.opaque("size", text)
     elif root.has_error:
         state.opaque("syntax", text)
-    Walker(state, data).statements([root], context)
+    walker(state, data).statements([root], context)

@@ -40,7 +40,7 @@ def file_redirect(
     for target in () if from_program else targets:
         if kind[-1] != "&" or isinstance(target, Computed) or not _DESCRIPTOR.fullmatch(target):
             redirect = Redirect(target, ">" in kind, reader.excerpt(node))
-            reader.state.redirects.append(redirect)
+            reader.state.add_redirect(redirect, descriptor + kind)
             if kind == "<":
                 reader.state.file_uses.readers.append(redirect)
             elif kind in (">", ">|", "&>", ">&"):
@@ -48,7 +48,9 @@ def file_redirect(
     if kind[0] != "<" or descriptor not in ("", "0"):
         return None, arguments
     from_file = kind == "<" and not from_program and not any(_is_stream(target) for target in targets)
-    return Stream(piped=not from_file), arguments
+    stream = Stream(piped=not from_file)
+    stream.files += targets if from_file else ()
+    return stream, arguments
 
 
 def _is_stream(path: str) -> bool:

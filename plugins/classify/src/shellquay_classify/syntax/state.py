@@ -15,6 +15,7 @@ from shellquay_classify.syntax.words import Computed
 
 MAX_DEPTH = 40
 EXCERPT_CHARS = 2000
+_MAX_GUESS_CHARS = 200
 
 _REASONS = {
     "syntax": "it can't be parsed as shell",
@@ -33,12 +34,18 @@ UNRELIABLE_TREE = frozenset(["syntax", "ambiguous", "hidden", "evaluated", "size
 """The kinds of opaque finding which mean that the shell may run something that the syntax tree does not show."""
 
 
+def opaque_reason(kind: str) -> str:
+    return _REASONS[kind]
+
+
 class Stream:
     """A pipe, file or here-document, with what is known of its text."""
 
     def __init__(self, text: str = "", *, piped: bool = False) -> None:
         self.piped = piped
         """Whether another program produces it."""
+        self.files: list[str] = []
+        """The files that its text comes from, as written."""
         self._pieces = {text: None} if text else {}
         self._text: str | None = text
 
@@ -82,8 +89,6 @@ class ParseState:
         self.commands: list[Command] = []
         self.redirects: list[Redirect] = []
         self.unreadable: dict[str, Finding] = {}
-        self.values: dict[str, str] = {}
-        """The latest value that the text gives each variable, as a guess at its expansions."""
         self.depth = 0
         self.subscript_code = ""
         """A word that holds a subscript with a substitution, which arithmetic would run."""
@@ -96,7 +101,26 @@ class ParseState:
         self.nested_scripts: list[tuple[int, str]] = []
         """The level and text of each script inside the command line."""
         self._walk = walk
+        self._values: dict[str, str] = {}
         self._budget = 4 * size + 20_000
+
+    def add_command(self, command: Command, context: Context) -> None:
+        self.commands.append(command)
+
+    def add_redirect(self, redirect: Redirect, operator: str) -> None:
+        self.redirects.append(redirect)
+
+    def run_within(self, wrapper: Command, run: Callable[[], None]) -> None:
+        """Read the commands that a wrapper runs."""
+        run()
+
+    def set_variable(self, name: str, value: str) -> None:
+        if len(value) <= _MAX_GUESS_CHARS:
+            self._values[name] = value
+
+    def guess(self, name: str, default: str) -> Computed:
+        """What a variable may expand to: the latest value that the text gives it."""
+        return Computed(self._values.get(name, default))
 
     def opaque(self, kind: str, excerpt: str) -> None:
         if kind in UNRELIABLE_TREE:

@@ -35,12 +35,19 @@ _COMMAND_IN_DASH = regex(r"""\(\((?![\s(!]*\$)([\w\s\\$#./~*&|;()<>!'"-]+)\)\)""
 
 
 @dataclass(slots=True)
-class _Step:
+class Step:
     """A command or block, with the redirections that follow it."""
 
     node: Node | None
-    piped: bool
+    operator: str = ""
+    """The `&&`, `||` or `|` before it."""
+    in_subshell: bool = False
+    """Whether a `|` or `&` follows it."""
     extras: list[Node] = field(default_factory=list)
+
+    @property
+    def piped(self) -> bool:
+        return self.operator in ("|", "|&")
 
 
 class Walker(WordReader):
@@ -80,10 +87,10 @@ class Walker(WordReader):
                 mark = uses.mark()
         self.state.depth -= 1
 
-    def _flatten(self, nodes: list[Node]) -> list[_Step]:
-        steps: list[_Step] = []
+    def _flatten(self, nodes: list[Node]) -> list[Step]:
+        steps: list[Step] = []
         pending = nodes[::-1]
-        piped = takes_redirects = False
+        operator, takes_redirects = "", False
         while pending:
             node = pending.pop()
             kind = node.type
@@ -92,8 +99,8 @@ class Walker(WordReader):
                 takes_redirects = False
             elif kind in REDIRECTS:
                 if not takes_redirects:
-                    steps.append(_Step(None, piped))
-                    piped, takes_redirects = False, True
+                    steps.append(Step(None, operator))
+                    operator, takes_redirects = "", True
                 steps[-1].extras.append(node)
                 if kind == "heredoc_redirect":
                     arguments = node.children_by_field_name("argument")
@@ -103,10 +110,14 @@ class Walker(WordReader):
             elif kind == "comment":
                 self._comment(node)
             elif node.is_named:
-                steps.append(_Step(node, piped))
-                piped, takes_redirects = False, True
+                steps.append(Step(node, operator))
+                operator, takes_redirects = "", True
             else:
-                piped, takes_redirects = piped or kind in ("|", "|&"), False
+                takes_redirects = False
+                if kind in ("|", "|&") or (kind in ("&&", "||") and not operator):
+                    operator = kind
+                if steps and kind in ("|", "|&", "&"):
+                    steps[-1].in_subshell = True
         return steps
 
     def _comment(self, node: Node) -> None:
@@ -115,7 +126,7 @@ class Walker(WordReader):
         if continued or before[-1:] not in b" \t\n;&|(" or before.endswith((b"\\ ", b"\\\t")):
             self.state.opaque("ambiguous", self.excerpt(node))
 
-    def _step(self, step: _Step, context: Context) -> str:
+    def _step(self, step: Step, context: Context) -> str:
         """Read a command or block. Return the first word of a simple command, or else an empty string."""
         node = step.node
         kind = node.type if node else ""

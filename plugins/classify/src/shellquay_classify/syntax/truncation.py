@@ -7,7 +7,7 @@ from shellquay import Command, Redirect
 from shellquay_classify.options import Options, names
 
 # The same path names a different file on the other side of these.
-_OTHER_FILE_SYSTEM = names(
+OTHER_FILE_SYSTEM = names(
     "ssh autossh mosh docker podman nerdctl docker-compose podman-compose kubectl oc k lxc incus chroot nsenter "
     "heroku vagrant fly flyctl gcloud"
 )
@@ -40,7 +40,7 @@ class FileUses:
             [
                 use
                 for use in uses
-                if isinstance(use, Redirect) or _OTHER_FILE_SYSTEM.isdisjoint(use.wrappers[outer_wrappers:])
+                if isinstance(use, Redirect) or OTHER_FILE_SYSTEM.isdisjoint(use.wrappers[outer_wrappers:])
             ]
             for uses in (self.truncations[mark[0] :], self.readers[mark[1] :])
         )

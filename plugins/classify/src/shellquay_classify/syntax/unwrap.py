@@ -1,6 +1,7 @@
 """Records a command, and the commands that it runs in turn."""
 
 import re
+from functools import partial
 
 from shellquay import Command
 from shellquay_classify.options import Options, names
@@ -55,10 +56,16 @@ def run(state: ParseState, words: list[str], text: str, context: Context) -> Non
         computed = frozenset(index for index, arg in enumerate(args) if isinstance(arg, Computed))
     wrappers, env, wraps = context.wrappers, context.env, bool(nested_commands)
     command = Command(program, tuple(args), text, wrappers, env, computed, path, stdin, wraps, context.terminal)
-    state.commands.append(command)
+    state.add_command(command, context)
     (state.file_uses.truncations if program == "tee" else state.file_uses.readers).append(command)
     if not wraps and program not in _NEVER_RUNS_ARGUMENTS:  # it may be a runner that is not listed here
         nested_commands = shell_in_arguments(args)
+    if nested_commands:
+        state.run_within(command, partial(_run_nested, state, nested_commands, command, context))
+
+
+def _run_nested(state: ParseState, nested_commands: list[Nested], wrapper: Command, context: Context) -> None:
+    program, text, wrappers = wrapper.program, wrapper.text, wrapper.wrappers
     for nested in nested_commands:
         within = context._replace(wrappers=(*wrappers, program), terminal=context.terminal or nested.terminal)
         if nested.stdin:

@@ -7,7 +7,6 @@ from shellquay_classify.syntax.words import Computed, part_of
 
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)(?:\[[^]]*\])?\+?=")
 SUBSCRIPT_CODE = re.compile(r"\w\[[^\[\]`$]*+(?:\$\(|`)|\w\[[^\]]{0,80}(?:\$\(|`)")
-_MAX_GUESS_CHARS = 200
 
 # Programs read upper-case variables. The lower-case ones that they read are listed in `_SPECIAL`.
 _NO_SIDE_EFFECT = re.compile(
@@ -47,8 +46,7 @@ def split_assignment(word: str) -> tuple[str, str] | None:
 def assign(state: ParseState, name: str, value: str, text: str, context: Context) -> None:
     if not context.wrappers:
         state.structure.sets_variables = True
-    if len(value) <= _MAX_GUESS_CHARS:
-        state.values[name] = value
+    state.set_variable(name, value)
     if "[" in value and SUBSCRIPT_CODE.search(value):
         state.opaque("evaluated", text)
     if has_no_side_effect(name, value):

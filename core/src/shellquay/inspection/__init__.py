@@ -1,0 +1,1 @@
+"""Looking at a host before a command is graded."""

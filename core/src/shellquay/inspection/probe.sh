@@ -1,0 +1,338 @@
+# Answers the queries of contracts/inspection.py, and changes nothing. It runs before most commands, so it prefers
+# builtins. The caller sets `separator`, `cache_names`, `installed`, `max_entries` and `max_bytes`.
+#
+# The report has one line for each fact, whose first character says what it is:
+#   Q  the next query begins       ?  the query, or after a path that path, can't be answered in full
+#   f d o -  a path that is a file, a folder, something else, or missing
+#   F E C  a file, an empty folder or a whole cache folder in that path
+#   R  the work tree around that path        T  a folder that CACHEDIR.TAG marks
+#   W G M S  a work tree, its git folder, its common git folder, and a submodule's path in it
+#   X  a file whose text is wanted
+
+nl='
+'
+tab='	'
+IFS=$nl
+unset CDPATH GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
+export LC_ALL=C GIT_OPTIONAL_LOCKS=0 GIT_NO_LAZY_FETCH=1
+
+say() {
+	case $2 in
+	*"$nl"*) echo '?' ;;
+	*) printf '%s%s\n' "$1" "$2" ;;
+	esac
+}
+
+section() { printf '%s%s\n' "$separator" "$1"; }
+
+exists() { [ -e "$1" ] || [ -L "$1" ]; }
+
+# A repository's settings can name programs, which must not run before the command is approved.
+git_in() { git -c core.fsmonitor=false -C "$@" 2>/dev/null; }
+
+# Set `real` to path $1 without symlinks. A symlink at its end is followed only if $2 is given.
+resolve() {
+	real=$1 hops=0
+	while :; do
+		parent=${real%/*} rest=/${real##*/}
+		case $rest in / | /. | /..) parent=$real rest= ;; esac
+		until cd -P -- "${parent:-/}" 2>/dev/null; do
+			[ "$parent" ] || exit 1
+			rest=/${parent##*/}$rest parent=${parent%/*}
+		done
+		real=${PWD%/}$rest
+		[ "$2" ] && [ -L "$real" ] && [ $((hops += 1)) -le 40 ] || break
+		link=$(readlink "$real")
+		case $link in /*) real=$link ;; *) real=${real%/*}/$link ;; esac
+	done
+	real=${real:-/}
+}
+
+# Resolve a path, and report what is there.
+found() {
+	resolve "$@"
+	if [ -L "$real" ] || [ -f "$real" ]; then
+		say f "$real"
+	elif [ -d "$real" ]; then
+		say d "$real"
+	elif [ -e "$real" ]; then
+		say o "$real"
+	else
+		say - "$real"
+	fi
+}
+
+is_tagged() {
+	line=
+	[ -f "$1/CACHEDIR.TAG" ] && read -r line <"$1/CACHEDIR.TAG"
+	case $line in 'Signature: 8a477f597d28d172789f06886806bc55'*) say T "$1" ;; *) return 1 ;; esac
+}
+
+# Set `top` to the work tree around $1, and `tagged` if $1 is in a cache folder below that.
+locate() {
+	top=$1 tagged=
+	while top=${top%/*} && [ "$top" ] && [ ! -e "$top/.git" ]; do
+		is_tagged "$top" && tagged=1
+	done
+	[ -z "$top" ] || say R "$top"
+}
+
+# Whether a folder is a cache with nothing tracked in it, so that its files need not be listed.
+is_cache() {
+	[ ! -e "$1/.git" ] || return
+	if [ "$tagged" ] || is_tagged "$1"; then
+		[ -z "$top" ] || [ -z "$(git_in "$1" ls-files || echo failed)" ]
+		return
+	fi
+	[ "$top" ] || return
+	path=${1#"$top"}
+	case $path in *.egg-info) path=/build ;; esac
+	while [ "$path" ]; do
+		case " $cache_names " in *" ${path##*/} "*)
+			git_in "$top" check-ignore -q -- "$1"
+			return
+			;;
+		esac
+		path=${path%/*}
+	done
+	return 1
+}
+
+# Count one more entry, or report that there are too many.
+has_room() {
+	[ $((max_entries -= 1)) -ge 0 ] && return
+	echo '?'
+	return 1
+}
+
+list() {
+	has_room || return
+	if [ -L "$1" ] || [ -f "$1" ]; then
+		say F "$1"
+	elif [ ! -d "$1" ] || [ ! -r "$1" ] || [ ! -x "$1" ]; then
+		echo '?'
+	elif is_cache "$1"; then
+		say C "$1"
+	else
+		empty=1
+		for entry in "${1%/}"/* "${1%/}"/.[!.]* "${1%/}"/..?*; do
+			exists "$entry" || continue
+			list "$entry" || return
+			empty=
+		done
+		[ -z "$empty" ] || say E "$1"
+	fi
+}
+
+# Report the files in folder $2 that copying folder $1 over it would replace.
+merge() {
+	for entry in "$1"/* "$1"/.[!.]* "$1"/..?*; do
+		other=$2/${entry##*/}
+		exists "$entry" && exists "$other" || continue
+		has_room || return
+		if [ -d "$entry" ] && [ -d "$other" ]; then
+			merge "$entry" "$other" || return
+		elif [ -f "$other" ]; then
+			resolve "$other" follow
+			say F "$real"
+		fi
+	done
+}
+
+query_folder() {
+	found "$1" follow
+	top=$real
+	while [ "$top" ]; do
+		git_folder= common=
+		if [ -d "$top/.git" ]; then
+			git_folder=$top/.git
+		elif [ -f "$top/.git" ]; then
+			IFS=' ' read -r line git_folder <"$top/.git"
+			case $git_folder in /*) ;; *) git_folder=$top/$git_folder ;; esac
+		fi
+		if [ "$git_folder" ] && [ -e "$git_folder/HEAD" ] && cd -P -- "$git_folder"; then
+			say W "$top"
+			say G "$PWD"
+			[ -f commondir ] && read -r common <commondir
+			[ "$common" ] && cd -P -- "$common" && say M "$PWD"
+			[ -f "$top/.gitmodules" ] && while IFS=" =$tab" read -r key value || [ "$key" ]; do
+				[ "$key" != path ] || say S "$top/$value"
+			done <"$top/.gitmodules"
+		fi
+		top=${top%/*}
+	done
+}
+
+query_path() { found "$1" follow; }
+query_entry() { found "$1"; }
+
+query_file() {
+	found "$1" follow
+	[ -f "$real" ] && locate "$real" && list "$real"
+}
+
+query_tree() {
+	found "$1"
+	exists "$real" && locate "$real" && list "$real"
+}
+
+set_target() {
+	target=$2 name=${1%/}
+	[ "$3" = onto ] || [ ! -d "$2" ] || target=$2/${name##*/}
+}
+
+query_copy() {
+	set_target "$@"
+	query_file "$target"
+	[ -d "$1" ] && [ -d "$real" ] && locate "$real/" && merge "$1" "$real"
+}
+
+query_move() {
+	set_target "$@"
+	found "$target"
+	{ [ -L "$real" ] || [ -f "$real" ]; } && locate "$real" && list "$real"
+}
+
+# Run function $1 for each line of $3, as a path relative to folder $2.
+for_each_line() {
+	set -f
+	for match in $3; do
+		set +f
+		has_room || break
+		case $match in /*) "$1" "$match" ;; *) "$1" "$2/$match" ;; esac
+	done
+	set +f
+}
+
+# A name with a line break arrives in pieces, which don't exist.
+existing_tree() { if exists "$1"; then query_tree "$1"; else echo '-/'"$nl"'?'; fi; }
+
+query_find() {
+	folder=$1
+	shift
+	cd -P -- "$folder" || return
+	for_each_line existing_tree "$folder" "$(find "$@" -print 2>/dev/null | head -n $((max_entries + 1)))"
+}
+
+# Git quotes a name that holds unusual characters.
+git_file() {
+	case $1 in
+	*\" | */) echo '-/'"$nl"'?' ;;
+	*) exists "$1" && query_tree "$1" ;;
+	esac
+}
+
+# Report the files that function $1 prints, relative to the work tree around $2.
+git_files() {
+	resolve "$2" follow
+	locate "$real/"
+	if [ "$top" ] && names=$("$@"); then for_each_line git_file "$top" "$names"; else echo '?'; fi
+}
+
+ls_files() {
+	folder=$1
+	shift
+	git_in "$folder" -c core.quotePath=false ls-files --full-name "$@"
+}
+
+# To compare a file, git would run the repository's filters.
+changed_files() {
+	folder=$1 revision=$2
+	shift 2
+	count=0
+	for key in $(git_in "$folder" config --name-only --get-regexp '^filter\.'); do
+		export "GIT_CONFIG_KEY_$count=$key" "GIT_CONFIG_VALUE_$count=" GIT_CONFIG_COUNT=$((count += 1))
+	done
+	set -- -c core.quotePath=false diff-index --name-only --cached "${revision:-HEAD}" -- "$@"
+	git_in "$folder" "$@" && shift 7 && ls_files "$folder" -m -- "$@"
+}
+
+tracked_files() { folder=$1 && shift && ls_files "$folder" -- "$@"; }
+untracked_files() { folder=$1 && shift && ls_files "$folder" -o --exclude-standard -- "$@"; }
+
+query_changed() { git_files changed_files "$@"; }
+query_tracked() { git_files tracked_files "$@"; }
+query_untracked() { git_files untracked_files "$@"; }
+query_revision() { git_in "$1" rev-parse -q --verify "$2^{tree}" >/dev/null && found "$1" follow; }
+
+query_program() {
+	for candidate; do
+		[ -f "$candidate" ] && [ -x "$candidate" ] && found "$candidate" follow && return
+	done
+}
+
+query_source() {
+	for candidate; do
+		[ -f "$candidate" ] || continue
+		found "$candidate" follow
+		set -f
+		for pattern in $installed; do
+			case $real in $pattern) set +f && return ;; esac
+		done
+		set +f
+		say X "$real"
+		return
+	done
+}
+
+# Answer the query of kind $1 for each match of pattern $2.
+matches() {
+	kind=$1 glob=$2
+	shift 2
+	for each in $glob; do
+		exists "$each" || continue
+		has_room || break
+		"query_$kind" "$each" "$@"
+	done
+}
+
+# The folders that people keep their documents in may have translated names, or be symlinks.
+describe_home() {
+	found "${1:-/}" follow
+	home=$real
+	for each in "$home"/*; do
+		[ -L "$each" ] && cd -P -- "$each" 2>/dev/null && say L "${each##*/}/$PWD"
+	done
+	[ -f "$home/.config/user-dirs.dirs" ] && while read -r line; do say U "$line"; done <"$home/.config/user-dirs.dirs"
+}
+
+print_git_status() {
+	[ "$targets" ] || return
+	section "G$top"
+	git_in "$top" --literal-pathspecs ls-files -z -t -c -o --exclude-standard -- $targets && printf ok
+	targets=
+}
+
+print_text() {
+	case $(head -c 4 "$1") in *ELF | "$(printf '\317\372\355\376')" | "$(printf '\312\376\272\276')") return ;; esac
+	section "X$1"
+	head -c "$max_bytes" "$1"
+	section "H$1"
+	{ git_in "${1%/*}/" cat-file blob "HEAD:./${1##*/}" || printf '\0'; } | head -c "$max_bytes"
+}
+
+# Print the report, and then the details of all its files, for which one stat and one git are enough.
+print_report() {
+	printf '%s\n' "$1"
+	set -f
+	files= targets= top= path=
+	for line in $1; do
+		case $line in
+		[fd]*) path=${line#?} ;;
+		R*)
+			[ "R$top" = "$line" ] || print_git_status
+			top=${line#R} in_tree=1
+			;;
+		F*)
+			files=$files$nl${line#F}
+			case $path/ in "$top"/*) [ -z "$in_tree" ] || targets=$targets$nl$path ;; esac
+			in_tree=
+			;;
+		X*) print_text "${line#X}" ;;
+		esac
+	done
+	print_git_status
+	[ "$files" ] || return
+	section S
+	stat -c '%s %d:%i:%y/%n' -- $files 2>/dev/null || stat -f '%z %d:%i:%Fm/%N' -- $files 2>/dev/null
+}

@@ -1,0 +1,1 @@
+"""Follows a command line through its variables, folders and scripts, given facts about the host."""
