@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shellquay import Action, Call, Finding, Grade, Host, HostSettings, Principal, Verdict
-from shellquay.policy.prompt import LINE_CHARS, approval_prompt
+from shellquay.pipeline.prompt import LINE_CHARS, approval_prompt
 from shellquay.transports import Transport
 
 PADDING = "echo " + "x" * 300
@@ -22,7 +22,7 @@ class Nowhere(Transport):
 
 def lines(text, *findings, call=None, host="web", **action):
     place = Host(host, HostSettings(transport="nowhere"), Nowhere())
-    asked = Action(place, text, Verdict.of(*findings or [DELETES]), **action)
+    asked = Action(place, text, verdict=Verdict.of(*findings or [DELETES]), **action)
     return approval_prompt(call or Call("exec"), asked).split("\n")
 
 
