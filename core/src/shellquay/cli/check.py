@@ -1,28 +1,34 @@
 """`shellquay check`: grade commands without running them."""
 
 import json
+import posixpath
 import sys
 from argparse import ArgumentParser, Namespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from shellquay.cli.words import command_from
-from shellquay.contracts.calls import Principal
+from shellquay.contracts.actions import CommandAction
+from shellquay.contracts.calls import Call, Principal
 from shellquay.contracts.cli import Subcommand
-from shellquay.contracts.grading import Verdict
 from shellquay.contracts.hosts import Host
-from shellquay.contracts.syntax import Source
 from shellquay.errors import QuayError
 from shellquay.hosts import DEFAULT_HOST
-from shellquay.policy.approvals import decide
+from shellquay.pipeline.approvals import decide
+from shellquay.programs import run_script
 from shellquay.runtime import Runtime
 from shellquay.text import printable, shorten
 
 _OUTCOMES = {"run": "runs without asking", "ask": "asks first", "refuse": "is refused"}
 
 
+class _Checked(NamedTuple):
+    action: CommandAction
+    allowed_by: str | None
+
+
 def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
     parser.add_argument("--host", help="use this host's policy")
-    parser.add_argument("--cwd", help="the folder that the command would run in")
+    parser.add_argument("--cwd", help="inspect the host, as if the command ran in this folder")
     parser.add_argument("--json", action="store_true", help="print JSON")
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument(
@@ -34,12 +40,19 @@ def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
 async def _check(runtime: Runtime, arguments: Namespace) -> int:
     host = await _host(runtime, arguments.host)
 
-    def verdict_on(command: str) -> Verdict:
-        return runtime.pipeline.classify(Source(command, arguments.cwd), host).verdict
+    pipeline, call, cwd = runtime.pipeline, Call("check"), arguments.cwd
+    if cwd:
+        await pipeline.connect(call, host)
+        cwd = await _absolute(host, cwd)
+
+    async def check(command: str) -> _Checked:
+        action = await pipeline.inspect(call, pipeline.grade(CommandAction(host, command, cwd=cwd)))
+        waiver = pipeline.waiver(action)
+        return _Checked(action, waiver.reason if waiver else None)
 
     if not arguments.batch:
-        verdict = verdict_on(command_from(arguments.command))
-        print(json.dumps(_summary(verdict, host)) if arguments.json else _explanation(verdict, host))
+        checked = await check(command_from(arguments.command))
+        print(json.dumps(_summary(checked)) if arguments.json else _explanation(checked))
         return 0
     failed = False
     source = sys.stdin.fileno() if arguments.batch == "-" else arguments.batch
@@ -50,7 +63,7 @@ async def _check(runtime: Runtime, arguments: Namespace) -> int:
                     continue
                 try:
                     row = _row(line)
-                    print(json.dumps(row | _summary(verdict_on(row["command"]), host)))
+                    print(json.dumps(row | _summary(await check(row["command"]))))
                 except QuayError as error:
                     failed = True
                     print(json.dumps({"line": number, **error.as_result()}))
@@ -66,6 +79,12 @@ async def _host(runtime: Runtime, name: str | None) -> Host:
     return await hosts.resolve(Principal(), name)
 
 
+async def _absolute(host: Host, folder: str) -> str:
+    """A missing folder is kept as it is, so that a command can be checked against a path."""
+    script = 'case $1 in "~" | "~/"*) printf %s "$HOME${1#?}" ;; /*) printf %s "$1" ;; *) printf %s "$PWD/$1" ;; esac'
+    return posixpath.normpath(host.decode((await run_script(host, script, [folder])).stdout))
+
+
 def _row(line: str) -> dict[str, Any]:
     try:
         row = json.loads(line)
@@ -76,16 +95,21 @@ def _row(line: str) -> dict[str, Any]:
     return row
 
 
-def _summary(verdict: Verdict, host: Host) -> dict[str, Any]:
+def _summary(checked: _Checked) -> dict[str, Any]:
+    verdict, host = checked.action.verdict, checked.action.host
     summary: dict[str, Any] = {"grade": str(verdict.grade), "reasons": verdict.reasons}
     if verdict.refusal:
         return summary | {"decision": "refuse", "error": verdict.refusal.refusal}
-    return summary | {"decision": decide(host.settings.approval_mode, verdict.grade)}
+    if checked.allowed_by:
+        return summary | {"decision": "run", "allowed_by": checked.allowed_by}
+    return summary | {"decision": decide(host.settings.approval_mode, verdict)}
 
 
-def _explanation(verdict: Verdict, host: Host) -> str:
-    outcome = _OUTCOMES[_summary(verdict, host)["decision"]]
+def _explanation(checked: _Checked) -> str:
+    verdict, host = checked.action.verdict, checked.action.host
+    outcome = _OUTCOMES[_summary(checked)["decision"]]
     lines = [f"{verdict.grade}: {outcome} on {host.name} ({host.settings.approval_mode} mode)"]
+    lines += [f"  allowed by: {checked.allowed_by}"] if checked.allowed_by else []
     shown = set(verdict.reasons)
     for finding in verdict.findings:
         if finding.reason in shown:

@@ -1,19 +1,12 @@
-"""Grades, verdicts and the classifiers that give them."""
+"""Grades, and the findings that they rest on."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING
 
+from shellquay.contracts.inspection import FileInfo
 from shellquay.errors import ErrorCode
-
-if TYPE_CHECKING:
-    from shellquay.contracts.hosts import Host
-    from shellquay.contracts.inspection import FileInfo
-    from shellquay.contracts.syntax import Script
 
 
 class Grade(IntEnum):
@@ -48,6 +41,8 @@ class Finding:
     """Whether it is only about changing files on this host, even if the `places` are unknown."""
     loses: tuple[FileInfo, ...] | None = None
     """Everything that the change can lose, if nobody need be asked when those files are safe."""
+    always_asks: bool = False
+    """Whether a person is asked even in `auto` mode."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,11 +69,3 @@ class Verdict:
     @property
     def refusal(self) -> Finding | None:
         return next((finding for finding in self.findings if finding.refusal), None)
-
-
-class Classifier(ABC):
-    """Grades parsed commands. The worst finding of all classifiers wins."""
-
-    @abstractmethod
-    def classify(self, script: Script, host: Host) -> Iterable[Finding]:
-        """Yield findings, or nothing for no opinion. A command with no finding at all is `opaque`."""

@@ -81,9 +81,9 @@ class UserFolders:
         named = (variables.get(name, "").rstrip("/") for name in ("TMPDIR", "XDG_CACHE_HOME"))
         for folder in (*named, f"{self.home}/.cache", f"{self.home}/Library/Caches"):
             # A variable that names a folder of any other kind says nothing about the files in it.
-            if re.search("te?mp|cache", basename(folder), re.IGNORECASE) and not is_within(self.home, folder):
-                if path.startswith(folder + "/"):
-                    return True
+            fits = re.search("te?mp|cache", basename(folder), re.IGNORECASE) and not is_within(self.home, folder)
+            if fits and path.startswith(folder + "/"):
+                return True
         return bool(_TEMPORARY.match(path)) and not (_TEMPORARY.match(self.home) and is_within(path, self.home))
 
     def is_too_wide(self, folder: str) -> bool:

@@ -43,7 +43,7 @@ class Probe:
     """What one command's inspection has learnt about the host."""
 
     def __init__(self, host: Host, variables: Mapping[str, str], own: Container[str] = ()) -> None:
-        """`own` holds the versions of the files that the session has made."""
+        """`own` holds the versions of the files that the session has made, and the paths of its folders."""
         self.facts: dict[Query, tuple[Found, ...] | None] = {}
         self.work_trees: dict[Query, list[WorkTree]] = {}
         self.user = UserFolders()
@@ -57,6 +57,11 @@ class Probe:
         self._git_status: dict[str, str] = {}
         self._readable_trees: set[str] = set()
         self._texts: dict[str, str] = {}
+
+    @property
+    def text_chars(self) -> int:
+        """How much text of scripts has been read."""
+        return sum(map(len, self._texts.values()))
 
     async def ask(self, queries: Sequence[Query]) -> None:
         separator = secrets.token_hex(12)
@@ -163,7 +168,7 @@ class Probe:
                 yield FileInfo(path, 0, ignored=bool(tree), expendable="cache")
                 continue
             if kind == "E":
-                yield FileInfo(path, 0, expendable="empty")
+                yield FileInfo(path, 0, expendable="own" if path in self._own else "empty")
                 continue
             known = tree in self._readable_trees and is_within(path, tree)
             status = self._git_status.get(path)

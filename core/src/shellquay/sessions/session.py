@@ -8,13 +8,14 @@ from __future__ import annotations
 import asyncio
 import secrets
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 from shellquay.contracts.hosts import Host
+from shellquay.contracts.inspection import ShellState
 from shellquay.errors import QuayError
 from shellquay.output.budget import Budget
 from shellquay.output.masking import Masker
-from shellquay.policy.fence import Fence
 from shellquay.sessions.background import BackgroundProcesses
 from shellquay.sessions.buffering import line_buffering_wrappers
 from shellquay.sessions.effects import Effects
@@ -46,9 +47,11 @@ class Session:
         self.id = f"ses_{secrets.token_hex(6)}"
         self.host = host
         self.owner = owner
-        self.fence: Fence | None = None
+        self.allow: Sequence[str] | None = None
+        self.deny: Sequence[str] = ()
         self.budget: Budget | None = None
         self.single_use = False
+        self.used = False
         self.lock = asyncio.Lock()
         self.last_used = time.monotonic()
         self.foreground: Job | None = None
@@ -67,6 +70,14 @@ class Session:
     @property
     def cwd(self) -> str:
         return self.host.decode(self.tracker.cwd)
+
+    def shell_state(self) -> ShellState:
+        state, encoding = self.tracker.state, self.host.settings.encoding
+        if state is None:
+            return ShellState()
+        return ShellState(
+            state.values_not_in(None, encoding), self.tracker.callable_names, self.host.decode(state.options)
+        )
 
     async def open(self, cwd: str | None = None, like: Session | None = None) -> list[str]:
         """Start in a folder, or with another session's state. Return what could not be copied."""

@@ -25,7 +25,7 @@ INDEX_STEP_BYTES = 1 << 20
 # `reasons` and `message` can quote a command, and a command can choose `cwd`.
 METADATA = frozenset(
     {"event", "id", "principal", "client", "tool", "host", "session_id"}
-    | {"grade", "approved_by", "outcome", "exit_code", "duration_ms", "error"}
+    | {"grade", "approved_by", "allowed_by", "outcome", "exit_code", "duration_ms", "error"}
 )
 
 logger = logging.getLogger(__name__)

@@ -115,7 +115,11 @@ def canonical_name(program: str) -> str:
 
 
 def _printed(args: list[str]) -> str:
-    return " ".join(arg for arg in args if arg not in ("-n", "-e", "%s", "%s\\n")).replace("\\n", "\n")
+    return (
+        " ".join(arg for arg in args if arg not in ("-n", "-e", "%s", "%s\\n"))
+        .replace("\\n", "\n")
+        .replace("\\t", "\t")
+    )
 
 
 def _nested_commands(state: ParseState, program: str, args: list[str], text: str, context: Context) -> list[Nested]:

@@ -72,6 +72,12 @@ class Scripts:
                 else:
                     self._code(text, command, shell, whole=does == "run-statements")
 
+    def run_input(self, command: Command, shell: Environment, context: Context) -> None:
+        """Read the files that a database client gets as its input."""
+        for word in context.stdin.files if context.stdin else ():
+            for text in self._texts(word, shell):
+                self._code(text, command, shell, whole=True)
+
     def run_program(self, word: str, command: Command, shell: Environment) -> None:
         """Read a file that is run as a program."""
         for text in self._texts(word, shell):
@@ -96,8 +102,7 @@ class Scripts:
         ask = self._tracer.questions.first
         for path in map(posixpath.normpath, paths):
             if (parts := self._written.get(path)) is not None:
-                found = [part if isinstance(part, str) else ask("source", part) for part in parts]
-                texts = [each if isinstance(each, str) else each and each.text for each in found]
+                texts = [part if isinstance(part, str) else getattr(ask("source", part), "text", "") for part in parts]
                 yield Text(path, "\n".join(filter(None, texts)), None)
                 return
         if (file := ask("source", *paths)) and file.text is not None:

@@ -180,6 +180,9 @@ class Tracer(ParseState):
         if shell.elsewhere:
             self._elsewhere.add(excerpt_of(shell.file, command.text))
             self.reveal(command)
+            for use in effects.uses(command, _ANYWHERE):
+                if use.effect.does == "run-statements":  # Its input is still a file of this host.
+                    self.scripts.run_input(command, shell, context)
             return
         is_shell_word = not command.path and context.wrappers[-1:] not in (("command",), ("builtin",))
         if is_shell_word and self.call_function(program, context):
@@ -263,7 +266,6 @@ class Tracer(ParseState):
         does = effect.does
         if does == "delete" and command.wrappers[-1:] == ("find",) and command.text == self._deleting_find:
             return
-        # A find that runs some other command deletes nothing by itself.
         changer = self._changer(shell, command.text, effect.rules)
         if command.path or (not shell.file and command.program in self._session.functions):
             changer.account.complete = False
@@ -274,6 +276,8 @@ class Tracer(ParseState):
                 if command.program == "tee":
                     self.scripts.note_written(word, context.stdin or Stream(), appends=keeps)
         elif does in TRANSFERS:
+            if use.transfer()[1] is None:
+                self._elsewhere.add(excerpt_of(shell.file, command.text))
             for target, source in changer.transfer(use):
                 self.scripts.note_copied(target, source)
         elif does == "delete":
@@ -344,7 +348,10 @@ class Tracer(ParseState):
     def _note_own_folders(self, command: Command, shell: Environment) -> None:
         """What a command adds to a temporary folder of the session's is its own too, if the rest still is."""
         for folder in self._session.own_folders:
-            if any(folder in word for word in (*command.args, *command.env.values(), *shell.folders)):
+            if any(
+                folder.removeprefix("/private") in word
+                for word in (*command.args, *command.env.values(), *shell.folders)
+            ):
                 found = self.questions.first("tree", folder)
                 if found and found.files and all(file.expendable not in (None, "temporary") for file in found.files):
                     self._changes.note_own(found.path)
