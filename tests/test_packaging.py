@@ -71,7 +71,8 @@ def test_core_and_one_transport_from_wheels(installer, wheels, tmp_path):
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_the_default_set_from_a_git_url(installer, repository, tmp_path):
     command = install(installer, tmp_path / "env", f"git+{repository.as_uri()}")
-    assert " ".join(plugins_of_working(command)) == "approve audit checkpoints classify clients local redact structured"
+    expected = "approve audit checkpoints classify clients confine local redact structured"
+    assert plugins_of_working(command) == expected.split()
 
 
 def test_everything_as_a_uv_tool(repository, tmp_path):

@@ -5,6 +5,7 @@ from shellquay.contracts.audit import AuditEvent, AuditSink, AuditTrail, Outcome
 from shellquay.contracts.calls import Arguments, Call, Client, Principal, Result, Tool
 from shellquay.contracts.cli import Health, HealthCheck, Subcommand
 from shellquay.contracts.commands import Checkpoint, Checkpointer, Observer, ParseError, Rewrite, Rewriter, SessionInfo
+from shellquay.contracts.confinement import Confinement, ConfinementPlan, Confiner
 from shellquay.contracts.grading import Classifier, Finding, Grade, Verdict
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.inspection import ChangedPath, FileInfo, Inspection, Workspace
@@ -50,6 +51,9 @@ __all__ = [
     "Client",
     "Command",
     "Config",
+    "Confinement",
+    "ConfinementPlan",
+    "Confiner",
     "ErrorCode",
     "Fence",
     "FileInfo",

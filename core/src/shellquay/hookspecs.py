@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from shellquay.contracts.calls import Tool
     from shellquay.contracts.cli import HealthCheck, Subcommand
     from shellquay.contracts.commands import Observer, Rewriter
+    from shellquay.contracts.confinement import Confiner
     from shellquay.contracts.grading import Classifier
     from shellquay.contracts.redaction import Redactor
     from shellquay.contracts.settings import Config, SettingsModels
@@ -45,6 +46,10 @@ class Hooks(Protocol):
     @hookspec
     def shellquay_approvers(self, config: Config) -> Sequence[Approver]:
         """Add ways to ask a person."""
+
+    @hookspec
+    def shellquay_confiners(self, config: Config) -> Sequence[Confiner]:
+        """Limit where commands can write. At most one can be installed."""
 
     @hookspec
     def shellquay_redactors(self, config: Config) -> Sequence[Redactor]:

@@ -12,6 +12,7 @@ from shellquay.contracts.settings import Settings
 from shellquay.errors import QuayError
 
 if TYPE_CHECKING:
+    from shellquay.contracts.confinement import Confinement
     from shellquay.contracts.hosts import Host
 
 STDOUT, STDERR = 0, 1
@@ -78,6 +79,8 @@ class Transport(ABC):
     """Hosts that are registered without any settings."""
     is_local: ClassVar[bool] = False
     """Whether its programs are the server's own children: they inherit its environment, and no link can drop."""
+    can_confine: ClassVar[bool] = False
+    """Whether it has `open_confined`, and its programs see the server's own files."""
 
     @abstractmethod
     def address(self, host: Host) -> str:
@@ -89,6 +92,12 @@ class Transport(ABC):
 
         All programs on one host must be able to see and signal each other.
         """
+
+    async def open_confined(
+        self, host: Host, argv: Sequence[str], receiver: Receiver, confinement: Confinement
+    ) -> Channel:
+        """Like `open`, but start the program through `confinement.spawn`."""
+        raise QuayError("unsupported_shell", f"The {self.name} transport can't confine commands.")
 
     async def resolve(
         self, name: str | None, arguments: Arguments, registered: Sequence[Host], chosen: bool

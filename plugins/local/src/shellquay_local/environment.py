@@ -34,7 +34,8 @@ def _own_tool_folder() -> str | None:
     prefix = Path(sys.prefix).resolve()
     installed_as_tool = (prefix / "uv-receipt.toml").exists()
     in_cache = any(
-        folder.name.startswith(("archive-v", "environments-v", "builds-v")) and (folder.parent / "CACHEDIR.TAG").exists()
+        folder.name.startswith(("archive-v", "environments-v", "builds-v"))
+        and (folder.parent / "CACHEDIR.TAG").exists()
         for folder in prefix.parents
     )
     return str(prefix / "bin") if installed_as_tool or in_cache else None

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO
 
+from shellquay import Confinement
 from shellquay.transports import STDERR, STDOUT, Channel, Receiver
 
 _DEFAULT_PIPE_BYTES = 64 * 1024
@@ -15,11 +16,16 @@ _WIDE_PIPE_BYTES = 256 * 1024
 
 
 class Process(Channel):
-    def __init__(self, argv: Sequence[str], environment: Mapping[str, str], receiver: Receiver) -> None:
-        pipe = subprocess.PIPE
-        self._child = subprocess.Popen(
-            argv, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, start_new_session=True
-        )
+    def __init__(
+        self, argv: Sequence[str], environment: Mapping[str, str], receiver: Receiver, confinement: Confinement | None
+    ) -> None:
+        def start() -> subprocess.Popen[bytes]:
+            pipe = subprocess.PIPE
+            return subprocess.Popen(
+                argv, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, start_new_session=True
+            )
+
+        self._child = confinement.spawn(start) if confinement else start()
         assert self._child.stdin
         assert self._child.stdout
         assert self._child.stderr

@@ -1,0 +1,106 @@
+"""Deciding whether a host's commands are confined, and to which places."""
+
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache, partial
+
+from shellquay import Action, ConfinementPlan, Confiner, Grade, Host, Inspection, Script, Workspace
+from shellquay_confine import daemons, data, landlock
+from shellquay_confine.environments import environments
+from shellquay_confine.limits import Limits
+from shellquay_confine.needs import Needs
+from shellquay_confine.plan import ReadingPlan, WritingPlan
+from shellquay_confine.rules import rules_for, simplified
+from shellquay_confine.settings import ConfineSettings
+from shellquay_confine.writable import WritablePlaces, create_private
+
+_OF_THIS_SHELL = re.compile(r"\$\{?!|\s%")
+
+
+@cache
+def why_unavailable() -> str | None:
+    if (version := landlock.version()) == 0:
+        return "this system has no Landlock"
+    return "this kernel's Landlock refuses every rename between folders" if version == 1 else None
+
+
+def why_off(host: Host) -> str | None:
+    """The setting that turns confinement off on a local host."""
+    if not host.settings.section(ConfineSettings).confine:
+        return "confine is false"
+    if host.settings.approval_mode == "auto":
+        return 'approval_mode is "auto"'
+    return 'host_role is "disposable"' if host.role == "disposable" else None
+
+
+class LandlockConfiner(Confiner):
+    def __init__(self) -> None:
+        self._places: dict[str, tuple[object, WritablePlaces]] = {}
+
+    def initial(self, host: Host, workspaces: Sequence[Workspace]) -> Limits | None:
+        places = self._places_of(host)
+        return usual_limits(places, workspaces) if places else None
+
+    def plan(self, action: Action, functions: Collection[str], *, unconfined: bool) -> ConfinementPlan | None:
+        if (places := self._places_of(action.host)) is None:
+            return None
+        script = action.script
+        inspection = script.inspection or Inspection()
+        usual = cache(partial(usual_limits, places, inspection.workspaces, script, inspection.variables))
+        safe = action.verdict.grade == Grade.SAFE
+        inspectors = "inspectors" if safe else "process_viewers"
+        if (
+            any(command.program in data.programs(inspectors) for command in script.commands)
+            and _consists_of(script, data.programs(inspectors, "readers", "signalling"), functions)
+            and all(each.path == os.devnull for each in script.redirects if each.writes)
+            and action.verdict.grade <= Grade.ORDINARY
+            and not _OF_THIS_SHELL.search(action.text)
+        ):
+            return ReadingPlan(usual, unconfined=True)
+        if safe:
+            return ReadingPlan(usual, unconfined=False)
+        # A computed argument might name any file, unless the inspection has resolved it.
+        resolved = {change.excerpt for change in inspection.changes}
+        only_file_programs = _consists_of(script, data.programs("file_programs", "readers"), functions) and all(
+            not command.computed or command.text in resolved or command.program in data.programs("readers")
+            for command in script.commands
+        )
+        needs = Needs(action, usual().rules or (), only_file_programs=only_file_programs)
+        return WritingPlan(action, places, usual(), needs, unconfined=unconfined)
+
+    def _places_of(self, host: Host) -> WritablePlaces | None:
+        if not host.transport.can_confine or why_off(host) or why_unavailable():
+            return None
+        made_for = host.settings, host.login
+        if self._places.get(host.name, (None,))[0] != made_for:
+            self._places[host.name] = made_for, WritablePlaces(host)
+        return self._places[host.name][1]
+
+
+def usual_limits(
+    places: WritablePlaces,
+    workspaces: Sequence[Workspace],
+    script: Script | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> Limits:
+    """This creates the caches that are missing. `variables` are the shell's."""
+    variables = variables or places.variables
+    workspace = workspaces[-1].root if workspaces else ""
+    programs = {command.program for command in script.commands} if script else set()
+    for path, is_folder in (
+        *places.missing(programs, variables.get("PATH")),
+        (daemons.private_folder(places, workspace), True),
+    ):
+        create_private(path, is_folder)
+    folders = [folder for each in workspaces for folder in (each.root, *each.git_folders)]
+    rules = simplified([*places.rules(), *rules_for([*folders, *environments(places, variables, script)])])
+    return Limits(rules, daemons.shell_setup(places, workspace, multiplexers=True, build_servers=True), workspace)
+
+
+def _consists_of(script: Script, programs: Collection[str], functions: Collection[str]) -> bool:
+    """Whether it runs only these programs, and no function, alias or local file of the same name."""
+    return not script.unreadable and all(
+        command.program in programs and not command.path and command.program not in functions
+        for command in script.commands
+    )
