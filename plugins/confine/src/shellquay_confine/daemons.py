@@ -25,6 +25,11 @@ _BUILD_SERVERS = {
     "UseSharedCompilation": "false",
 }
 _USES_GPG = frozenset(["am", "cherry-pick", "commit", "merge", "pull", "rebase", "revert", "tag"])
+_START_GPG = """\
+exec >/dev/null 2>&1
+gpgconf --homedir "$1" --launch gpg-agent
+[ ! -d "$1/public-keys.d" ] || gpgconf --homedir "$1" --launch keyboxd
+"""
 
 
 def private_folder(places: WritablePlaces, workspace: str) -> str:
@@ -68,7 +73,7 @@ async def start_gpg_agent(host: Host, places: WritablePlaces, script: Script) ->
     )
     if may_sign and (folder := places.path("$GNUPGHOME")) and os.path.isdir(f"{folder}/private-keys-v1.d"):
         with suppress(QuayError):
-            await run_script(host, 'gpgconf --homedir "$1" --launch gpg-agent >/dev/null 2>&1', [folder], timeout_sec=5)
+            await run_script(host, _START_GPG, [folder], timeout_sec=5)
 
 
 def _without(name: str, text: str) -> str:

@@ -1,12 +1,13 @@
 """The virtualenvs and conda environments that a command uses: the active ones, and those that it names."""
 
 import os
-from collections.abc import Iterator, Mapping
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from string import Template
 
 from shellquay import Command, Script
-from shellquay_confine.writable import WritablePlaces
+from shellquay_confine.writable import WritablePlaces, create_private
 
 _VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")
 _CONDAS = ("conda", "mamba", "micromamba")
@@ -22,14 +23,22 @@ def environments(places: WritablePlaces, variables: Mapping[str, str], script: S
         return {os.path.normpath(os.path.join(folder, word)) for folder in folders}
 
     found = {path for word in words if word for path in resolved(word)}
+    for_new_ones = set()
     for command in script.commands if script else ():
         if command.program == "cd" and command.args and len(folders) < 16:
             folders |= resolved(command.args[-1])
-        found.update(path for word in _named_by(command, variables) for path in resolved(word))
-    return {path for path in found if _is_environment(path) and not places.holds_home(path)}
+        conda_folders = _conda_folders(places) if command.program in _CONDAS else []
+        found.update(path for word in _named_by(command, conda_folders) for path in resolved(word))
+        if "create" in command.args[:2]:
+            # conda refuses to create an environment in an existing folder, so that can't be made for it.
+            for folder in conda_folders:
+                if os.path.isdir(os.path.dirname(folder)):
+                    create_private(folder, is_folder=True)
+                    for_new_ones.add(folder)
+    return for_new_ones | {path for path in found if _is_environment(path) and not places.holds_home(path)}
 
 
-def _named_by(command: Command, variables: Mapping[str, str]) -> Iterator[str]:
+def _named_by(command: Command, conda_folders: Sequence[str]) -> Iterator[str]:
     program, args = command.program, command.args
     yield from (command.env[name] for name in _VARIABLES if name in command.env)
     if program == "export":
@@ -43,9 +52,15 @@ def _named_by(command: Command, variables: Mapping[str, str]) -> Iterator[str]:
             if option in ("-p", "--prefix", "--python", "activate"):
                 yield from (value, f"{value}/../..")
             if option in ("-n", "--name", "activate"):
-                conda = os.path.normpath(variables.get("CONDA_EXE", "/bin/conda") + "/../..")
-                for root in (conda, variables.get("MAMBA_ROOT_PREFIX", conda)):
-                    yield root if value == "base" else f"{root}/envs/{value}"
+                yield from (f"{folder}/.." if value == "base" else f"{folder}/{value}" for folder in conda_folders)
+
+
+def _conda_folders(places: WritablePlaces) -> list[str]:
+    """Where named environments are kept."""
+    entries = ("$HOME/.conda/envs", "$MAMBA_ROOT_PREFIX/envs", "$HOME/micromamba/envs", "$CONDA_EXE/../../envs")
+    programs = (shutil.which(name, path=places.variables.get("PATH")) for name in ("conda", "mamba"))
+    beside = (os.path.normpath(f"{os.path.realpath(program)}/../../envs") for program in programs if program)
+    return [*filter(None, map(places.path, entries)), *beside]
 
 
 def _is_environment(path: str) -> bool:
