@@ -3,17 +3,20 @@
 import os
 import sys
 from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
 from shellquay.errors import QuayError
 from shellquay.sessions.marker import COMMAND_MARKER
+from shellquay.settings import home_folder
 
 if TYPE_CHECKING:
     import psutil
 
 
 def refuse_agents(deed: str, pid: int | None = None) -> str:
-    """Return the user of this process, or of `pid`, unless one of a server's shells started it.
+    """Return the user of this process, or of `pid`, unless one of a server's shells started it or it is confined.
 
     For whatever would let a command reach around the policy that governs it.
     """
@@ -21,12 +24,34 @@ def refuse_agents(deed: str, pid: int | None = None) -> str:
 
     try:
         caller = psutil.Process(pid)
-        if not (_started_by_server(caller) or (pid is None and COMMAND_MARKER in os.environ)):
+        if _started_by_server(caller) or (pid is None and COMMAND_MARKER in os.environ):
+            who = "A command that shellquay started"
+        elif _is_confined(pid):
+            who = "A confined process (one with NoNewPrivs)"
+        else:
             return caller.username()
-    except psutil.Error as error:
+    except (psutil.Error, OSError) as error:
         message = f"This process may not {deed}, because its origin can't be checked: {error}"
         raise QuayError("command_denied", message) from error
-    raise QuayError("command_denied", f"A command that shellquay started can't {deed}. Run this in your own terminal.")
+    raise QuayError("command_denied", f"{who} can't {deed}. Run this in your own terminal.")
+
+
+def _is_confined(pid: int | None) -> bool:
+    """Confinement sets a flag that no descendant can drop. Some containers set it for everyone, so it isn't enough."""
+    if pid is not None:
+        return _cannot_gain_privileges(pid) and not _cannot_gain_privileges(os.getpid())
+    if _cannot_gain_privileges(os.getpid()):
+        try:
+            TemporaryFile(dir=home_folder()).close()
+        except OSError as error:
+            return isinstance(error, PermissionError)
+    return False
+
+
+def _cannot_gain_privileges(pid: int) -> bool:
+    if sys.platform != "linux":
+        return False
+    return b"\nNoNewPrivs:\t1" in Path(f"/proc/{pid}/status").read_bytes()
 
 
 def _started_by_server(caller: "psutil.Process") -> bool:

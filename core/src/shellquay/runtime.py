@@ -13,6 +13,7 @@ from shellquay.contracts.approval import Approver
 from shellquay.contracts.audit import AuditSink
 from shellquay.contracts.calls import Tool
 from shellquay.contracts.commands import Observer, Rewriter
+from shellquay.contracts.confinement import Confiner
 from shellquay.contracts.settings import Config, SettingsModels
 from shellquay.contracts.syntax import Parser
 from shellquay.errors import QuayError
@@ -97,6 +98,14 @@ class Runtime:
         return parsers[0] if parsers else None
 
     @cached_property
+    def confiner(self) -> Confiner | None:
+        confiners: list[Confiner] = self._collect("confiners")
+        if len(confiners) > 1:
+            owners = " and ".join(type(confiner).__module__ for confiner in confiners)
+            raise QuayError("config_invalid", f"{owners} both confine commands. Disable one.")
+        return confiners[0] if confiners else None
+
+    @cached_property
     def pipeline(self) -> Pipeline:
         grader = Grader(self._parser, self._collect("classifiers"))
         return Pipeline(
@@ -107,7 +116,7 @@ class Runtime:
     def sessions(self) -> Sessions:
         from shellquay.sessions.registry import Sessions
 
-        return Sessions(self.config, self.hosts, self.masker, self.audit, self.observers)
+        return Sessions(self.config, self.hosts, self.masker, self.audit, self.observers, self.confiner)
 
     @cached_property
     def tools(self) -> list[Tool[Any]]:

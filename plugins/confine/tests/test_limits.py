@@ -88,7 +88,9 @@ async def test_without_a_workspace_only_the_usual_places_are_writable(person):
         assert (await agent.exec("write .cache/a", cwd="~"))["exit_code"] == 0
 
 
-@pytest.mark.parametrize("setting", [{"confine": False}, {"approval_mode": "auto"}, {"host_role": "disposable"}], ids=str)
+@pytest.mark.parametrize(
+    "setting", [{"confine": False}, {"approval_mode": "auto"}, {"host_role": "disposable"}], ids=str
+)
 async def test_settings_that_turn_it_off(person, setting):
     async with person.agent(**setting) as agent:
         await agent.succeeds("write ~/docs/notes")
@@ -153,6 +155,8 @@ async def test_the_console_refuses_a_confined_caller(person):
             f"s.send({message.encode()!r} + b'\\n'); print(s.recv(999))",
         )
         for argv in (["answer"], person.quay.argv("approve", "--list")):
-            caller = limits.spawn(lambda argv=argv: subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT))
+            caller = limits.spawn(
+                lambda argv=argv: subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+            )
             assert b"confined" in (await asyncio.to_thread(caller.communicate))[0]
         assert (await client.call("exec", command="write ~/docs/notes", unconfined=True))["error"] == "approval_pending"

@@ -42,6 +42,7 @@ def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
     parser.add_argument("--cwd", help="the folder to run it in")
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="interrupt it after this long")
     parser.add_argument("--yes", action="store_true", help="approve it without being asked")
+    parser.add_argument("--unconfined", action="store_true", help="let it write outside its workspace, once approved")
     parser.add_argument("--json", action="store_true", help="print the result as an MCP client gets it")
     parser.add_argument("command", nargs="+", metavar="COMMAND", help="after --; one word is read as shell text")
 
@@ -61,6 +62,7 @@ async def _run(runtime: Runtime, arguments: Namespace) -> int:
         cwd=arguments.cwd,
         timeout_sec=arguments.timeout,
         wait_sec=365 * 24 * 3600,
+        **({"unconfined": True} if arguments.unconfined and runtime.confiner else {}),
     )
     if arguments.json:
         print(json.dumps(result))
@@ -71,6 +73,8 @@ async def _run(runtime: Runtime, arguments: Namespace) -> int:
         await _print_whole(result, "stderr", sys.stderr.buffer, call)
         if result.get("timed_out"):
             print("shellquay: the command timed out.", file=sys.stderr)
+        if "`unconfined: true`" in result.get("hint", ""):
+            print("shellquay: the command was confined to its workspace. --unconfined lifts that.", file=sys.stderr)
         if note := result.get("approval"):
             print(f"shellquay: {printable(note)}", file=sys.stderr)
     return int(result.get("exit_code", 1))

@@ -31,6 +31,8 @@ class Action:
     """The pipeline fills this in, and replaces whatever a tool puts here."""
     script: Script = field(default_factory=lambda: Script(Source("")))
     """The pipeline fills this in: the parsed command, or for other actions one command named after the tool."""
+    widening: str = ""
+    """The pipeline fills this in: how a yes would widen confinement."""
 
     def inherent_findings(self) -> Sequence[Finding]:
         """The risk that every action of this type has."""
@@ -46,6 +48,8 @@ class CommandAction(Action):
     wants_json: bool = False
     """Whether a rewriter may replace it with its machine-readable form."""
     timeout_sec: float | None = None
+    unconfined: bool = False
+    """Whether the caller asks to run it without confinement."""
 
     def inherent_findings(self) -> Sequence[Finding]:
         return ()

@@ -28,7 +28,7 @@ class ApprovalRequest:
         action = self.action
         who = (self.call.principal.id, self.call.tool)
         where = (action.host.name, action.host.address, action.session_id, action.cwd)
-        what = (action.text, action.detail, action.verdict.grade)
+        what = (action.text, action.detail, action.verdict.grade, action.widening)
         return hashlib.sha256(json.dumps([who, where, what]).encode()).hexdigest()
 
 

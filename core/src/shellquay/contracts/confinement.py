@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+from shellquay.contracts.actions import CommandAction
 from shellquay.contracts.calls import Result
 from shellquay.contracts.grading import Finding
+from shellquay.contracts.hosts import Host
 from shellquay.contracts.inspection import Workspace
-
-if TYPE_CHECKING:
-    from shellquay.contracts.approval import Action
-    from shellquay.contracts.hosts import Host
 
 T = TypeVar("T")
 
@@ -64,5 +62,5 @@ class Confiner(ABC):
         """The limits for a new shell, whose commands will probably have these workspaces."""
 
     @abstractmethod
-    def plan(self, action: Action, functions: Collection[str], *, unconfined: bool) -> ConfinementPlan | None:
-        """`functions` are the shell's functions and aliases. `unconfined` is the caller's argument."""
+    def plan(self, action: CommandAction, functions: Collection[str]) -> ConfinementPlan | None:
+        """The action has been inspected and graded. `functions` are the shell's functions and aliases."""

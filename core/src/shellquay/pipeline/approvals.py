@@ -91,6 +91,7 @@ def _masked(action: Action, masker: Masker) -> Action:
         text=masker.command(action.text, action.script),
         cwd=action.cwd and masker.text(action.cwd),
         detail=masker.text(action.detail),
+        widening=masker.text(action.widening),
         verdict=Verdict(tuple(findings)),
     )
 

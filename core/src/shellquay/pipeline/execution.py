@@ -13,6 +13,7 @@ from shellquay.contracts.actions import Action
 from shellquay.contracts.audit import Outcome
 from shellquay.contracts.calls import Result
 from shellquay.contracts.commands import Rewrite
+from shellquay.contracts.confinement import ConfinementPlan
 from shellquay.errors import QuayError
 
 _background: set[asyncio.Task[bool]] = set()
@@ -27,6 +28,9 @@ class Execution:
         self.rewrite = rewrite
         self.fields: Result = {}
         """What the pipeline adds to the tool's result, such as `approval`."""
+        self.confinement: ConfinementPlan | None = None
+        self.approved = False
+        """Whether a person said yes."""
         self._record = record
         self._outcome: Outcome | None = None
         self._details: dict[str, object] = {}

@@ -129,6 +129,7 @@ class Pipeline:
                 fields["parse_error"] = "not_rewritable"
             elif action.text != given:
                 fields["command"] = self._masker.command(action.text, action.script)
+        action, confinement = self._sessions.plan_confinement(action)
         record = self._audit.record_for(call, action)
         execution = Execution(action, record, rewrite)
         try:
@@ -137,6 +138,7 @@ class Pipeline:
             await self._refuse(execution, error)
             raise
         execution.fields = fields | ({"approval": answer.note} if answer and answer.note else {})
+        execution.confinement, execution.approved = confinement, answer is not None
         await record.begin(answer.by if answer else None)
         return execution
 

@@ -18,7 +18,9 @@ def approval_prompt(call: Call, action: Action) -> str:
     others = [reason for reason in action.verdict.reasons if reason != worst.reason]
     lines = [
         whole if fits else _flagged_parts(action.verdict, whole),
-        f"Host: {_line(place)}" + (f", in {_line(action.cwd)}" if action.cwd else ""),
+        f"Host: {_line(place)}"
+        + (f", in {_line(action.cwd)}" if action.cwd else "")
+        + (f"; {_line(action.widening)}" if action.widening else ""),
         f"Grade: {worst.grade}: {_line(worst.reason)}" + (f" (and {len(others)} more)" if others else ""),
         *(f"Also: {_line(reason)}" for reason in others[:MAX_REASONS]),
     ]

@@ -67,9 +67,13 @@ class BackgroundProcesses:
         leaders = {pipes.leader for pipes in shell.all_pipes if pipes.error}
         self._start(_Watched(job.successor, number, shell, None, deadline, leaders))
 
+    def uses(self, shell: Shell) -> bool:
+        """Whether jobs still print into this shell's channels."""
+        return any(each.shell is shell and each.pipes for each in self._watched)
+
     async def release(self, shell: Shell) -> bool:
         """Free an ended shell's channels, or if jobs still print into them, return True and do it later."""
-        if any(each.shell is shell and each.pipes for each in self._watched):
+        if self.uses(shell):
             self._ended_shells.add(shell)
             return True
         self._ended_shells.discard(shell)

@@ -16,8 +16,8 @@ _ADD_OPTION = {
     "rg": 'set -- --line-buffered "$@"',
 }
 _WRAPPER = (
-    '{name}() {{ {{ {add_option}; }} 2>/dev/null; if command -v stdbuf >/dev/null; then stdbuf -oL {name} "$@"; '
-    'else command {name} "$@"; fi; }};'
+    '{{ {add_option}; }} 2>/dev/null; if command -v stdbuf >/dev/null; then stdbuf -oL {name} "$@"; '
+    'else command {name} "$@"; fi'
 )
 
 HINT = (
@@ -26,20 +26,17 @@ HINT = (
 )
 
 
-def line_buffering_wrappers(script: Script, functions: Collection[str], *, background: bool) -> bytes:
-    """Shell functions that make the command's filters pass each line on at once.
+def line_buffering_wrappers(script: Script, functions: Collection[str], *, background: bool) -> dict[str, str]:
+    """The bodies of shell functions that make the command's filters pass each line on at once.
 
     That is slower on bulk data, so it is only done for a job, or for a command that follows a log.
     """
     structure = script.structure
     if not (structure and structure.pipelines and (background or _follows(structure))):
-        return b""
+        return {}
     filters = {name for stages in structure.pipelines if stages[-1] in _STREAMING for name in stages} & _STREAMING
     names = sorted(filters - {"cat", "head", "tee", *functions, *(each.name for each in structure.functions)})
-    if not names:
-        return b""
-    text = "".join(_WRAPPER.format(name=name, add_option=_ADD_OPTION.get(name, ":")) for name in names)
-    return f"__sq_filters='{' '.join(names)}';{text}".encode()
+    return {name: _WRAPPER.format(name=name, add_option=_ADD_OPTION.get(name, ":")) for name in names}
 
 
 def may_be_buffered(script: Script) -> bool:

@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
+from shellquay.contracts.confinement import Confinement
 from shellquay.contracts.hosts import Host, LoginEnvironment
 from shellquay.errors import QuayError
 from shellquay.output.masking import Masker
@@ -72,11 +73,13 @@ def take_hint(host: Host) -> str | None:
     return f"Commands lack the login environment (PATH and other variables), because {login.problem}."
 
 
-def exporting(host: Host) -> Iterator[bytes]:
+def exporting(host: Host, confinement: Confinement | None) -> Iterator[bytes]:
     """Texts that give a new shell its variables. They travel on stdin, since arguments show in the process list."""
     yield _export(host, {**(host.login.variables if host.login else {}), **UNATTENDED})
     # One by one, so that a name which the shell keeps read-only spoils no other.
     yield from (_export(host, {name: value}) for name, value in host.settings.env.items())
+    if confinement:
+        yield os.fsencode(confinement.setup)
 
 
 async def launcher(host: Host, masker: Masker) -> list[str]:

@@ -5,7 +5,9 @@ and stderr at the output pipes, evaluates the command, and prints a report. Only
 Words are escaped so that aliases don't apply, and `&&:` keeps `set -e` and ERR traps out of our own steps.
 """
 
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from shellquay.sessions.dialects import EXIT_HANDLER, Dialect, quote
 
@@ -27,8 +29,8 @@ class Request:
     """See `Effects.exit_statuses`."""
     traced: bool = False
     """Whether `set -x` or a DEBUG trap would show our own steps."""
-    wrappers: bytes = b""
-    """Defines functions that last for this command, and names them in `__sq_filters`."""
+    functions: Mapping[str, str] = field(default_factory=dict)
+    """The bodies of functions that last for this command."""
 
 
 def command_frame(dialect: Dialect, request: Request, nonce: bytes) -> bytes:
@@ -73,6 +75,11 @@ def exit_frame(trap: bytes | None, marker: str) -> bytes:
     return b"{ __sq_begin %b&&:;__sq_on=;\\trap %b EXIT;\\exec</dev/null;\\exit 0;}\n" % (marker.encode(), quote(trap))
 
 
+def discard_frame(dialect: Dialect) -> bytes:
+    """Ends an idle shell in a way that runs no trap or exit hook."""
+    return b"\\%b kill -KILL $$\n" % dialect.builtin.encode()
+
+
 def quiet_frame(dialect: Dialect, text: bytes) -> bytes:
     """Evaluates text of our own, whose output and errors go nowhere."""
     return b"{ \\%b eval %b </dev/null&&:;}\n" % (dialect.builtin.encode(), quote(text))
@@ -102,8 +109,14 @@ def _frame(dialect: Dialect, request: Request, before: bytes, after: bytes) -> b
     if not request.traced:
         begin, to_pipes = b"\\exec%b;{ %b}>/dev/null 2>&1;" % (to_pipes, begin), b""
     run = dialect.evaluate % (b"%b </dev/null %b %d>&- %d>&-" % (source, to_pipes, dialect.out, dialect.err))
-    line = b'{ %b%b%b%b;{ __sq_end "$?" "$-"&&:;%b;}\n' % (request.wrappers, before, begin, run, after)
+    line = b'{ %b%b%b%b;{ __sq_end "$?" "$-"&&:;%b;}\n' % (_defining(request.functions), before, begin, run, after)
     return (read_in_bulk(request.text, line) if in_bulk else line) + dialect.guard
+
+
+def _defining(functions: Mapping[str, str]) -> bytes:
+    """`__sq_filters` names them, so that they are removed after the command."""
+    definitions = "".join(f"{name}() {{ {body}; }};" for name, body in functions.items())
+    return os.fsencode(f"__sq_filters='{' '.join(functions)}';{definitions}") if functions else b""
 
 
 def _report(nonce: bytes, *, begun: bool = False) -> bytes:

@@ -3,17 +3,19 @@
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 from shellquay.contracts.actions import Action
 from shellquay.contracts.calls import Result
 from shellquay.contracts.commands import Rewrite
+from shellquay.contracts.confinement import ConfinementPlan
 from shellquay.errors import QuayError
 from shellquay.output.budget import EVERYTHING, Budget
 from shellquay.output.capture import Capture
 from shellquay.output.patterns import Pattern
+from shellquay.sessions.buffering import line_buffering_wrappers
 
 TIMED_OUT = 124
 INTERRUPTED = 130
@@ -33,6 +35,7 @@ class Job:
     captures: Sequence[Capture]
     budget: Budget = field(default_factory=lambda: EVERYTHING)
     rewrite: Rewrite | None = None
+    confinement: ConfinementPlan | None = None
     id: str = field(default_factory=lambda: f"job_{secrets.token_hex(6)}")
     cwd: str = ""
     exit_code: int | None = None
@@ -80,7 +83,12 @@ class Job:
 
     def for_processes(self, captures: Sequence[Capture]) -> "Job":
         """A job for those of its processes that outlive it."""
-        return Job(self.action, self.owner, captures, cwd=self.cwd, is_successor=True)
+        return Job(self.action, self.owner, captures, confinement=self.confinement, cwd=self.cwd, is_successor=True)
+
+    def shell_functions(self, known: Collection[str]) -> dict[str, str]:
+        """The bodies of our functions that last for this command. `known` are the shell's own."""
+        buffering = line_buffering_wrappers(self.action.script, known, background=self.background)
+        return {**buffering, **(self.confinement.functions if self.confinement else {})}
 
     def stop(self) -> None:
         """Ask for its processes to be ended."""

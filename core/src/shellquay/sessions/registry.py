@@ -10,14 +10,17 @@ from typing import Any
 import anyio
 
 from shellquay.audit import AuditRecorder
+from shellquay.contracts.actions import Action, CommandAction
 from shellquay.contracts.calls import Call
 from shellquay.contracts.commands import Observer
+from shellquay.contracts.confinement import Confinement, ConfinementPlan, Confiner
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.settings import Config
 from shellquay.errors import QuayError
 from shellquay.hosts import Hosts
 from shellquay.output.masking import Masker
 from shellquay.output.store import OutputStore
+from shellquay.sessions.confinement import Confinements
 from shellquay.sessions.detached.jobs import DetachedJobs
 from shellquay.sessions.job_table import JobTable
 from shellquay.sessions.jobs import Job
@@ -33,11 +36,18 @@ logger = logging.getLogger(__name__)
 
 class Sessions:
     def __init__(
-        self, config: Config, hosts: Hosts, masker: Masker, audit: AuditRecorder, observers: Sequence[Observer]
+        self,
+        config: Config,
+        hosts: Hosts,
+        masker: Masker,
+        audit: AuditRecorder,
+        observers: Sequence[Observer],
+        confiner: Confiner | None,
     ) -> None:
         self.jobs = JobTable()
         self.outputs = OutputStore()
         self.retries = Retries()
+        self.confinements = Confinements(confiner)
         self._stopping = False
         self.detached = DetachedJobs(config.home, masker, self.jobs, audit)
         self._settings = config.settings
@@ -67,7 +77,7 @@ class Sessions:
         session = Session(host, call.principal.id, self._masker, self.jobs, self.retries)
         self._opening.add(session)
         try:
-            await session.open(cwd)
+            await session.open(cwd, confinement=self.confinements.initial(host, cwd))
         finally:
             self._opening.remove(session)
         self._named[session.id] = session
@@ -78,15 +88,20 @@ class Sessions:
         return session
 
     async def create_single_use(
-        self, call: Call, host: Host, cwd: str | None = None, like: Session | None = None
+        self,
+        call: Call,
+        host: Host,
+        cwd: str | None = None,
+        like: Session | None = None,
+        confinement: Confinement | None = None,
     ) -> tuple[Session, list[str]]:
-        """A shell for one command. One that is `like` a session ends with that session at the latest."""
+        """A shell for one command. One that is `like` a session has `confinement`, and ends with it at the latest."""
         if len(self._single_use) >= MAX_SINGLE_USE:
             message = f"{MAX_SINGLE_USE} commands are already running. Wait for some, or end them with job_kill."
             raise QuayError("session_limit_exceeded", message)
         session = Session(host, call.principal.id, self._masker, self.jobs, self.retries)
         session.single_use = True
-        losses = await session.open(cwd, like)
+        losses = await session.open(cwd, like, confinement if like else self.confinements.initial(host, cwd))
         self._single_use[session] = like
         if like and like.closing:
             await self.destroy(session)
@@ -104,6 +119,12 @@ class Sessions:
 
     def by_id(self, session_id: str | None) -> Session | None:
         return self._named.get(session_id or "")
+
+    def plan_confinement(self, action: Action) -> tuple[Action, ConfinementPlan | None]:
+        if not isinstance(action, CommandAction):
+            return action, None
+        session = self.by_id(action.session_id)
+        return self.confinements.plan(action, session.tracker.callable_names if session else ())
 
     def find(self, call: Call, session_id: str) -> Session:
         session = self._named.get(session_id)

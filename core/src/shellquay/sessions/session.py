@@ -1,22 +1,25 @@
 """Running commands in a shell, and going on when that shell ends.
 
 `exit`, `exec`, `set -e`, interrupts and lost links all recover the same way: a new shell is given the saved state.
+So does a change of confinement, which is fixed when a shell starts.
 """
 
 from __future__ import annotations
 
 import asyncio
+import os
 import secrets
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
+from shellquay.contracts.confinement import Confinement
 from shellquay.contracts.hosts import Host
 from shellquay.errors import QuayError
 from shellquay.output.budget import Budget
 from shellquay.output.masking import Masker
 from shellquay.sessions.background import BackgroundProcesses
-from shellquay.sessions.buffering import line_buffering_wrappers
 from shellquay.sessions.effects import Effects
 from shellquay.sessions.frames import Request
 from shellquay.sessions.interrupt import EXIT_TRAP_SEC, interrupt
@@ -26,21 +29,30 @@ from shellquay.sessions.links import PROBE_WITHIN_SEC, Retries
 from shellquay.sessions.process_tree import Listing, ProcessTree
 from shellquay.sessions.shell import Ending, Reply, Shell
 from shellquay.sessions.shutdown import end_attached_processes
-from shellquay.sessions.state import State
 from shellquay.sessions.state_tracker import StateTracker
 from shellquay.sessions.traps import Traps, other_output
 from shellquay.transports import STDERR
 
 _OWN_CHANGES = "any variables, functions or folder that this command itself set"
+_JOB_CONTROL = "$!, wait and job numbers for earlier background work (which still runs)"
 # How long a result waits for processes that are only finishing its output, and for those of `>(command)`.
 _FINISHING_SEC = 0.1
 _SUBSTITUTION_SEC = 2.0
 
 
+@dataclass(frozen=True)
+class _Parked:
+    """A shell that waits while commands with other confinement run in another, until one changes the session's state.
+
+    It keeps what no new shell can be given, such as `$!`.
+    """
+
+    shell: Shell
+    tracker: StateTracker
+
+
 class Session:
     shell: Shell
-    fresh_state: State
-    """The state of a new shell on this host."""
 
     def __init__(self, host: Host, owner: str, masker: Masker, jobs: JobTable, retries: Retries) -> None:
         self.id = f"ses_{secrets.token_hex(6)}"
@@ -65,16 +77,29 @@ class Session:
         self._may_have_processes = False
         self._restarted_unseen = False
         self._losses: list[str] = []
+        self._parked: _Parked | None = None
+        self._trap_confinement: Confinement | None = None
 
     @property
     def cwd(self) -> str:
         return self.host.decode(self.tracker.cwd)
 
-    async def open(self, cwd: str | None = None, like: Session | None = None) -> list[str]:
+    async def open(
+        self, cwd: str | None = None, like: Session | None = None, confinement: Confinement | None = None
+    ) -> list[str]:
         """Start in a folder, or with another session's state. Return what could not be copied."""
         if like:
             self.tracker.copy_from(like.tracker)
-        return await self._start_shell(cwd)
+        return await self._start_shell(confinement, cwd, like.shell.confinement if like else confinement)
+
+    async def confine(self, confinement: Confinement | None, job: Job) -> None:
+        """Change to a shell with this confinement, unless the present one has it. `job` is told of any loss."""
+        if losses := await self._change_shell(confinement):
+            job.fields["shell_restarted"] = True
+            job.hints.append(
+                "The command needed other write access, so it got a new shell with the session's state, "
+                f"except for: {', '.join(losses)}."
+            )
 
     async def make_ready(self) -> None:
         """Deal with what has happened since the last command."""
@@ -133,6 +158,10 @@ class Session:
             job.hints.append(f"Afterwards: {error.message}")
         finally:
             job.cwd = self.cwd
+            if self.tracker.traps.on_exit != request.exit_trap:
+                self._trap_confinement = shell.confinement
+            if self.shell is not shell or reply is None or reply.strays or effects.changes_state:
+                await self._discard_parked()
 
     async def close(self, *, spare_unsupervised: bool = False) -> None:
         """Run the EXIT trap, and end every process but those that were deliberately detached.
@@ -143,6 +172,12 @@ class Session:
         if job := self.foreground:
             job.stop()
             await job.ended()
+        if self.tracker.traps.on_exit is not None and not self.single_use:
+            try:
+                await self._change_shell(self._trap_confinement)
+            except QuayError:
+                self.tracker.traps = Traps()
+        await self._discard_parked()
         spared = self._background.unsupervised if spare_unsupervised else set()
         earlier_shells = self._background.stop_watching()
         ending: Ending = "hangup"
@@ -174,7 +209,7 @@ class Session:
             exit_trap=tracker.traps.on_exit,
             exit_statuses=effects.exit_statuses,
             traced=tracker.traced,
-            wrappers=line_buffering_wrappers(action.script, tracker.callable_names, background=job.background),
+            functions=job.shell_functions(tracker.callable_names),
         )
 
     def _take_reply(self, job: Job, reply: Reply, request: Request) -> None:
@@ -307,12 +342,46 @@ class Session:
         if not self.shell.ended.done():
             self._tree.give_up_shell(self.shell.pid, self._tree.newest)
 
-    async def _start_shell(self, cwd: str | None = None) -> list[str]:
-        shell = Shell(self.host, self._masker, single_use=self.single_use)
-        self.fresh_state = await shell.start(self._tree.marker(0))
+    async def _change_shell(self, confinement: Confinement | None) -> list[str]:
+        old, parked, losses = self.shell, self._parked, []
+        if confinement == old.confinement:
+            return []
+        if parked and parked.shell.confinement == confinement and not parked.shell.ended.done():
+            self.shell, self.tracker, self._parked = parked.shell, parked.tracker, None
+        else:
+            tracker = self.tracker.snapshot()
+            losses = await self._start_shell(confinement, previous=old.confinement)
+            losses += [_JOB_CONTROL] if self._background.uses(old) else []
+            if not (parked or self.single_use):
+                self._parked = _Parked(old, tracker)
+        if not (self._parked and self._parked.shell is old):
+            await self._discard(old)
+        if self._last_job and self._last_job.exit_code is not None:
+            await self.shell.set_status(self._last_job.exit_code)
+        return losses
+
+    async def _discard_parked(self) -> None:
+        if parked := self._parked:
+            self._parked = None
+            await self._discard(parked.shell)
+
+    async def _discard(self, shell: Shell) -> None:
+        try:
+            await shell.discard()
+        finally:
+            await self._background.release(shell)
+
+    async def _start_shell(
+        self, confinement: Confinement | None, cwd: str | None = None, previous: Confinement | None = None
+    ) -> list[str]:
+        """`previous` is the confinement under which the state was saved."""
+        shell = Shell(self.host, self._masker, confinement, single_use=self.single_use)
+        await shell.start(self._tree.marker(0))
         self._tree.add_shell(shell.pid, shell.leader)
         try:
-            losses = await self.tracker.set_up(shell, self.fresh_state, cwd)
+            losses = await self.tracker.set_up(shell, cwd)
+            if confinement and confinement != previous:
+                self.tracker.save(await shell.evaluate([os.fsencode(confinement.setup)]))
         except BaseException:
             shell.disconnect()
             raise
@@ -327,7 +396,7 @@ class Session:
 
     async def _restart(self) -> list[str]:
         old = self.shell
-        losses = await self._start_shell()
+        losses = await self._start_shell(old.confinement, previous=old.confinement)
         if await self._background.release(old):
-            losses.append("$!, wait and job numbers for earlier background work (which still runs)")
+            losses.append(_JOB_CONTROL)
         return losses

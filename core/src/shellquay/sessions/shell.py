@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import Literal
 
+from shellquay.contracts.confinement import Confinement
 from shellquay.contracts.hosts import Host
 from shellquay.descriptors import require_descriptors
 from shellquay.errors import QuayError
@@ -70,8 +71,11 @@ class Shell:
     leader: int
     dialect: Dialect
     has_proc: bool
+    fresh_state: State
+    """The state that it started with."""
 
-    def __init__(self, host: Host, masker: Masker, *, single_use: bool) -> None:
+    def __init__(self, host: Host, masker: Masker, confinement: Confinement | None, *, single_use: bool) -> None:
+        self.confinement = confinement
         self._new_capture = partial(Capture, masker, encoding=host.settings.encoding)
         self.pipes = self._main = OutputPipes(self._new_capture)
         self._host = host
@@ -108,11 +112,10 @@ class Shell:
     def new_captures(self) -> tuple[Capture, Capture]:
         return self._new_capture(), self._new_capture()
 
-    async def start(self, marker: str) -> State:
-        """Return the state that it starts with."""
+    async def start(self, marker: str) -> None:
         host = self._host
         started = time.monotonic()
-        await self._open(self._main, supervisor.supervisor_argv(host.settings.shell))
+        await self._open(self._main, supervisor.supervisor_argv(host.settings.shell), self.confinement)
         try:
             nonce = new_nonce()
             script = supervisor.supervisor_script(
@@ -124,10 +127,10 @@ class Shell:
             setup = self.dialect.setup(
                 self._state_file, self.leader, has_proc=self.has_proc, single_use=self._single_use
             )
-            setup += b"".join(frames.quiet_frame(self.dialect, text) for text in exporting(host))
+            setup += b"".join(frames.quiet_frame(self.dialect, text) for text in exporting(host, self.confinement))
             if self.dialect.has_bulk_read:
                 setup = frames.read_in_bulk(setup, b'eval "__sq_text=;$__sq_text"\n')
-            return await self.evaluate((), setup)
+            self.fresh_state = await self.evaluate((), setup)
         except BaseException as error:
             self._main.channel.close()
             if isinstance(error, QuayError) and not self.lost_link:
@@ -163,6 +166,16 @@ class Shell:
         if not (self.ended.done() or (self._command_nonce and self._single_use)):
             await self._main.channel.write(frames.exit_frame(trap, marker))
         await asyncio.wait([self.ended], timeout=within_sec)
+
+    async def set_status(self, status: int) -> None:
+        """Have the next command find this in `$?`."""
+        await self._main.channel.write(b"__sq_status=%d\n" % status)
+
+    async def discard(self) -> None:
+        """End an idle shell that another has replaced. No trap runs."""
+        if not self.ended.done():
+            await self._main.channel.write(frames.discard_frame(self.dialect))
+            await asyncio.wait([self.ended], timeout=_ORDER_WITHIN_SEC)
 
     async def switch_pipes(self) -> bool:
         """Leave the present pipes to the processes that hold them; False if the host can't make new ones."""
@@ -229,9 +242,13 @@ class Shell:
     def _supervisor_listens(self) -> bool:
         return self.ended.done() and self.ended.result() is not None
 
-    async def _open(self, pipes: OutputPipes, argv: Sequence[str]) -> None:
+    async def _open(self, pipes: OutputPipes, argv: Sequence[str], confinement: Confinement | None = None) -> None:
         require_descriptors()
-        pipes.channel = await self._host.transport.open(self._host, with_login_path(self._host, argv), pipes)
+        host, argv = self._host, with_login_path(self._host, argv)
+        if confinement:
+            pipes.channel = await host.transport.open_confined(host, argv, pipes, confinement)
+        else:
+            pipes.channel = await host.transport.open(host, argv, pipes)
 
     def _introduce(self, body: bytes) -> None:
         lacks_proc, pid, leader, release, path = body.decode(errors="replace").split(" ", 4)

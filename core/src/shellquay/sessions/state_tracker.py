@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from copy import copy
+
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.syntax import Script
 from shellquay.errors import QuayError
@@ -42,6 +44,11 @@ class StateTracker:
         self.state, self.cwd, self.unprintable = other.state, other.cwd, other.unprintable.copy()
         self.traps, self._is_copy = other.traps.for_copy(), True
 
+    def snapshot(self) -> StateTracker:
+        other = copy(self)
+        other.unprintable = self.unprintable.copy()
+        return other
+
     def effects_of(self, script: Script) -> Effects:
         return Effects.of(script, None if self.unprintable.functions is None else self.callable_names)
 
@@ -70,9 +77,9 @@ class StateTracker:
             self.traps = self.traps.with_exit(None)
         return state is not None
 
-    async def set_up(self, shell: Shell, fresh: State, cwd: str | None) -> list[str]:
+    async def set_up(self, shell: Shell, cwd: str | None) -> list[str]:
         """Give a new shell the saved state, or else enter `cwd`. Return what could not be restored."""
-        self._next_traps = None
+        fresh, self._next_traps = shell.fresh_state, None
         if self.state is None:
             self.save(await self._enter(shell, cwd) if cwd else fresh)
             return []

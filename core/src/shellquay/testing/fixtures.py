@@ -16,10 +16,15 @@ def anyio_backend() -> str:
 
 
 @pytest.fixture
-def quay(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Quay:
+def quay_root(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """Holds the folders of `quay`. A test of confinement overrides this, since temporary folders are writable."""
+    return Path(tmp_path_factory.mktemp("quay")).resolve()
+
+
+@pytest.fixture
+def quay(quay_root: Path, monkeypatch: pytest.MonkeyPatch) -> Quay:
     """Assembles servers with a scratch home folder, and starts in a scratch working folder."""
-    root = Path(tmp_path_factory.mktemp("quay")).resolve()
-    harness = Quay(root)
+    harness = Quay(quay_root)
     for name in list(os.environ):
         if name.startswith((PREFIX, "XDG_")) or name in (COMMAND_MARKER, "SSH_AUTH_SOCK", "DOCKER_HOST"):
             monkeypatch.delenv(name)

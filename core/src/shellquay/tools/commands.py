@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from pydantic import Field
 
 from shellquay.contracts.actions import CommandAction
 from shellquay.contracts.calls import Arguments, Call, Result, Tool
+from shellquay.contracts.confinement import Confinement
 from shellquay.contracts.hosts import Host
 from shellquay.errors import QuayError
 from shellquay.hosts import Hosts
@@ -66,6 +68,10 @@ class _Format(Arguments):
     format: Literal["text", "json"] = Field(default="text", description="json: parse ps, df, docker ps, JSON output…")
 
 
+class _Unconfined(Arguments):
+    unconfined: bool = Field(default=False, description="Write outside the workspace, or use sudo; asks the user")
+
+
 class CommandTools:
     def __init__(self, hosts: Hosts, pipeline: Pipeline, sessions: Sessions, masker: Masker, results: Results) -> None:
         self._hosts = hosts
@@ -75,7 +81,8 @@ class CommandTools:
         self._results = results
 
     def tools(self, *, with_format: bool) -> list[Tool[Any]]:
-        extensions = (_Format,) if with_format else ()
+        optional: dict[type[Arguments], bool] = {_Format: with_format, _Unconfined: self._sessions.confinements.active}
+        extensions = tuple(model for model, offered in optional.items() if offered)
         once = (
             "Run one shell command in a fresh shell and return stdout, stderr and exit_code. Nothing carries over "
             "to the next call; for that, use a session. stdin is closed and there is no terminal."
@@ -101,7 +108,10 @@ class CommandTools:
                 await self._sessions.retries.catch_up(host)
 
         async def work(execution: Execution) -> Result:
-            return await self._run_in(shell, call, arguments, execution, self._new_job(call, arguments, execution))
+            job = self._new_job(call, arguments, execution)
+            async with _confinement_for(execution, shell) as confinement:
+                await shell.confine(confinement, job)
+            return await self._run_in(shell, call, arguments, execution, job)
 
         try:
             return await self._pipeline.run(call, _action(arguments, host, shell.cwd), work)
@@ -131,10 +141,15 @@ class CommandTools:
                 job, shell = self._new_job(call, arguments, execution, session.budget), session
                 async with before_sending(host, timeout_sec):
                     await session.make_ready()  # A person may have taken minutes to answer.
-                    if arguments.is_job:
-                        shell, losses = await self._sessions.create_single_use(call, host, like=session)
-                        if losses:
-                            job.hints.append(f"The job has the session's state, except for: {', '.join(losses)}.")
+                    async with _confinement_for(execution, session) as confinement:
+                        if arguments.is_job:
+                            shell, losses = await self._sessions.create_single_use(
+                                call, host, None, session, confinement
+                            )
+                            if losses:
+                                job.hints.append(f"The job has the session's state, except for: {', '.join(losses)}.")
+                        else:
+                            await session.confine(confinement, job)
                 return await self._run_in(shell, call, arguments, execution, job)
 
             return await self._pipeline.run(call, _action(arguments, host, session.cwd, session.id), work)
@@ -152,6 +167,7 @@ class CommandTools:
         captures = [Capture(self._masker, budget.grep, encoding=action.host.settings.encoding) for _ in range(2)]
         job = Job(action, call.principal.id, captures, budget, execution.rewrite, cwd=action.cwd or "")
         job.background, job.detached, job.fields = arguments.is_job, arguments.detach, dict(execution.fields)
+        job.confinement = execution.confinement
         job.hints += filter(None, [environment.take_hint(action.host)])
         return job
 
@@ -177,6 +193,8 @@ class CommandTools:
                 logger.exception("Running a command failed")
                 job.error = QuayError("internal_error", f"Running the command failed ({type(error).__name__}).")
             job.close_output()
+            if job.confinement and not job.successor:
+                job.confinement.clean_up(ran=True)
             execution.report(**await audit_fields(job, self._masker))
 
         def finish(recorded: asyncio.Task[bool]) -> None:
@@ -204,6 +222,19 @@ class CommandTools:
             job.captures = ()  # A session remembers its last job, which must not keep output past the store's limits.
 
 
+@asynccontextmanager
+async def _confinement_for(execution: Execution, session: Session) -> AsyncIterator[Confinement | None]:
+    """The command's limits, for a block that gets it a shell with them."""
+    if (plan := execution.confinement) is None:
+        yield None
+        return
+    try:
+        yield await plan.prepare(session.shell.confinement, approved=execution.approved)
+    except BaseException:
+        plan.clean_up(ran=False)
+        raise
+
+
 def _action(arguments: _Run, host: Host, cwd: str | None, session_id: str | None = None) -> CommandAction:
     return CommandAction(
         host,
@@ -212,6 +243,7 @@ def _action(arguments: _Run, host: Host, cwd: str | None, session_id: str | None
         cwd=cwd,
         wants_json=arguments.section(_Format).format == "json",
         timeout_sec=arguments.timeout_on(host),
+        unconfined=arguments.section(_Unconfined).unconfined,
     )
 
 

@@ -48,6 +48,7 @@ class Results:
             result["redactions"] = result.get("redactions", 0) + masks
         result = {name: mark_masked(value) for name, value in (result | parsed | self._status(job, done)).items()}
         result |= job.fields
+        hints += filter(None, [job.confinement and job.confinement.hint(result)])
         if hints := hints + job.hints + _advice(job, done):
             result["hint"] = self._masker.text(" ".join(hints))
         job.collected = done

@@ -5,12 +5,12 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 
-from shellquay import Action, ConfinementPlan, Confiner, Grade, Host, Inspection, Script, Workspace
+from shellquay import CommandAction, ConfinementPlan, Confiner, Grade, Host, Inspection, Script, Workspace
 from shellquay_confine import daemons, data, landlock
 from shellquay_confine.environments import environments
 from shellquay_confine.limits import Limits
 from shellquay_confine.needs import Needs
-from shellquay_confine.plan import ReadingPlan, WritingPlan
+from shellquay_confine.plan import ReadingPlan, TerminalPlan, WritingPlan
 from shellquay_confine.rules import rules_for, simplified
 from shellquay_confine.settings import ConfineSettings
 from shellquay_confine.writable import WritablePlaces, create_private
@@ -42,9 +42,11 @@ class LandlockConfiner(Confiner):
         places = self._places_of(host)
         return usual_limits(places, workspaces) if places else None
 
-    def plan(self, action: Action, functions: Collection[str], *, unconfined: bool) -> ConfinementPlan | None:
+    def plan(self, action: CommandAction, functions: Collection[str]) -> ConfinementPlan | None:
         if (places := self._places_of(action.host)) is None:
             return None
+        if action.terminal:
+            return TerminalPlan()
         script = action.script
         inspection = script.inspection or Inspection()
         usual = cache(partial(usual_limits, places, inspection.workspaces, script, inspection.variables))
@@ -66,11 +68,11 @@ class LandlockConfiner(Confiner):
             not command.computed or command.text in resolved or command.program in data.programs("readers")
             for command in script.commands
         )
-        needs = Needs(action, usual().rules or (), only_file_programs=only_file_programs)
-        return WritingPlan(action, places, usual(), needs, unconfined=unconfined)
+        needs = Needs(action, usual().rules or (), functions, only_file_programs=only_file_programs)
+        return WritingPlan(action, places, usual(), needs)
 
     def _places_of(self, host: Host) -> WritablePlaces | None:
-        if not host.transport.can_confine or why_off(host) or why_unavailable():
+        if why_off(host) or why_unavailable():
             return None
         made_for = host.settings, host.login
         if self._places.get(host.name, (None,))[0] != made_for:

@@ -61,7 +61,7 @@ def shell_setup(places: WritablePlaces, workspace: str, *, multiplexers: bool, b
             lines.append(f"case ${{{name}-}} in {shlex.quote(usual)}|{earlier}) {change};; esac")
     if build_servers:
         option = shlex.quote(f'{_GRADLE_OPTION}"{folder}/gradle"')
-        lines.append(f'export PATH={shlex.quote(_WRAPPERS)}"$PATH" GRADLE_OPTS="${{GRADLE_OPTS-}}"{option}')
+        lines.append(f'export PATH={shlex.quote(_WRAPPERS)}"${{PATH-}}" GRADLE_OPTS="${{GRADLE_OPTS-}}"{option}')
     return "\n".join(lines)
 
 

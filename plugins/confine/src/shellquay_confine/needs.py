@@ -28,7 +28,9 @@ class Need:
 
 
 class Needs:
-    def __init__(self, action: Action, rules: Collection[Rule], *, only_file_programs: bool) -> None:
+    def __init__(
+        self, action: Action, rules: Collection[Rule], functions: Collection[str], *, only_file_programs: bool
+    ) -> None:
         self.new_places: list[NewPlace] = []
         self.access: list[Need] = []
         self._script = script = action.script
@@ -38,6 +40,7 @@ class Needs:
             place for each in action.verdict.findings if each.grade >= Grade.PRIVILEGED for place in each.places or ()
         }
         self._commands = {command.text: command for command in reversed(script.commands)}
+        self._functions = functions
         self._only_file_programs = only_file_programs
         self._new_folders: set[str] = set()
         whole = {path for access, _, path in rules if access == EVERYTHING}
@@ -88,7 +91,7 @@ class Needs:
         while not os.path.lexists(parent):
             parent = os.path.dirname(parent)
         temporary = change.path in self._deleted
-        if not temporary and (place := new_place(change, command, self._script)):
+        if not temporary and (place := new_place(change, command, self._script, self._functions)):
             self.new_places.append(place)
             self._new_folders.update([place.path] if place.is_folder else [])
         elif not (temporary or self._only_file_programs) and command and command.program in ("ln", "mv"):

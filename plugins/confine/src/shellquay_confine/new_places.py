@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -53,7 +53,9 @@ class NewPlace:
                 os.unlink(self.path)
 
 
-def new_place(change: ChangedPath, command: Command | None, script: Script) -> NewPlace | None:
+def new_place(
+    change: ChangedPath, command: Command | None, script: Script, functions: Collection[str]
+) -> NewPlace | None:
     """None if the command could notice that the place was made for it. No `command` stands for a redirection."""
     name = os.path.basename(change.path)
     if any(each.program in ("[", "[[", "test") and name in " ".join(each.args) for each in script.commands):
@@ -72,7 +74,11 @@ def new_place(change: ChangedPath, command: Command | None, script: Script) -> N
     direct = (
         command and not command.wrappers and command.text.startswith(program) and command.text in script.source.text
     )
-    return NewPlace(change.path, change.makes_folder, program, option) if direct or not option else None
+    return (
+        NewPlace(change.path, change.makes_folder, program, option)
+        if (direct and program not in functions) or not option
+        else None
+    )
 
 
 def shell_functions(places: Sequence[NewPlace]) -> dict[str, str]:

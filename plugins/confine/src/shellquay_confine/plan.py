@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from shellquay import Action, Confinement, ConfinementPlan, Finding, Grade, Result, Script
+from shellquay import CommandAction, Confinement, ConfinementPlan, Finding, Grade, Result, Script
 from shellquay_confine import daemons, data
 from shellquay_confine.hints import hint_for
 from shellquay_confine.landlock import CREATE, REMOVE_FILE, REMOVE_FOLDER
@@ -16,6 +16,16 @@ from shellquay_confine.rules import rules_for, simplified
 from shellquay_confine.writable import WritablePlaces
 
 _PLACES_SHOWN = 2
+_UNCONFINED = "runs unconfined, so it can write anywhere"
+
+
+class TerminalPlan(ConfinementPlan):
+    """Opening a terminal always asks, and what is typed into it can't be foreseen."""
+
+    widening = _UNCONFINED
+
+    async def prepare(self, current: Confinement | None, *, approved: bool) -> Limits:
+        return Limits(None, "", "")
 
 
 class ReadingPlan(ConfinementPlan):
@@ -31,23 +41,20 @@ class ReadingPlan(ConfinementPlan):
 
 
 class WritingPlan(ConfinementPlan):
-    def __init__(
-        self, action: Action, places: WritablePlaces, usual: Limits, needs: Needs, *, unconfined: bool
-    ) -> None:
+    def __init__(self, action: CommandAction, places: WritablePlaces, usual: Limits, needs: Needs) -> None:
         self._action = action
         self._places = places
         self._usual = usual
         self._needs = needs
-        self._requested = unconfined
         self._confined = True
         findings = [*_known_needs(action.script)]
-        if unconfined:
+        if action.unconfined:
             findings.append(Finding(Grade.PRIVILEGED, "the agent asks to run it without confinement"))
         self._lifts = any(map(_needs_no_limits, [*action.verdict.findings, *findings]))
         if not self._lifts:
             findings += filter(None, map(_finding_for, needs.access))
         self.findings = tuple(findings)
-        self.widening = "runs unconfined: it can write anywhere" if self._lifts else _describe(needs.access)
+        self.widening = _UNCONFINED if self._lifts else _describe(needs.access)
 
     async def prepare(self, current: Confinement | None, *, approved: bool) -> Limits:
         usual, needs = self._usual, self._needs
@@ -55,7 +62,7 @@ class WritingPlan(ConfinementPlan):
         if approved and self._lifts:
             self._confined = False
             # `tmux kill-server` must still reach the agent's own server, and not the person's.
-            setup = daemons.shell_setup(self._places, usual.workspace, multiplexers=not self._requested)
+            setup = daemons.shell_setup(self._places, usual.workspace, multiplexers=not self._action.unconfined)
             return Limits(None, setup, usual.workspace, usual)
         await daemons.start_gpg_agent(self._action.host, self._places, self._action.script)
         created = [place for place in needs.new_places if place.create()]

@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from shellquay.contracts.confinement import Confinement
 from shellquay.contracts.hosts import Host
 from shellquay.errors import QuayError
 from shellquay.programs import run_script
@@ -28,12 +29,12 @@ for root in "${{HOME-}}/.shellquay" "${{TMPDIR:-/tmp}}/shellquay-$(id -u)" "/dev
     mkdir -p "$root/jobs/$1" && break
 done
 find "$root/jobs" -name status -mtime +{KEPT_DAYS - 1} -exec sh -c 'for file do rm -r "${{file%/*}}"; done' sh {{}} +
-cd "$root/jobs/$1" && pwd
+cd "$root/jobs/$1" && : >state && pwd
 """
 
 _START = f"""\
 umask 077
-cd "$1" && printf %s "$2" >run && : >state && head -c "$3" >script && [ $(($(wc -c <script))) = "$3" ] || exit
+cd "$1" && printf %s "$2" >run && head -c "$3" >script && [ $(($(wc -c <script))) = "$3" ] || exit
 export {COMMAND_MARKER}=$4.0
 shift 4
 sh ./run "$@" </dev/null >/dev/null 2>&1 &
@@ -65,7 +66,7 @@ command_ends() {{
   trap : TERM
   exec 8>&1 7>&5 5>&- >/dev/null <script
   rm script
-  {COMMAND_MARKER}=${{{COMMAND_MARKER}%.*}}.1 sh -c 'echo $$ >pid; exec "$@" -s' sh "$@"
+  {COMMAND_MARKER}=${{{COMMAND_MARKER}%.*}}.1 sh -c 'echo $$ >pid; exec "$@" -s' sh @launcher@ "$@"
   echo $? >status
   [ -z "$timer" ] || kill -USR1 "$timer"
 }}
@@ -121,9 +122,11 @@ class JobFolder:
             raise QuayError("unsupported_shell", message)
         return cls(host, made.stdout.removesuffix(b"\n").decode(errors="surrogateescape"))
 
-    async def start(self, script: bytes, token: str, timeout_sec: float | None) -> int:
+    async def start(self, script: bytes, token: str, timeout_sec: float | None, confinement: Confinement | None) -> int:
         """Return the job's process session. The script holds variables, so it is deleted once it is open."""
-        runner = _RUN.replace("@segment@", str(SEGMENT_BYTES))
+        # Only the job's shell is confined, so its command can't change the stored output or status.
+        launcher = confinement.launcher(f"{self.path}/state") if confinement else []
+        runner = _RUN.replace("@segment@", str(SEGMENT_BYTES)).replace("@launcher@", shlex.join(launcher))
         shell = shlex.split(self.host.settings.shell or "")
         arguments = [self.path, runner, str(len(script)), token, str(math.ceil(timeout_sec or 0)), *shell]
         started = await run_script(self.host, _START, arguments, stdin=script)

@@ -16,7 +16,6 @@ from shellquay.errors import QuayError
 from shellquay.output.capture import Capture
 from shellquay.output.masking import Masker
 from shellquay.sessions import frames
-from shellquay.sessions.buffering import line_buffering_wrappers
 from shellquay.sessions.detached.folder import JobFolder
 from shellquay.sessions.detached.follower import Follower
 from shellquay.sessions.detached.records import JobRecord, JobRecords
@@ -63,7 +62,7 @@ class DetachedJobs:
         )
         self.records.save(record)
         try:
-            record.leader = await folder.start(script, token, timeout_sec)
+            record.leader = await folder.start(script, token, timeout_sec, session.shell.confinement)
             self.records.save(record)
         except QuayError as error:
             if error.code == "unsupported_shell":
@@ -145,12 +144,12 @@ def _script(job: Job, session: Session, folder: JobFolder, marker: str) -> bytes
     """All that the job's shell reads: our functions, the session's state, and the command."""
     shell, tracker, host = session.shell, session.tracker, job.action.host
     dialect = shell.dialect
-    texts = [*exporting(host), *tracker.restoring(session.fresh_state, dialect)]
+    texts = [*exporting(host, shell.confinement), *tracker.restoring(shell.fresh_state, dialect)]
     request = frames.Request(
         text=host.encode(job.action.text, "command"),
         marker=marker,
         traced=tracker.traced,
-        wrappers=line_buffering_wrappers(job.action.script, tracker.callable_names, background=True),
+        functions=job.shell_functions(tracker.callable_names),
     )
     return b"".join(
         [
