@@ -13,6 +13,7 @@ from shellquay.contracts.approval import Approver
 from shellquay.contracts.audit import AuditSink
 from shellquay.contracts.calls import Tool
 from shellquay.contracts.commands import Observer, Rewriter
+from shellquay.contracts.confinement import Confiner
 from shellquay.contracts.settings import Config, SettingsModels
 from shellquay.contracts.syntax import Parser
 from shellquay.errors import QuayError
@@ -97,6 +98,11 @@ class Runtime:
         return _at_most_one("a shell parser", parsers)
 
     @cached_property
+    def confiner(self) -> Confiner | None:
+        confiners: list[Confiner] = self._collect("confiners")
+        return _at_most_one("confinement", confiners)
+
+    @cached_property
     def pipeline(self) -> Pipeline:
         grader = Grader(self._parser, self._collect("classifiers"))
         checkpointers = self.plugins.collect("shellquay_checkpointers", config=self.config, runtime=self)
@@ -118,7 +124,7 @@ class Runtime:
     def sessions(self) -> Sessions:
         from shellquay.sessions.registry import Sessions
 
-        return Sessions(self.config, self.hosts, self.masker, self.audit, self.observers)
+        return Sessions(self.config, self.hosts, self.masker, self.audit, self.observers, self.confiner)
 
     @cached_property
     def tools(self) -> list[Tool[Any]]:

@@ -32,6 +32,8 @@ class Action:
     """The pipeline fills this in, and replaces whatever a tool puts here."""
     script: Script = field(default_factory=lambda: Script(Source("")))
     """The pipeline fills this in: the parsed command, or for other actions one command named after the tool."""
+    widening: str = ""
+    """The pipeline fills this in: how a yes would widen confinement."""
 
     def inherent_findings(self) -> Sequence[Finding]:
         """The risk that every action of this type has."""
@@ -49,6 +51,8 @@ class CommandAction(Action):
     timeout_sec: float | None = None
     shell_state: Callable[[], ShellState] | None = None
     """Reads the state of the shell that runs it, before and after. By default it has the host's login variables."""
+    unconfined: bool = False
+    """Whether the caller asks to run it without confinement."""
 
     def inherent_findings(self) -> Sequence[Finding]:
         return ()

@@ -13,6 +13,7 @@ from shellquay.contracts.actions import Action
 from shellquay.contracts.audit import Outcome
 from shellquay.contracts.calls import Result
 from shellquay.contracts.commands import Checkpoint, Rewrite
+from shellquay.contracts.confinement import ConfinementPlan
 from shellquay.errors import QuayError
 from shellquay.inspection.inspector import NoteCreated
 from shellquay.inspection.waiver import Waiver
@@ -43,6 +44,9 @@ class Execution:
         self.accepted: Checkpoint | None = None
         """A checkpoint whose problem a person has agreed to."""
         self.note_created: NoteCreated | None = None
+        self.confinement: ConfinementPlan | None = None
+        self.approved = False
+        """Whether a person said yes."""
         self._record = record
         self._outcome: Outcome | None = None
         self._details: dict[str, object] = {}

@@ -149,6 +149,7 @@ class Pipeline:
         note_created = None
         if isinstance(action, CommandAction) and not call.principal.read_only:
             action, note_created = await self._inspected(call, action)
+        action, confinement = self._sessions.plan_confinement(action)
         record = self._audit.record_for(call, action)
         execution = Execution(action, record, rewrite)
         execution.note_created = note_created
@@ -160,6 +161,7 @@ class Pipeline:
         execution.fields = fields | ({"approval": answer.note} if answer and answer.note else {})
         if execution.waiver:
             record.fields["allowed_by"] = execution.waiver.reason
+        execution.confinement, execution.approved = confinement, answer is not None
         await record.begin(answer.by if answer else None)
         return execution
 

@@ -235,7 +235,7 @@ class Tracer(ParseState):
         shell, name = self.shell, canonical_name(command.program)
         spec, rules, known = packs.program(name)
         call = Invocation(command, spec, _ANYWHERE)
-        if not command.path and {rule.grade for rule in rules if rule.applies(call)} == {Grade.SAFE}:
+        if not command.path and name != "find" and {rule.grade for rule in rules if rule.applies(call)} == {Grade.SAFE}:
             return
         uses = list(effects.uses(command, _ANYWHERE))
         inside = shell
