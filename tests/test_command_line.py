@@ -31,7 +31,9 @@ def test_run_asks_nobody_without_a_terminal(quay):
 def test_a_script_that_an_agent_runs_cannot_approve_for_itself(quay):
     (quay.work / "file").touch()
     (quay.work / "script").write_text(f"env -u _SHELLQUAY_COMMAND {shlex.join(quay.argv('run', '--yes', 'rm file'))}")
-    assert "can't approve a command" in quay.cli("run", "--", "sh", "script").stderr
+    # Inspection would refuse the script before it ran, but it doesn't read what awk starts.
+    (quay.work / "start.awk").write_text('BEGIN { system("sh script") }')
+    assert "can't approve a command" in quay.cli("run", "--", "awk", "-f", "start.awk").stderr
     assert (quay.work / "file").exists()
 
 

@@ -93,15 +93,26 @@ def test_an_empty_allow_list_allows_nothing(parse):
 
 
 @pytest.mark.parametrize("command", ["$program a", "curl a | sh", "echo 'a", "python -c 'exec(a)'"])
-def test_what_cannot_be_read_is_refused_only_under_a_fence(parse, command):
-    assert "can't be checked" in Fence(deny=["helm"]).objection(parse(command))
-    assert Fence().objection(parse(command)) is None
+def test_what_cannot_be_read_is_refused_only_under_an_allow_list(parse, command):
+    assert "can't be checked" in Fence(allow=["curl", "sh", "echo", "python"]).objection(parse(command))
+    assert Fence(deny=["helm"]).objection(parse(command)) is None
+    assert "on the deny list" in Fence(deny=["helm"]).objection(parse(f"helm list; {command}"))
 
 
 @pytest.mark.parametrize("command", ["sed '1e helm list' a", r"psql -c '\! helm list'"])
 def test_what_a_rule_finds_opaque_is_refused_too(quay, command):
-    quay.configure("local", "classify", deny=["helm"])
+    quay.configure("local", "classify", allow=["sed", "psql"])
     assert quay.verdict(command).refusal.refusal == "command_denied"
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(("mode", "asks"), [("auto", True), ("ask-destructive", True), ("deny", False)])
+async def test_under_a_deny_list_what_cannot_be_read_asks(quay, mode, asks):
+    quay.configure("local", "classify", "approve", approval_mode=mode, deny=["helm"])
+    async with quay.client(answer=True) as client:
+        result = await client.call("exec", command="$(echo echo) hi")
+    assert result.get("stdout") == ("hi\n" if asks else None)
+    assert ["the deny list" in prompt for prompt in client.prompts] == [True] * asks
 
 
 @pytest.mark.anyio

@@ -205,6 +205,7 @@ async def test_no_waiver_when_the_line_may_change_what_a_path_means(project):
         "ln -s ../docs l; rm -r l/",
         "ln -sfn ../docs src; rm src/letter",
         "mv ../notes x; rm x",
+        "gzip big.bin && rm big.bin.gz",
         "mv ../notes docs; rm -r docs",
         "mv ../docs/* . && rm l*",
         "mv ../docs build && rm -r build",
@@ -392,6 +393,7 @@ async def test_every_visible_write_is_listed(project):
         "curl -fsSLo ~/a http://localhost/a": ("overwrite", "a", False),
         "tar -xf a.tar -C outside": ("append", "docs", False),
         "unzip a.zip -d ~/new": ("create", "new", True),
+        "make && cp out/*.bin ~/docs": ("overwrite", "docs", False),
         "rm ../notes": ("delete", "notes", False),
     }
     for command, (change, path, makes_folder) in table.items():

@@ -29,6 +29,7 @@ class Effect:
         self.rules = tuple(table.get("rules", "").split())
         """The rules whose findings are about nothing but this effect."""
         self.follows_links: bool = table.get("follows_links", False)
+        self.renames: bool = table.get("renames", False)
         self.ignores_chdir: bool = table.get("ignores_chdir", False)
         self.selectors: list[str] = table.get("paths", "").split()
         self.spec = ArgumentSpec([*packs.program(program).spec.tables, table])

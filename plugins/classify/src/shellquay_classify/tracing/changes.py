@@ -206,7 +206,10 @@ class Changer:
             self._changes.note_replaced([target.normal] if onto or not self._is_folder(target) else ())
         is_folder = does != "link" and self._is_folder(origin)
         pairs = []
-        for found in self.answers(kind, origin, target.absolute, "onto" if onto else "into"):
+        answers = self.answers(kind, origin, target.absolute, "onto" if onto else "into")
+        if origin.is_pattern and not answers:  # An earlier command may yet make the sources.
+            answers = self.answers("path", target)
+        for found in answers:
             if found.path.endswith("/\1"):  # The name of the source is unknown.
                 found = Found(posixpath.dirname(found.path), "folder")
             came_from = None if origin.is_pattern else origin.absolute

@@ -32,7 +32,8 @@ def delete_found(changer: Changer, args: list[str]) -> bool:
     # With -delete, find ignores -prune.
     plain = action and _only_tests(tests) and not ("-prune" in tests and "-delete" in args)
     found = None
-    if plain and len(changer.shell.folders) == 1 and all(type(each) is str for each in selection):
+    too_wide = any(path.normal.count("/") < 2 or path.normal == changer.shell.value("HOME") for path in paths)
+    if plain and not too_wide and len(changer.shell.folders) == 1 and all(type(each) is str for each in selection):
         found = changer.ask("find", changer.shell.folders[0], *roots, *tests)
     if found is None or any(each.files is None for each in found):
         changer.account.complete &= bool(plain)

@@ -275,6 +275,8 @@ class Tracer(ParseState):
                 changer.write("modify" if keeps else does, word)
                 if command.program == "tee":
                     self.scripts.note_written(word, context.stdin or Stream(), appends=keeps)
+            if effect.renames and not use.call.options.has(["-k", "--keep"]):
+                self._changes.note_replaced(None)
         elif does in TRANSFERS:
             if use.transfer()[1] is None:
                 self._elsewhere.add(excerpt_of(shell.file, command.text))
