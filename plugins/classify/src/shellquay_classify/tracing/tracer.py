@@ -97,7 +97,7 @@ class Tracer(ParseState):
             # Where the names are now known, the commands that they stand for are graded in their place.
             kept = [each for each in unreadable if each.reason != computed_name]
             unreadable = tuple({each.reason: each for each in (*self.unreadable.values(), *kept)}.values())
-        if self.questions.overflowed:
+        if overflowed := self.questions.overflowed:
             unreadable += (_TOO_MANY,)
         for account in self._accounts.values() if UNRELIABLE_TREE.intersection(self.unreadable) else ():
             account.complete = False
@@ -114,7 +114,7 @@ class Tracer(ParseState):
         )
         changes = tuple(dict.fromkeys(self._changes.all))
         temporary_names = () if self._changes.moves_files else tuple(self._temporary_names)
-        queries = tuple(self.questions.missing)
+        queries = tuple(each for each in self.questions.missing if each.kind == "folder" or not overflowed)
         return Trace(traced, tuple(self._folders), changes, queries, self._changes.created(), temporary_names)
 
     def set_variable(self, name: str, value: str) -> None:

@@ -69,6 +69,8 @@ class TracingWalker(Walker):
 
     def _step(self, step: Step, context: Context) -> str:
         state = self.state
+        if state.questions.overflowed:  # The command asks in any case.
+            return ""
         if step.operator == "&&":
             self._skipped += [] if state.succeeded else [state.shell]
         elif not step.piped:
