@@ -13,39 +13,44 @@ from shellquay.contracts.approval import Answer, ApprovalQueue, ApprovalRequest,
 from shellquay.contracts.audit import AuditEvent, AuditSink, AuditTrail, Outcome
 from shellquay.contracts.calls import Arguments, Call, Client, Principal, Result, Tool
 from shellquay.contracts.classifiers import Classifier
-from shellquay.contracts.cli import Health, HealthCheck, Subcommand
 from shellquay.contracts.commands import Checkpoint, Checkpointer, Observer, ParseError, Rewrite, Rewriter, SessionInfo
 from shellquay.contracts.confinement import Confinement, ConfinementPlan, Confiner
 from shellquay.contracts.grading import Finding, Grade, Verdict
+from shellquay.contracts.health import Health, HealthCheck
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.inspection import ChangedPath, Facts, FileInfo, Found, Inspection, Query, ShellState, Workspace
 from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret, mark_masked
-from shellquay.contracts.settings import Config, HostSettings, Settings, SettingsModels
+from shellquay.contracts.settings import ApprovalMode, Config, HostSettings, Settings, SettingsModels
 from shellquay.contracts.syntax import Command, FunctionDefinition, Parser, Redirect, Script, Source, Structure, Trace
 from shellquay.descriptors import original_descriptor_limit
 from shellquay.errors import ErrorCode, QuayError
-from shellquay.files import write_atomically
+from shellquay.files import read_toml, write_atomically
 from shellquay.hookspecs import hookimpl
-from shellquay.lineage import refuse_agents
+from shellquay.hosts import DEFAULT_HOST
 from shellquay.output.cleaning import Cleaner
 from shellquay.output.masking import Masker
 from shellquay.output.patterns import Pattern
 from shellquay.pipeline.execution import Execution
 from shellquay.pipeline.fence import Fence
+from shellquay.process_origin import refuse_agents
 from shellquay.programs import ScriptResult, run_script
 from shellquay.regexes import regex
-from shellquay.runtime import Runtime
+from shellquay.runtime import Application, Runtime, SessionAccess
 from shellquay.sessions.environment import launcher
 from shellquay.sessions.marker import COMMAND_MARKER
 from shellquay.sessions.process_tree import ProcessTree
-from shellquay.text import printable, shorten, table
+from shellquay.subcommands import Subcommand
+from shellquay.text import did_you_mean, printable, shorten, table
 
 __all__ = [
     "COMMAND_MARKER",
     "CONTEXT_BYTES",
+    "DEFAULT_HOST",
     "MASK_PREFIX",
     "Action",
     "Answer",
+    "Application",
+    "ApprovalMode",
     "ApprovalQueue",
     "ApprovalRequest",
     "Approver",
@@ -104,6 +109,7 @@ __all__ = [
     "Script",
     "ScriptResult",
     "Secret",
+    "SessionAccess",
     "SessionInfo",
     "Settings",
     "SettingsModels",
@@ -116,11 +122,13 @@ __all__ = [
     "TransferAction",
     "Verdict",
     "Workspace",
+    "did_you_mean",
     "hookimpl",
     "launcher",
     "mark_masked",
     "original_descriptor_limit",
     "printable",
+    "read_toml",
     "refuse_agents",
     "regex",
     "run_script",

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import Field, SecretStr
+from pydantic import Field
 
 from shellquay.contracts.calls import Arguments, Call, Result, Tool
 from shellquay.contracts.commands import Observer
@@ -48,7 +48,7 @@ class SessionTools:
         self._observers = observers
 
     def tools(self) -> list[Tool[Any]]:
-        adders = [*self._hosts.transports.values(), *self._observers]
+        transports = self._hosts.transports.values()
         return [
             Tool(
                 "session_create",
@@ -57,16 +57,16 @@ class SessionTools:
                 self._create,
                 destructive=False,
                 asks=True,
-                extensions=tuple(adder.arguments for adder in adders if adder.arguments),  # type: ignore[attr-defined]
+                extensions=tuple(each.arguments for each in self._observers if each.arguments),
+                alternatives=tuple(each.arguments for each in transports if each.arguments),
             ),
             Tool("session_list", "List the open sessions, and all jobs.", Arguments, self._list, read_only=True),
             Tool("session_destroy", "Close a session and end its processes.", _Session, self._destroy),
         ]
 
     async def _create(self, call: Call, arguments: _Create) -> Result:
-        for _, value in arguments:
-            if isinstance(value, SecretStr):
-                self._masker.remember(value.get_secret_value())
+        for secret in arguments.secret_values():
+            self._masker.remember(secret)
         host = await self._pipeline.reach(call, arguments.host, arguments.transport, arguments)
         if not host.transport.has_posix_shell(host):
             raise QuayError("unsupported_shell", f"Host {host.name} has no POSIX shell for a session. Use exec.")

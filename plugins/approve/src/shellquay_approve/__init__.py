@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from shellquay import Approver, Config, HealthCheck, Runtime, SettingsModels, Subcommand, hookimpl
+from shellquay import Application, Approver, Config, HealthCheck, SettingsModels, Subcommand, hookimpl
 from shellquay_approve.command import COMMAND
 from shellquay_approve.console import ConsoleApprover
 from shellquay_approve.elicitation import ElicitationApprover
@@ -27,5 +27,5 @@ def shellquay_commands() -> list[Subcommand]:
 
 
 @hookimpl
-def shellquay_health_checks(runtime: Runtime) -> list[HealthCheck]:
+def shellquay_health_checks(runtime: Application) -> list[HealthCheck]:
     return [partial(check_backends, runtime)]

@@ -6,7 +6,7 @@ import logging
 import sys
 from argparse import ArgumentParser, Namespace
 
-from shellquay import Runtime
+from shellquay import Application
 from shellquay.gateway import Offer
 from shellquay_grants.address import HOSTS_PORT, add_options
 from shellquay_grants.gateway import HOSTS_OFFER, HttpGateway
@@ -14,14 +14,14 @@ from shellquay_grants.gateway import HOSTS_OFFER, HttpGateway
 logger = logging.getLogger(__name__)
 
 
-def configure(parser: ArgumentParser, runtime: Runtime) -> None:
+def configure(parser: ArgumentParser, runtime: Application) -> None:
     parser.add_argument("--http", action="store_true", required=True, help="serve MCP as streamable HTTP")
     parser.add_argument("--json", action="store_true", help="announce mcp_url as a line of JSON on stderr")
     add_options(parser)
     parser.set_defaults(port=HOSTS_PORT)
 
 
-async def run(runtime: Runtime, arguments: Namespace) -> int:
+async def run(runtime: Application, arguments: Namespace) -> int:
     warnings = runtime.check()
     offer = Offer(
         id=HOSTS_OFFER, tools=lambda grant: [tool for tool in runtime.tools if tool.offered_to(grant.principal())]

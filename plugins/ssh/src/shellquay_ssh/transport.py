@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-from argparse import Namespace
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from importlib import import_module
@@ -50,9 +49,7 @@ class SshTransport(FileTransport, RegistrableTransport):
     ) -> Target | None:
         if name is None:
             return None
-        # Copy only our own arguments, because the result is compared and used as a cache key.
-        ours = arguments.section(SshArguments)
-        given = SshArguments.model_construct(**{key: getattr(ours, key) for key in SshArguments.model_fields})
+        given = arguments.section(SshArguments)
         return await (await self.accounts()).resolve(name, given, registered, chosen)
 
     async def connect(self, host: Host, gate: Gate) -> None:
@@ -93,9 +90,6 @@ class SshTransport(FileTransport, RegistrableTransport):
 
     def add_options(self, options: Options) -> None:
         command_line.add(options)
-
-    def claims(self, options: Namespace) -> bool:
-        return command_line.any_given(options)
 
     async def register(self, registration: Registration) -> Mapping[str, Any]:
         from shellquay_ssh.registration import register

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import AsyncIterator
 from typing import Any
 
-from shellquay import ApprovalQueue, AuditTrail, QuayError, Runtime, Subcommand
+from shellquay import Application, ApprovalQueue, AuditTrail, QuayError, Subcommand
 
 VIEWER_BACKLOG = 5000
 STREAM_BACKLOG = 20
@@ -18,14 +18,14 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
+def _configure(parser: ArgumentParser, runtime: Application) -> None:
     parser.add_argument("--follow", action="store_true", help="print a plain stream instead")
     parser.add_argument("--json", action="store_true", help="print the stream as JSON Lines")
     backlog = f"start with this many past events (default: {VIEWER_BACKLOG}; in a stream, {STREAM_BACKLOG})"
     parser.add_argument("--backlog", type=_count, metavar="N", help=backlog)
 
 
-async def _watch(runtime: Runtime, arguments: Namespace) -> int:
+async def _watch(runtime: Application, arguments: Namespace) -> int:
     trail = next((sink for sink in runtime.audit_sinks if isinstance(sink, AuditTrail)), None)
     if trail is None:
         raise QuayError("audit_unavailable", "watch reads the audit log. Install and enable the audit plugin.")
@@ -54,7 +54,7 @@ async def _stream(events: AsyncIterator[dict[str, Any]], as_json: bool) -> int:
     return 0
 
 
-async def _view(events: AsyncIterator[dict[str, Any]], runtime: Runtime) -> int:
+async def _view(events: AsyncIterator[dict[str, Any]], runtime: Application) -> int:
     from shellquay_watch.app import WatchApp
 
     app = WatchApp(events, [each for each in runtime.approvers if isinstance(each, ApprovalQueue)])
