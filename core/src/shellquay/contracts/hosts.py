@@ -1,17 +1,20 @@
-"""A place where commands run."""
+"""Hosts, where commands run, and the transports that reach them."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any, ClassVar
 
-from shellquay.contracts.settings import HostRole, HostSettings
+from shellquay.contracts.calls import Arguments
+from shellquay.contracts.channels import Channel, Pty, Receiver, Spawner
+from shellquay.contracts.settings import HostRole, HostSettings, Settings
 from shellquay.errors import QuayError
 
-if TYPE_CHECKING:
-    from shellquay.transports import Transport
+Gate = Callable[[str, str], Awaitable[None]]
+"""Takes a new connection's one-line description and its detail through the pipeline, or raises."""
 
 _SHELL_SYNTAX = frozenset(b"\\`|")
 
@@ -41,7 +44,7 @@ class HostCache:
 class Host:
     name: str
     settings: HostSettings
-    """The host's own keys, laid over the top-level ones."""
+    """The host's own keys, with the top-level ones as defaults."""
     transport: Transport
     registered: bool = True
     """False for a target that only a caller named."""
@@ -77,3 +80,76 @@ class Host:
                 problem = f"in {encoding}, {char!r} holds a byte of shell syntax. Write its bytes with printf"
                 raise QuayError("invalid_arguments", f"{argument}: {problem}.")
         return data
+
+
+@dataclass(frozen=True)
+class Target:
+    """The host that a caller specified with more than a registered host's name."""
+
+    name: str
+    keys: Mapping[str, Any]
+    """Its host keys, as they would stand in `[hosts.NAME]`."""
+    registered_as: str | None = None
+    """The registered host that is the same machine. Its name, keys and policy apply, with `keys` on top."""
+
+
+class Transport(ABC):
+    """Constructing one must be cheap: import client libraries on first use."""
+
+    name: ClassVar[str]
+    host_settings: ClassVar[type[Settings] | None] = None
+    """The keys that it adds to `[hosts.NAME]`."""
+    arguments: ClassVar[type[Arguments] | None] = None
+    """Optional arguments that it adds to `session_create`. Other transports may use the same names."""
+    builtin_hosts: ClassVar[Sequence[str]] = ()
+    """Hosts that are registered without any settings."""
+    is_local: ClassVar[bool] = False
+    """Whether its programs are the server's own children: they inherit its environment, and no link can drop."""
+    can_confine: ClassVar[bool] = False
+    """Whether it has `open_confined`, and its programs see the server's own files."""
+
+    @abstractmethod
+    def address(self, host: Host) -> str:
+        """Where the host is, for people. It holds no secret."""
+
+    @abstractmethod
+    async def open(self, host: Host, argv: Sequence[str], receiver: Receiver) -> Channel:
+        """Start a program in a process session of its own, with no terminal, or raise `QuayError`.
+
+        All programs on one host must be able to see and signal each other.
+        """
+
+    async def open_confined(self, host: Host, argv: Sequence[str], receiver: Receiver, confinement: Spawner) -> Channel:
+        """Like `open`, but start the program through `confinement.spawn`."""
+        raise QuayError("unsupported_shell", f"The {self.name} transport can't confine commands.")
+
+    async def resolve(
+        self, name: str | None, arguments: Arguments, registered: Sequence[Host], chosen: bool
+    ) -> Target | None:
+        """Find the target that a caller means, or return None if it is not one of this transport's.
+
+        `registered` are this transport's hosts. `chosen` says that the caller asked for this transport,
+        by `transport`, by arguments that no other transport takes, or by naming one of its hosts.
+        """
+        return None
+
+    async def connect(self, host: Host, gate: Gate) -> None:  # noqa: B027
+        """Get ready for `open`; called before every action, so be quick when already connected.
+
+        Await `gate` before first reaching anything that the operator has not registered.
+        """
+
+    def has_posix_shell(self, host: Host) -> bool:
+        """Known after `connect`. Without one there are no sessions, and `exec` uses `open_native`."""
+        return True
+
+    async def open_native(self, host: Host, command: str, receiver: Receiver) -> Channel:
+        """Hand a command to whatever interprets commands on a host with no POSIX shell."""
+        raise QuayError("unsupported_shell", f"Host {host.name} has no POSIX shell, so it can't run commands.")
+
+    async def open_pty(self, host: Host, argv: Sequence[str], rows: int, cols: int, receiver: Receiver) -> Pty:
+        """Start a program on a new terminal. Its output arrives as `STDOUT`."""
+        raise QuayError("invalid_arguments", f"The {self.name} transport offers no terminals.")
+
+    async def close(self) -> None:  # noqa: B027
+        """The server is stopping."""

@@ -1,6 +1,6 @@
 """`shellquay doctor` checks: can the configured backends reach a person?"""
 
-from shellquay import Health, QuayError, Runtime
+from shellquay import Application, Health, QuayError
 from shellquay_approve.console import approvals_folder
 from shellquay_approve.pending import PendingApprovals
 from shellquay_approve.protocol import ApprovalServer
@@ -8,7 +8,7 @@ from shellquay_approve.protocol import ApprovalServer
 SUBJECT = "approvals"
 
 
-async def check_backends(runtime: Runtime) -> list[Health]:
+async def check_backends(runtime: Application) -> list[Health]:
     names = [approver.name for approver in runtime.approvers]
     advice = f'Set approvers = ["elicitation", "console"] in {runtime.config.file}.'
     if not names:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import importlib
-from argparse import Namespace
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
@@ -109,9 +108,6 @@ class DockerTransport(RegistrableTransport, FileTransport):
     def add_options(self, options: Options) -> None:
         options.add_argument("--container", metavar="NAME", help="a running container's name or id")
         options.add_argument("--engine", metavar="URL", help="the container's engine: a URL or a Docker context")
-
-    def claims(self, options: Namespace) -> bool:
-        return bool(options.container or options.engine)
 
     async def register(self, registration: Registration) -> Mapping[str, Any]:
         options, operator = registration.options, registration.operator

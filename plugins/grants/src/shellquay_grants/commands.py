@@ -11,10 +11,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from shellquay import (
+    Application,
     Call,
     Principal,
     QuayError,
-    Runtime,
     refuse_agents,
     shorten,
     table,
@@ -28,7 +28,7 @@ DEFAULT_TTL_SEC = {"observe": 3600, "control": 15 * 60}
 MAX_TTL_SEC = {"observe": 12 * 3600, "control": 3600}
 
 
-def configure(parser: ArgumentParser, runtime: Runtime) -> None:
+def configure(parser: ArgumentParser, runtime: Application) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
 
     def action(name: str, handler: object, summary: str) -> ArgumentParser:
@@ -59,12 +59,12 @@ def configure(parser: ArgumentParser, runtime: Runtime) -> None:
     action("revoke-all", _revoke_all, "end every grant now")
 
 
-async def run(runtime: Runtime, arguments: Namespace) -> int:
+async def run(runtime: Application, arguments: Namespace) -> int:
     status: int = await arguments.action(runtime, HttpGateway(runtime), arguments)
     return status
 
 
-async def _create(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) -> int:
+async def _create(runtime: Application, gateway: HttpGateway, arguments: Namespace) -> int:
     preset = arguments.preset
     ttl = DEFAULT_TTL_SEC[preset] if arguments.ttl is None else arguments.ttl
     if not 1 <= ttl <= MAX_TTL_SEC[preset]:
@@ -103,7 +103,7 @@ async def _create(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) 
     return 0
 
 
-def _registered(runtime: Runtime, names: Sequence[str]) -> frozenset[str]:
+def _registered(runtime: Application, names: Sequence[str]) -> frozenset[str]:
     registered = runtime.hosts.registered()
     for name in names:
         if name not in registered:
@@ -123,7 +123,7 @@ def _terminal_hosts(endpoint: Endpoint | None, arguments: Namespace) -> frozense
     return frozenset([endpoint.host])
 
 
-async def _list(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) -> int:
+async def _list(runtime: Application, gateway: HttpGateway, arguments: Namespace) -> int:
     grants = gateway.live_grants()
     if arguments.json:
         print(json.dumps([_as_json(grant) for grant in grants]))
@@ -138,19 +138,19 @@ async def _list(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) ->
     return 0
 
 
-async def _revoke(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) -> int:
+async def _revoke(runtime: Application, gateway: HttpGateway, arguments: Namespace) -> int:
     if arguments.grant_id not in gateway.store.ids():
         # Don't echo the argument: the user may have passed a token by mistake.
         raise QuayError("invalid_arguments", "No live grant has that id. `shellquay grant list` shows them.")
     return await _revoke_grants(runtime, gateway, [arguments.grant_id], arguments.json)
 
 
-async def _revoke_all(runtime: Runtime, gateway: HttpGateway, arguments: Namespace) -> int:
+async def _revoke_all(runtime: Application, gateway: HttpGateway, arguments: Namespace) -> int:
     gateway.live_grants()
     return await _revoke_grants(runtime, gateway, gateway.store.ids(), arguments.json)
 
 
-async def _revoke_grants(runtime: Runtime, gateway: HttpGateway, grant_ids: list[str], as_json: bool) -> int:
+async def _revoke_grants(runtime: Application, gateway: HttpGateway, grant_ids: list[str], as_json: bool) -> int:
     grants = [grant for grant in gateway.store.all() if grant.id in grant_ids]
     for grant_id in grant_ids:
         gateway.store.remove(grant_id)
@@ -162,7 +162,7 @@ async def _revoke_grants(runtime: Runtime, gateway: HttpGateway, grant_ids: list
     return 0
 
 
-async def _record(runtime: Runtime, verb: str, grant: Grant) -> None:
+async def _record(runtime: Application, verb: str, grant: Grant) -> None:
     """Record the grant's details in the audit log. The records of its calls contain only its id."""
     text = f"{verb} {grant.id} ({grant.label}): {_permissions(grant)} {_target(grant)} until {_timestamp(grant)}"
     for name, host in runtime.hosts.registered().items():

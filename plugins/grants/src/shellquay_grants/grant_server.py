@@ -13,7 +13,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
-from shellquay import Client, Principal, QuayError, Result, Runtime
+from shellquay import Application, Client, Principal, QuayError, Result
 from shellquay.gateway import Dispatcher, Grant, Offer, build_server
 from shellquay_grants.store import GrantStore
 
@@ -28,7 +28,7 @@ _SHUTDOWN_GRACE_SEC = 0.1
 class _GrantDispatcher(Dispatcher):
     """A dispatcher that limits the number of concurrent calls and lets them be cancelled."""
 
-    def __init__(self, runtime: Runtime, offer: Offer, grant: Grant) -> None:
+    def __init__(self, runtime: Application, offer: Offer, grant: Grant) -> None:
         super().__init__(runtime, offer.tools(grant))
         self.running: set[anyio.CancelScope] = set()
 
@@ -54,7 +54,7 @@ class _GrantDispatcher(Dispatcher):
 class GrantServer:
     """An ASGI application that serves one grant, and closes the grant's sessions when it ends."""
 
-    def __init__(self, runtime: Runtime, offer: Offer, grant: Grant, store: GrantStore) -> None:
+    def __init__(self, runtime: Application, offer: Offer, grant: Grant, store: GrantStore) -> None:
         self._runtime = runtime
         self._grant = grant
         self._store = store

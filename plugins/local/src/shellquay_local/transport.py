@@ -3,8 +3,8 @@
 import os
 from collections.abc import Sequence
 
-from shellquay import Confinement, Host, QuayError
-from shellquay.transports import Channel, Pty, Receiver, Transport
+from shellquay import Host, QuayError
+from shellquay.transports import Channel, Pty, Receiver, Spawner, Transport
 from shellquay_local.environment import child_environment, with_original_limit
 
 
@@ -21,7 +21,7 @@ class LocalTransport(Transport):
         return await self.open_confined(host, argv, receiver, None)
 
     async def open_confined(
-        self, host: Host, argv: Sequence[str], receiver: Receiver, confinement: Confinement | None
+        self, host: Host, argv: Sequence[str], receiver: Receiver, confinement: Spawner | None
     ) -> Channel:
         if os.name != "posix":
             raise QuayError("unsupported_shell", "Local shells need Linux or macOS. Use an SSH or Docker host.")
