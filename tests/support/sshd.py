@@ -100,7 +100,7 @@ class Sshd:
 
 
 @contextmanager
-def sshd(*, ordinary_user=False, shell="bash", config="", port=None):
+def sshd(*, ordinary_user=False, shell="bash", config="", port=None, parent=None):
     """Yield a running `Sshd` with OpenSSH's default limits.
 
     The login is the current user, or nobody if root asks for `ordinary_user`. Lines in `config` override the defaults.
@@ -108,7 +108,7 @@ def sshd(*, ordinary_user=False, shell="bash", config="", port=None):
     if reason := why_unavailable():
         raise RuntimeError(f"The test SSH server {reason}.")
     account = pwd.getpwnam("nobody") if ordinary_user and os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
-    with tempfile.TemporaryDirectory(prefix="sshd-", ignore_cleanup_errors=True) as name:
+    with tempfile.TemporaryDirectory(prefix="sshd-", dir=parent, ignore_cleanup_errors=True) as name:
         folder = Path(name).resolve()
         folder.chmod(0o755)
         fingerprint = make_key(folder / "host_key")
