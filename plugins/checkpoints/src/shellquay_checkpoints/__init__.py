@@ -1,8 +1,8 @@
-"""Undo for the files in a session's workspace. Checkpoints are stored in a separate git repository on the host."""
+"""Undo for the files in a workspace. Checkpoints are stored in a separate git repository on the host."""
 
 from typing import Any
 
-from shellquay import Config, HealthCheck, Observer, Runtime, SettingsModels, Tool, hookimpl
+from shellquay import Config, HealthCheck, Observer, Runtime, SettingsModels, Subcommand, Tool, hookimpl
 from shellquay_checkpoints.settings import CheckpointSettings
 
 # Hooks import the other modules lazily, to keep the command line's start-up fast.
@@ -15,10 +15,15 @@ def shellquay_settings() -> list[SettingsModels]:
 
 @hookimpl
 def shellquay_observers(config: Config, runtime: Runtime) -> list[Observer]:
-    from shellquay_checkpoints.observer import WorkspaceObserver
     from shellquay_checkpoints.reports import Reports
+    from shellquay_checkpoints.workspaces import Workspaces
 
-    return [WorkspaceObserver(config.home, Reports(runtime.masker))]
+    return [Workspaces(config.home, Reports(runtime.masker))]
+
+
+@hookimpl
+def shellquay_commands() -> list[Subcommand]:
+    return [Subcommand.from_module("undo", "undo what agents' commands did to files", "shellquay_checkpoints.undo")]
 
 
 @hookimpl

@@ -4,7 +4,7 @@ import json
 import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from shellquay import QuayError, shorten
 from shellquay_checkpoints.manifest import VERSION, load_versioned
@@ -14,6 +14,18 @@ KINDS: tuple[Kind, ...] = ("auto", "manual", "undo")
 GC_EVERY = 50
 
 
+class State(NamedTuple):
+    """What a snapshot stored."""
+
+    tree: str
+    repositories: str
+    """Names the saved history of the workspace's git repositories; or "none", or "unsaved"."""
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     id: str
@@ -21,14 +33,24 @@ class Checkpoint:
     kind: Kind
     label: str
     created: str
+    session: str = ""
+    scan: str = ""
+    """The id of the scan that made it, which places it in the timeline."""
+    repositories: str = "none"
 
     @property
     def number(self) -> int:
         return int(self.id.partition("-")[0])
 
     @property
+    def state(self) -> State:
+        return State(self.tree, self.repositories)
+
+    @property
     def message(self) -> str:
-        return json.dumps({"version": VERSION, "kind": self.kind, "label": self.label, "created": self.created})
+        """The commit message, to which the host adds `repositories`."""
+        fields = {key: getattr(self, key) for key in ("kind", "label", "created", "session", "scan")}
+        return json.dumps({"version": VERSION, **fields})
 
 
 class History:
@@ -38,30 +60,28 @@ class History:
         )
         """Newest first."""
 
-    def find(self, checkpoint_id: str | None) -> Checkpoint:
-        """Return the checkpoint with this id, or by default the newest that is not an undo checkpoint.
+    @property
+    def restorable(self) -> list[Checkpoint]:
+        """The checkpoints that a restore can take by default: all but the restores' own."""
+        return [each for each in self.checkpoints if each.kind != "undo"]
 
-        The default skips undo checkpoints so that repeating a restore doesn't reverse it.
-        """
+    def find(self, checkpoint_id: str) -> Checkpoint:
         for each in self.checkpoints:
-            if each.id == checkpoint_id or (checkpoint_id is None and each.kind != "undo"):
+            if each.id == checkpoint_id:
                 return each
-        if checkpoint_id is None:
-            raise QuayError("checkpoint_not_found", "This workspace has no checkpoint yet.")
         raise QuayError(
             "checkpoint_not_found",
             f"This workspace has no checkpoint {shorten(checkpoint_id, 40)!r}. It may have been pruned; "
-            "session_checkpoints lists the remaining ones.",
+            "session_checkpoints and `shellquay undo --list` show the remaining ones.",
         )
 
-    def draft(self, kind: Kind, label: str) -> Checkpoint:
+    def draft(self, kind: Kind, label: str, session: str, scan: str) -> Checkpoint:
         """Return the next checkpoint, without a tree yet. The random suffix keeps ids unique between servers."""
         number = self.checkpoints[0].number + 1 if self.checkpoints else 1
-        created = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        return Checkpoint(f"{number}-{os.urandom(3).hex()}", "", kind, label, created)
+        return Checkpoint(f"{number}-{os.urandom(3).hex()}", "", kind, label, now(), session, scan)
 
     def reusable(self, draft: Checkpoint) -> Checkpoint | None:
-        """Return the existing checkpoint that can be used instead of `draft`, if their trees turn out to be equal."""
+        """Return the existing checkpoint that can be used instead of `draft`, if their states turn out to be equal."""
         if not self.checkpoints:
             return None
         newest = self.checkpoints[0]
@@ -85,4 +105,4 @@ class History:
 def _parse(line: str) -> Checkpoint:
     checkpoint_id, tree, message = line.split(" ", 2)
     data = load_versioned(message)
-    return Checkpoint(checkpoint_id, tree, data["kind"], data["label"], data["created"])
+    return Checkpoint(checkpoint_id, tree, **{key: value for key, value in data.items() if key != "version"})

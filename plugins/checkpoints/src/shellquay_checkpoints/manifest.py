@@ -8,8 +8,13 @@ from typing import Any, NamedTuple
 from shellquay import QuayError
 from shellquay_checkpoints.scope import Scope
 
-VERSION = 1
+VERSION = 2
 FILE, EXECUTABLE, LINK, FOLDER = "100644", "100755", "120000", "040000"
+
+# The reasons why a path is skipped. They are stored in manifests.
+UNREADABLE, TOO_LARGE, UNSTORABLE = "can't be read", "is too large", "can't be stored by git"
+LARGE_IGNORED, CROWDED = "is ignored by git and over 1 MB", "has too many ignored files"
+OVER_LIMIT, NO_ROOM = "is beyond checkpoint_max_snapshot_mb", "doesn't fit in the storage"
 
 
 class Permissions(NamedTuple):
@@ -28,7 +33,7 @@ def kind_of(mode: int) -> str | None:
 def load_versioned(text: str) -> dict[str, Any]:
     """Parse stored JSON, refusing a format version that this release doesn't know."""
     data: dict[str, Any] = json.loads(text)
-    if data["version"] != VERSION:
+    if data["version"] > VERSION:
         message = "This workspace's checkpoints were written by a newer version of shellquay. Upgrade to use them."
         raise QuayError("checkpoint_unavailable", message)
     return data
@@ -42,6 +47,8 @@ class Manifest:
     overrides: dict[str, Permissions] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     """The paths in scope that could not be stored, with reasons. For a folder, its contents were skipped."""
+    clones: dict[str, str] = field(default_factory=dict)
+    """The files that are saved as reflinks, outside git, each with the reflink's name."""
 
     @classmethod
     def parse(cls, text: str) -> "Manifest":
@@ -49,11 +56,13 @@ class Manifest:
         defaults, overrides = (
             {name: Permissions(*permissions) for name, permissions in data[key].items()} for key in ("usual", "unusual")
         )
-        return cls(Scope(tuple(data["paths"]), tuple(data["patterns"])), defaults, overrides, data["skipped"])
+        for_ignored = data.get("patterns_for_ignored")
+        scope = Scope(tuple(data["paths"]), tuple(data["patterns"]), for_ignored and tuple(for_ignored))
+        return cls(scope, defaults, overrides, data["skipped"], data.get("clones", {}))
 
     def dump(self) -> str:
-        scope = {"paths": self.scope.paths, "patterns": self.scope.patterns}
-        tables = {"usual": self.defaults, "unusual": self.overrides, "skipped": self.skipped}
+        scope = {key: getattr(self.scope, key) for key in ("paths", "patterns", "patterns_for_ignored")}
+        tables = {"usual": self.defaults, "unusual": self.overrides, "skipped": self.skipped, "clones": self.clones}
         return json.dumps({"version": VERSION, **scope, **tables}, sort_keys=True, separators=(",", ":"))
 
     def permissions(self, path: str, kind: str) -> Permissions:

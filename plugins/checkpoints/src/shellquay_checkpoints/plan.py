@@ -5,14 +5,16 @@ prevent data loss. A path is deleted or overwritten only if the current snapshot
 only if the target would have included it, had it existed at the time.
 """
 
+import copy
 import hashlib
 import json
-from collections.abc import Collection
+import stat
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from shellquay_checkpoints.manifest import FOLDER, Manifest, Permissions
+from shellquay_checkpoints.manifest import FILE, FOLDER, UNREADABLE, Manifest, Permissions
 from shellquay_checkpoints.paths import (
     ROOT,
     ancestors,
@@ -33,6 +35,13 @@ class Entry(NamedTuple):
     kind: str
     blob: str
     permissions: Permissions
+    clone: str = ""
+    """The name of the reflink that has the contents, if git doesn't have them."""
+
+    @classmethod
+    def of_clone(cls, name: str) -> "Entry":
+        mode, uid, gid, *_ = name.split("_")
+        return cls(FILE, "", Permissions(stat.S_IMODE(int(mode, 16)), int(uid), int(gid)), name)
 
     @property
     def is_folder(self) -> bool:
@@ -53,13 +62,31 @@ class Tree:
                 self._any_blob = blob
                 path, kind, blob = folder, FOLDER, ""
             self.entries[path] = Entry(kind, blob, self.manifest.permissions(path, kind))
+        self.entries |= {path: Entry.of_clone(name) for path, name in self.manifest.clones.items()}
+
+    def overlaid(self, changes: Mapping[str, Entry | None], current: "Tree") -> "Tree":
+        """Return a copy with these entries replaced, or removed if None. Missing parent folders are filled in."""
+        if not changes:
+            return self
+        files = {path for path, entry in changes.items() if entry and not entry.is_folder}
+        entries = {
+            path: entry
+            for path, entry in {**self.entries, **changes}.items()
+            if entry and (path in changes or files.isdisjoint(ancestors(path)))
+        }
+        for folder in {folder for each in set(map(parent, entries)) for folder in (each, *ancestors(each))}:
+            options = (entries.get(folder), current.entries.get(folder), self.entries.get(folder), self.entries[ROOT])
+            entries[folder] = next(each for each in options if each and each.is_folder)
+        result = copy.copy(self)
+        result.entries = entries
+        return result
 
     def index_entry(self, path: str) -> str:
         """Format a path's entry as a line for `git update-index --index-info`."""
         entry = self.entries[path]
         if entry.is_folder:
             return f"100644 {self._any_blob}\t{placeholder_of(path)}"
-        return f"{entry.kind} {entry.blob}\t{path}"
+        return f"{entry.kind} {entry.blob or self._any_blob}\t{path}"
 
 
 @dataclass(frozen=True)
@@ -84,6 +111,13 @@ class Plan:
     """Folders to remove, provided that they are empty after the deletions."""
     left_alone: dict[str, str] = field(default_factory=dict)
     """Paths that may differ from the checkpoint but won't be changed, with reasons."""
+    repositories: list[str] = field(default_factory=list)
+    """The absolute paths of lost git folders to bring back."""
+    repositories_state: str = ""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.created or self.overwritten or self.deleted or self.folders or self.repositories)
 
     @property
     def written(self) -> list[str]:
@@ -98,7 +132,7 @@ class Plan:
         """A hash that is equal for two plans only if they make the same changes to the same paths."""
         results = [self.target.entries[path] for path in (*self.written, *self.folders)]
         steps = [self.created, self.overwritten, self.deleted, self.folders, sorted(self.emptied_folders)]
-        return hashlib.sha256(json.dumps([steps, results]).encode()).hexdigest()[:16]
+        return hashlib.sha256(json.dumps([steps, results, self.repositories]).encode()).hexdigest()[:16]
 
 
 class Difference:
@@ -173,7 +207,9 @@ class Difference:
     def _plan_writes(self, plan: Plan, facts: HostFacts, kept: set[str]) -> None:
         # On a case-insensitive file system, a path appears to exist until its other spelling is deleted.
         being_removed = set(map(normalize_case, (*plan.deleted, *plan.emptied_folders))) if facts.existing else set()
-        unreadable = {path for path in self.current.manifest.skipped if self._is_folder(path)}
+        unreadable = {
+            path for path, why in self.current.manifest.skipped.items() if why == UNREADABLE and self._is_folder(path)
+        }
         blocked, replaced = set(unreadable), set()
         for path in self._differing:
             target_entry, current_entry = self.target.entries[path], self.current.entries.get(path)

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 from shellquay import Masker, Result, printable, shorten
-from shellquay_checkpoints.plan import Plan
-from shellquay_checkpoints.restore import Outcome, Preview
+from shellquay_checkpoints.preview import Preview
+from shellquay_checkpoints.restore import Outcome
 from shellquay_checkpoints.script import as_bytes
 
 NAMES_IN_RESULT = 50
 NAMES_IN_PROMPT = 20
 NOT_COVERED = (
-    "Only the workspace's files and folders are restored: not .git, ignored files (dependencies, builds, "
-    "credentials, .gitignore), anything outside `paths`, processes or databases."
+    "Only the workspace's files and folders are restored: not the paths in `ignored` (dependencies, builds, caches), "
+    "commits and branches of a repository that still exists, anything outside `paths`, processes or databases."
 )
 
 
@@ -19,13 +19,19 @@ class Reports:
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
 
-    def text(self, text: str) -> str:
+    def text(self, text: str, keep: str = "") -> str:
         """Mask secrets in the text, and escape its control characters and non-UTF-8 bytes."""
-        return printable(self._masker.window(as_bytes(text)).decode(errors="backslashreplace"))
+        return printable(self._masker.window(as_bytes(text)).decode(errors="backslashreplace"), keep)
 
     def name(self, text: str) -> str:
         """Like `text`, but also shortened, for a path or label."""
         return shorten(self.text(text), 200)
+
+    def command(self, text: str) -> str:
+        return shorten(printable(self._masker.command(text)[:200]), 192)
+
+    def failure(self, message: str) -> Result:
+        return {"checkpoint_error": self.text(f"checkpoint_unavailable: {message}")}
 
     def listing(self, field: str, paths: Sequence[str] | Mapping[str, str]) -> Result:
         """Return a result field that lists the first paths, with their reasons if given. Omit it if there are none."""
@@ -47,6 +53,8 @@ class Reports:
             **self.listing("deleted", deleted),
             **self.listing("written", written),
             **self.listing("folders", folders),
+            **self.listing("repositories", plan.repositories),
+            **({"warning": self.head_warning(preview)} if preview.moved_heads else {}),
             **self.listing("failed", sorted(failed)),
             **self.listing("owner_not_restored", outcome.owner_not_restored if outcome else ()),
             **self.listing("left_alone", plan.left_alone),
@@ -54,16 +62,22 @@ class Reports:
             "not_covered": NOT_COVERED,
         }
 
-    def approval_prompt(self, root: str, checkpoint_id: str, label: str, plan: Plan) -> tuple[str, str]:
+    def head_warning(self, preview: Preview) -> str:
+        moves = " ".join(map(self.name, preview.moved_heads[:NAMES_IN_PROMPT]))
+        return f"{moves} Commits and branches stay as they are, so restored files will show as uncommitted changes."
+
+    def approval_prompt(self, root: str, preview: Preview) -> tuple[str, str]:
         """Return the action's text and detail.
 
         The plan's digest ties the approval to every path, including those that the prompt has no room to list.
         """
+        plan, checkpoint_id, label = preview.plan, preview.checkpoint.id, preview.checkpoint.label
         groups: dict[str, Sequence[str] | Mapping[str, str]] = {
             "Delete": plan.deleted,
             "Overwrite": plan.overwritten,
             "Recreate": plan.created,
             "Recreate these folders or restore their permissions": plan.folders,
+            "Bring back the git history in": plan.repositories,
             "Leave unchanged": plan.left_alone,
         }
         text = (
@@ -76,6 +90,8 @@ class Reports:
                 lines += [f"{title}:", *(f"  {line}" for line in self._lines(paths, NAMES_IN_PROMPT))]
             if len(paths) > NAMES_IN_PROMPT:
                 lines.append(f"(and {len(paths) - NAMES_IN_PROMPT} more)")
+        if preview.moved_heads:
+            lines.append(f"Warning: {self.head_warning(preview)}")
         lines.append(f"The current files are saved first, so this can be undone. Plan {plan.digest}.")
         return text, "\n".join(lines)
 

@@ -1,11 +1,19 @@
-"""Plans a restore, using facts gathered on the host, and applies the plan."""
+"""Restores a checkpoint, for `session_restore` and `shellquay undo`."""
 
 import asyncio
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
-from shellquay_checkpoints.plan import Difference, HostFacts, Plan, Tree
+import anyio
+
+from shellquay import QuayError
+from shellquay_checkpoints.history import now
+from shellquay_checkpoints.preview import Planner, Preview, Selection
 from shellquay_checkpoints.restore_steps import restore_steps
-from shellquay_checkpoints.script import command, split_list, write_list
+from shellquay_checkpoints.script import command, split_list
+from shellquay_checkpoints.snapshots import Request, read_history, read_timeline, take_snapshot
+from shellquay_checkpoints.timeline import new_command_id
 from shellquay_checkpoints.workspace import Workspace
 
 # A restore gets a longer timeout than a snapshot, because stopping it leaves the workspace half restored.
@@ -13,56 +21,70 @@ TIMEOUT_FACTOR = 10
 
 
 @dataclass(frozen=True)
-class Preview:
-    current_tree: str
-    plan: Plan
-    ignored: list[str]
-    """Paths in the workspace that the current snapshot ignores. A long list is truncated."""
-
-
-@dataclass(frozen=True)
 class Outcome:
+    undo_checkpoint_id: str
     failed: list[str]
     owner_not_restored: list[str]
     """Paths that were restored, but whose original owner could not be set."""
     first_error: str
 
 
-async def preview(workspace: Workspace, current_tree: str, target_tree: str) -> Preview:
-    trees = await workspace.run("compare", command("show_tree", current_tree), command("show_tree", target_tree))
-    difference = await asyncio.to_thread(lambda: Difference(Tree(*trees[0:2]), Tree(*trees[2:4])))
-    checks = await asyncio.to_thread(_host_checks, difference)
-    sections = await workspace.run(
-        "compare", *checks, command("ignored_by_current", current_tree, *workspace.scope.options)
-    )
-    ignored_by_target, existing, with_unsaved_files, ignored_by_current, _ = map(split_list, sections)
-    plan = await asyncio.to_thread(
-        difference.plan, HostFacts(ignored_by_target, set(existing), set(with_unsaved_files))
-    )
-    covered = workspace.scope.contains
-    return Preview(current_tree, plan, [path for path in ignored_by_current if covered(path.rstrip("/"))])
+@dataclass(frozen=True)
+class Restore:
+    workspace: Workspace
+    selection: Selection
+    session: str = ""
 
+    async def preview(self, checkpoint_id: str | None) -> Preview | None:
+        """Plan the restore of a checkpoint, or of the default one. Return None if there is nothing to undo."""
+        history = await read_history(self.workspace)
+        named = history.find(checkpoint_id) if checkpoint_id is not None else None
+        if not (named or history.restorable):
+            raise QuayError("checkpoint_not_found", "This workspace has no checkpoint yet.")
+        snapshot = await take_snapshot(self.workspace, Request(for_restore=True))
+        planner = Planner(self.workspace, snapshot.state, await read_timeline(self.workspace), self.selection)
+        checkpoint = named or await planner.choose(history)
+        return await planner.preview(checkpoint) if checkpoint else None
 
-async def apply_plan(workspace: Workspace, plan: Plan) -> Outcome:
-    steps = await asyncio.to_thread(restore_steps, plan)
-    timeout_sec = workspace.settings.checkpoint_timeout_sec * TIMEOUT_FACTOR
-    failed, owner_not_restored, first_error = await workspace.run("restore", *steps, timeout_sec=timeout_sec)
-    return Outcome(_paths(failed), _paths(owner_not_restored), first_error.strip())
+    async def apply(self, approved: Preview, check_authority: Callable[[], None]) -> Outcome:
+        """Save the current files, and carry out the plan. In the timeline it is a command, so it can be undone."""
+        command_id, outcome = new_command_id(), None
+        try:
+            outcome = await self._apply(approved, command_id, check_authority)
+            return outcome
+        finally:
+            note = {"restored": approved.checkpoint.id} if outcome and not outcome.failed else {}
+            request = Request(first=[command("mark_ended", command_id)], note=note, for_restore=True)
+            with anyio.CancelScope(shield=True), suppress(QuayError):
+                await take_snapshot(self.workspace, request)
 
-
-def _host_checks(difference: Difference) -> list[str]:
-    current, target = difference.current, difference.target
-    ignore_files = [path for path in target.entries if path.rpartition("/")[2] == ".gitignore"]
-    return [
-        "start_comparison",
-        write_list("ignore-files", map(target.index_entry, ignore_files if difference.extra_paths else ())),
-        write_list("extra-paths", map(current.index_entry, difference.extra_paths)),
-        command("ignored_by_target", *target.manifest.scope.options),
-        command("existing_paths", *difference.missing_paths()),
-        command(
-            "folders_with_unsaved_files", *(part for pair in difference.conflicting_folders().items() for part in pair)
-        ),
-    ]
+    async def _apply(self, approved: Preview, command_id: str, check_authority: Callable[[], None]) -> Outcome:
+        workspace, target = self.workspace, approved.checkpoint
+        running = command("mark_running", command_id, workspace.key, workspace.root)
+        note = {"command": f"restore {target.id}", "session_id": self.session or None, "started": now()}
+        request = Request("undo", f"before restoring {target.id}", self.session, [running], note, for_restore=True)
+        undo = await take_snapshot(workspace, request)
+        plan = approved.plan
+        if undo.state != approved.current:
+            planner = Planner(workspace, undo.state, await read_timeline(workspace), self.selection)
+            plan = (await planner.preview(target)).plan
+        if plan.digest != approved.plan.digest:
+            raise QuayError(
+                "operation_conflict",
+                "Nothing was restored: the workspace changed after the preview, so the restore would no longer do "
+                f"what was approved. Try again, with checkpoint {target.id}.",
+            )
+        check_authority()
+        steps = await asyncio.to_thread(restore_steps, plan)
+        timeout_sec = workspace.settings.checkpoint_timeout_sec * TIMEOUT_FACTOR
+        try:
+            failed, unowned, first_error = await workspace.run("restore repositories", *steps, timeout_sec=timeout_sec)
+        except QuayError as error:
+            if error.code == "operation_conflict":
+                raise
+            message = f"{error.message} The restore may be unfinished; repeat it, or restore {undo.checkpoint_id}."
+            raise QuayError(error.code, message, undo_checkpoint_id=undo.checkpoint_id) from error
+        return Outcome(undo.checkpoint_id, _paths(failed), _paths(unowned), first_error.strip())
 
 
 def _paths(section: str) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from shellquay_checkpoints.manifest import LINK, Permissions
 from shellquay_checkpoints.paths import depth, parent
-from shellquay_checkpoints.plan import Plan
+from shellquay_checkpoints.plan import Plan, Tree
 from shellquay_checkpoints.script import command
 
 KeyT = TypeVar("KeyT", bound=Any)
@@ -18,7 +18,7 @@ CALLS_PER_CHECK = 16
 
 def restore_steps(plan: Plan) -> list[str]:
     """Return the shell lines that apply the plan, in the order in which they must run."""
-    blobs_to_replace = {plan.current.entries[path].blob for path in (*plan.deleted, *plan.overwritten)}
+    blobs_to_replace = {plan.current.entries[path].blob for path in (*plan.deleted, *plan.overwritten)} - {""}
     temporary, final = _folder_permissions(plan)
     return [
         "begin",
@@ -33,6 +33,7 @@ def restore_steps(plan: Plan) -> list[str]:
         *(command("make_folders", *paths) for _, paths in _grouped(plan.new_folders, depth)),
         *_verified_calls(plan, "overwrite", plan.overwritten),
         *(command("create", *paths) for _, paths in _grouped(plan.created, parent)),
+        command("restore_repositories", plan.repositories_state, *plan.repositories) if plan.repositories else "",
         "remove_staging_dir",
         *(
             command("set_folder_permissions", f"0{permissions.mode:o}", permissions.uid, permissions.gid, *paths)
@@ -44,7 +45,8 @@ def restore_steps(plan: Plan) -> list[str]:
 
 def _staging_calls(plan: Plan) -> Iterator[str]:
     entries, written = plan.target.entries, plan.written
-    yield command("stage_files", *map(plan.target.index_entry, written))
+    yield command("stage_files", *(plan.target.index_entry(path) for path in written if not entries[path].clone))
+    yield command("stage_clones", *_clones(plan.target, written))
     for (is_link, permissions), paths in _grouped(written, lambda p: (entries[p].kind == LINK, entries[p].permissions)):
         mode = "-" if is_link else f"0{permissions.mode:o}"
         yield command("set_permissions", mode, permissions.uid, permissions.gid, *(f"./{path}" for path in paths))
@@ -72,8 +74,14 @@ def _verified_calls(plan: Plan, function: str, paths: list[str]) -> Iterator[str
     groups = [group for _, group in _grouped(paths, parent)]
     for start in range(0, len(groups), CALLS_PER_CHECK):
         batch = groups[start : start + CALLS_PER_CHECK]
-        yield command("verify", *(plan.current.index_entry(path) for group in batch for path in group))
+        files = [path for group in batch for path in group]
+        yield command("verify", *(plan.current.index_entry(path) for path in files if plan.current.entries[path].blob))
+        yield command("verify_clones", *_clones(plan.current, files))
         yield from (command(function, *group) for group in batch)
+
+
+def _clones(tree: Tree, paths: list[str]) -> list[str]:
+    return [word for path in paths if (name := tree.entries[path].clone) for word in (name, path)]
 
 
 def _grouped(paths: Iterable[str], key: Callable[[str], KeyT]) -> Iterator[tuple[KeyT, list[str]]]:

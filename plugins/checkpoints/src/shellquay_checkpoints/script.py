@@ -1,5 +1,6 @@
 """Runs the shell functions in scripts/ on a host."""
 
+import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -29,6 +30,12 @@ def assign(name: str, value: object) -> str:
     return f"{name}={_quoted(value)}"
 
 
+def define_with_patterns(function: str, patterns: Sequence[str] | None) -> str:
+    """Define a shell function that runs its arguments as a command, with an --exclude option for each pattern."""
+    options = (f"--exclude={pattern}" for pattern in patterns or ())
+    return function + "() { " + command('"$@"', *options) + "; }"
+
+
 def write_list(name: str, items: Iterable[str]) -> str:
     return command("write_list", name, *items)
 
@@ -49,14 +56,19 @@ def git_missing_error(host: Host) -> QuayError:
 
 
 async def run(
-    host: Host, library: str, variables: Mapping[str, object], lines: Sequence[str], timeout_sec: float
+    host: Host, libraries: str, variables: Mapping[str, object], lines: Sequence[str], timeout_sec: float
 ) -> list[str]:
-    """Run `lines` after loading scripts/`library`.sh, and return the output split at each `next_section`."""
+    """Run `lines` after loading the named scripts, and return the output split at each `next_section`."""
     settings = [assign(name, value) for name, value in variables.items()]
     # With the braces, a script that is truncated in transit is a syntax error, so none of it runs.
-    parts = ["{", *settings, _source("common"), _source(library), *lines, "printf .", "} </dev/null"]
+    parts = ["{", *settings, *map(_source, ["common", *libraries.split()]), *lines, "printf .", "} </dev/null"]
     payload = as_bytes("\n".join(parts))
-    result = await run_script(host, _BOOTSTRAP, [str(len(payload))], stdin=payload, timeout_sec=timeout_sec)
+    try:
+        async with asyncio.timeout(timeout_sec):
+            result = await run_script(host, _BOOTSTRAP, [str(len(payload))], stdin=payload, timeout_sec=timeout_sec + 1)
+    except TimeoutError:
+        message = f"A checkpoint step on {host.name} took over {timeout_sec:g} s. See checkpoint_timeout_sec."
+        raise QuayError("checkpoint_unavailable", message) from None
     if result.exit_code == 0 and result.stdout.endswith(b"."):
         return result.stdout[:-1].decode(errors="surrogateescape").split(_SECTION_SEPARATOR)
     if result.exit_code == _NO_GIT and b"not found" not in result.stderr:
@@ -75,4 +87,4 @@ def _quoted(value: object) -> str:
 @cache
 def _source(name: str) -> str:
     lines = (Path(__file__).parent / "scripts" / f"{name}.sh").read_text().splitlines()
-    return "\n".join(line for line in lines if not line.lstrip().startswith("#"))
+    return "\n".join(line.lstrip("\t") for line in lines if not line.lstrip().startswith("#"))

@@ -15,6 +15,9 @@ def _validate_text(text: str) -> str:
     return text
 
 
+MB = 1024 * 1024
+MAX_IGNORED_FILE = MB
+
 PathText = Annotated[str, Field(min_length=1, max_length=1024), AfterValidator(_validate_text)]
 
 
@@ -23,13 +26,20 @@ class CheckpointSettings(Settings):
     checkpoint_keep: int = Field(default=100, ge=1)
     checkpoint_max_file_mb: float = Field(default=100, gt=0)
     checkpoint_max_snapshot_mb: float = Field(default=2048, gt=0)
+    checkpoint_max_total_mb: float = Field(default=4096, gt=0)
     checkpoint_timeout_sec: float = Field(default=120, gt=0)
 
 
 class WorkspaceArguments(Arguments):
-    workspace: PathText | None = Field(default=None, description="Folder to keep undo checkpoints of")
+    workspace: PathText | None = Field(default=None, description="Folder to checkpoint; default: the project")
     auto_snapshot: bool = Field(default=True, description="Checkpoint before each change; default true")
     paths: list[PathText] = Field(default_factory=list, max_length=100, description="Cover only these workspace paths")
     checkpoint_ignores: list[PathText] = Field(
         default_factory=list, max_length=200, description="More gitignore patterns"
     )
+
+    @property
+    def narrows(self) -> bool:
+        """Whether the session's checkpoints cover less than the default ones."""
+        excludes = any(not pattern.startswith("!") for pattern in self.checkpoint_ignores)
+        return excludes or bool(self.paths) or not self.auto_snapshot

@@ -4,16 +4,14 @@ from typing import Any
 
 from pydantic import Field
 
-from shellquay import Action, Arguments, Call, Finding, Grade, Principal, QuayError, Result, Runtime, Tool, Verdict
-from shellquay_checkpoints.history import Checkpoint
-from shellquay_checkpoints.observer import WorkspaceObserver
-from shellquay_checkpoints.restore import Preview, apply_plan, preview
+from shellquay import Arguments, Call, Principal, QuayError, Result, Runtime, SessionInfo, Tool
+from shellquay_checkpoints.actions import Actions
+from shellquay_checkpoints.preview import Selection
+from shellquay_checkpoints.restore import Restore
 from shellquay_checkpoints.settings import PathText
-from shellquay_checkpoints.snapshots import read_history, take_snapshot
+from shellquay_checkpoints.snapshots import read_history
 from shellquay_checkpoints.workspace import Workspace
-
-_SAVE_VERDICT = Verdict.of(Finding(Grade.ORDINARY, "stores a copy of the workspace on the host"))
-_RESTORE_VERDICT = Verdict.of(Finding(Grade.DESTRUCTIVE, "a restore deletes and overwrites files"))
+from shellquay_checkpoints.workspaces import Workspaces
 
 
 class SessionArguments(Arguments):
@@ -25,15 +23,16 @@ class CheckpointArguments(SessionArguments):
 
 
 class RestoreArguments(SessionArguments):
-    checkpoint_id: str | None = Field(default=None, description="Default: the latest")
+    checkpoint_id: str | None = Field(default=None, description="Default: the last change")
     dry_run: bool = Field(default=False, description="Only preview")
 
 
 class CheckpointTools:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._observer = next(each for each in runtime.observers if isinstance(each, WorkspaceObserver))
-        self._reports = self._observer.reports
+        self._workspaces = next(each for each in runtime.observers if isinstance(each, Workspaces))
+        self._reports = self._workspaces.reports
+        self._actions = Actions(runtime, self._workspaces)
 
     def all(self) -> list[Tool[Any]]:
         return [
@@ -65,17 +64,16 @@ class CheckpointTools:
 
     async def _save(self, call: Call, arguments: CheckpointArguments) -> Result:
         async with self._runtime.sessions.hold(call, arguments.session_id) as session:
-            workspace = self._observer.workspace_of(session)
-            text = f"Save a checkpoint of {self._reports.name(workspace.root)}"
-            ticket = await self._runtime.pipeline.admit(call, Action(session.host, text, _SAVE_VERDICT, session.id))
-            async with ticket, self._observer.lock(workspace):
-                snapshot = await take_snapshot(workspace, "manual", self._reports.name(arguments.label or ""))
-        result = {"checkpoint_id": snapshot.checkpoint_id} | self._reports.listing("not_saved", snapshot.skipped)
-        return result | _approval_field(ticket.approval_note)
+            if session.host.role == "disposable":
+                message = f'Nothing is saved on host {session.host.name}, because its host_role is "disposable".'
+                raise QuayError("checkpoint_unavailable", message)
+            workspace = await self._workspace(session, to_save=True)
+            self._workspaces.note_use(session.id, workspace.root)
+            return await self._actions.save(call, workspace, session.id, arguments.label or "")
 
     async def _list(self, call: Call, arguments: SessionArguments) -> Result:
         async with self._runtime.sessions.hold(call, arguments.session_id) as session:
-            history = await read_history(self._observer.workspace_of(session))
+            history = await read_history(await self._workspace(session))
         return {
             "checkpoints": [
                 {"id": each.id, "label": self._reports.name(each.label), "created": each.created}
@@ -85,53 +83,35 @@ class CheckpointTools:
 
     async def _restore(self, call: Call, arguments: RestoreArguments) -> Result:
         async with self._runtime.sessions.hold(call, arguments.session_id) as session:
-            workspace = self._observer.workspace_of(session)
-            async with self._observer.lock(workspace):
-                target = (await read_history(workspace)).find(arguments.checkpoint_id)
-                proposed = await preview(workspace, (await take_snapshot(workspace)).tree, target.tree)
-            if arguments.dry_run:
-                return {"dry_run": True, "restored_to": target.id} | self._reports.restored(proposed)
-            text, detail = self._reports.approval_prompt(workspace.root, target.id, target.label, proposed.plan)
-            action = Action(session.host, text, _RESTORE_VERDICT, session.id, detail=detail)
-            ticket = await self._runtime.pipeline.admit(call, action)
-            async with ticket, self._observer.lock(workspace):
-                result = await self._apply_approved(call, workspace, target, proposed)
-                if "failed" in result:
-                    await ticket.finish("failed", message=result["hint"])
-        return result | _approval_field(ticket.approval_note)
+            restore = Restore(await self._workspace(session), Selection(), session.id)
+            async with self._workspaces.lock(restore.workspace):
+                preview = await restore.preview(arguments.checkpoint_id)
+            dry_run = {"dry_run": True} if arguments.dry_run else {}
+            if preview is None:
+                hint = (
+                    "Nothing has changed since the last restore or checkpoint. To go further back, give checkpoint_id."
+                )
+                return dry_run | {"files_changed": 0, "deleted": [], "hint": hint}
+            if dry_run:
+                return dry_run | {"restored_to": preview.checkpoint.id} | self._reports.restored(preview)
+            return await self._actions.restore(call, restore, preview)
 
-    async def _apply_approved(self, call: Call, workspace: Workspace, target: Checkpoint, proposed: Preview) -> Result:
-        undo_snapshot = await take_snapshot(workspace, "undo", f"before restoring {target.id}")
-        current = (
-            proposed
-            if undo_snapshot.tree == proposed.current_tree
-            else await preview(workspace, undo_snapshot.tree, target.tree)
-        )
-        if current.plan.digest != proposed.plan.digest:
-            raise QuayError(
-                "operation_conflict",
-                "Nothing was restored: the workspace changed after the preview, so the restore would no longer do "
-                f"what was approved. Call session_restore again, with checkpoint_id {target.id}.",
+    async def _workspace(self, session: SessionInfo, to_save: bool = False) -> Workspace:
+        root = self._workspaces.options(session.id).workspace
+        if root is None:
+            root = await self._found_root(session)
+            if not to_save:
+                root = await self._workspaces.root_with_checkpoints(session, root)
+        if root is None or (await self._workspaces.storage(session.host)).is_private(root):
+            message = (
+                "This session's folder is in no workspace. Change to a project, or give session_create a workspace."
             )
-        call.principal.check()
-        undo = {"undo_checkpoint_id": undo_snapshot.checkpoint_id}
-        try:
-            outcome = await apply_plan(workspace, current.plan)
-        except QuayError as error:
-            if error.code == "operation_conflict":
-                raise
-            message = f"{error.message} The restore may be unfinished; repeat it, or restore undo_checkpoint_id."
-            raise QuayError(error.code, message, **undo) from error
-        result: Result = {"restored_to": target.id, **undo, **self._reports.restored(current, outcome)}
-        if outcome.failed:
-            cause = self._reports.name(outcome.first_error) or "they changed while the restore ran"
-            result["hint"] = f"The restore is incomplete. The paths in `failed` were left as they were: {cause}"
-        return result
+            raise QuayError("checkpoint_unavailable", message)
+        return await self._workspaces.get(session.host, root, session.id)
+
+    async def _found_root(self, session: SessionInfo) -> str | None:
+        return None
 
 
 def _can_write(principal: Principal) -> bool:
     return not principal.read_only
-
-
-def _approval_field(approval_note: str) -> Result:
-    return {"approval": approval_note} if approval_note else {}

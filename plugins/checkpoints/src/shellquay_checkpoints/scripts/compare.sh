@@ -1,7 +1,9 @@
 # Collects the information needed to plan a restore. Nothing here writes to the workspace.
 
+show_manifest() { git cat-file blob "$1:$placeholder"; }
+
 show_tree() {
-	git cat-file blob "$1:$placeholder"
+	show_manifest "$1"
 	next_section
 	git ls-tree -r -z "$1"
 	next_section
@@ -13,7 +15,21 @@ start_comparison() {
 	enter_workspace
 }
 
-# Print the entries in the list `extra-paths` that the target checkpoint's .gitignore files and patterns ignore.
+# Takes pairs of trees. Prints each pair's manifests and changes, or nothing for a pair that has been pruned.
+show_changes() {
+	while [ $# != 0 ]; do
+		show_manifest "$1" 2>/dev/null || :
+		next_section
+		show_manifest "$2" 2>/dev/null || :
+		next_section
+		git diff-tree -r -z --no-renames "$1" "$2" 2>/dev/null || :
+		next_section
+		shift 2
+	done
+}
+
+# Print the entries in the list `extra-paths` that the target checkpoint excludes: first with its .gitignore files,
+# then with its patterns for ignored files.
 ignored_by_target() (
 	cd "$work/rules"
 	export GIT_WORK_TREE="$PWD" GIT_INDEX_FILE="$work/rules.index"
@@ -21,17 +37,40 @@ ignored_by_target() (
 	git checkout-index --all
 	GIT_INDEX_FILE=$work/extra-paths.index
 	git update-index -z --index-info <"$work/extra-paths"
-	indexed_but_ignored "$@"
+	with_target_patterns indexed_but_ignored --exclude-per-directory=.gitignore
+	next_section
+	with_target_patterns_for_ignored indexed_but_ignored
 	next_section
 )
 
-# Print the paths that the current snapshot (tree $1) ignores, up to 64 KiB of them.
+# Print the paths that the current snapshot (tree $1) excludes, up to 64 KiB of them.
 ignored_by_current() {
 	export GIT_INDEX_FILE="$work/index"
 	git read-tree "$1"
-	shift
-	not_indexed --ignored "$@" 2>/dev/null | head -c 65536
+	if [ "$copies_ignored" = 1 ]; then list=not_indexed_even_if_ignored; else list=not_indexed; fi
+	"$list" --ignored 2>/dev/null | head -c 65536
 	next_section
+}
+
+# Print the workspace's files that this user's processes have open, one on each line.
+open_files() {
+	if [ -d /proc/self/fd ]; then
+		ls -l /proc/[0-9]*/fd/ | sed -n 's/^[^>]*> //p'
+	else
+		lsof -nP -Fn | sed -n 's/^n//p'
+	fi 2>/dev/null | grep -F "$root/" | sort -u
+	next_section
+}
+
+# Print a patch from the entries in the list `before` to those in `after`, up to $1 bytes.
+show_patch() {
+	for side in before after; do
+		export GIT_INDEX_FILE="$work/$side.index"
+		git update-index -z --index-info <"$work/$side"
+		git write-tree >"$work/$side.tree"
+	done
+	git -c core.quotePath=false diff-tree -r -p --no-renames "$(cat "$work/before.tree")" "$(cat "$work/after.tree")" |
+		head -c "$1"
 }
 
 existing_paths() {

@@ -16,10 +16,16 @@ resolve() {
 }
 
 locate() {
-	cwd=$1
+	cwd=${1:-$HOME}
 	shift
 	for each; do resolve "$each"; done
-	if stat -c %f / >/dev/null 2>&1; then printf gnu; else printf bsd; fi
+}
+
+stat_variant() {
+	case $(stat -c %.9Z / 2>/dev/null) in
+	[0-9]*.[0-9]*) printf gnu ;;
+	*) if stat -c %f / >/dev/null 2>&1; then printf busybox; else printf bsd; fi ;;
+	esac
 }
 
 # Print the type of the workspace's path, then git's version if git is installed.
@@ -33,4 +39,14 @@ inspect() {
 	fi
 	next_section
 	git --version 2>/dev/null || :
+}
+
+# Takes the keys of stores, and prints the paths of their checkpoints, newest first.
+last_used() {
+	cd "$storage" 2>/dev/null || return 0
+	for key; do
+		shift
+		set -- "$@" "$key"/refs/checkpoints/*
+	done
+	ls -td "$@" 2>/dev/null || :
 }

@@ -11,7 +11,7 @@ take_lock() {
 		if (set -C && echo "$$ ${work##*/}" >"$lock") 2>/dev/null; then return; fi
 		pid= name=
 		read -r pid name <"$lock" || sleep 1
-		if [ -n "$pid" ] && kill -0 "$pid" 2>/dev/null && [ -n "$(find "$lock" -mmin -5)" ]; then exit 4; fi
+		if is_running "$pid" && [ -n "$(find "$lock" -mmin -5)" ]; then exit 4; fi
 		[ -z "$name" ] || rm -rf "$root/$staging_prefix$name" "$store/work/$name"
 		rm -f "$lock"
 	done
@@ -49,6 +49,15 @@ stage_files() {
 	print_list "$@" | git update-index -z --index-info
 	cd "$staging_dir"
 	GIT_WORK_TREE=$staging_dir git checkout-index --all
+}
+
+# Takes NAME PATH pairs of files that were saved as reflinks.
+stage_clones() {
+	while [ $# != 0 ]; do
+		mkdir -p "$(dirname "./$2.")"
+		clone "$store/clones/$1" "./$2" || cp "$store/clones/$1" "./$2"
+		shift 2
+	done
 }
 
 # set_permissions MODE UID GID PATH...: MODE is "-" for symlinks.
@@ -105,6 +114,14 @@ verify() {
 	git ls-files -z --modified >"$work/modified"
 	modified=
 	[ ! -s "$work/modified" ] || modified=$(xargs -0 printf '//%s//' <"$work/modified")
+}
+
+# Takes NAME PATH pairs, and adds to $modified the files that are no longer as they were when they were reflinked.
+verify_clones() {
+	while [ $# != 0 ]; do
+		{ [ -f "$store/clones/$1" ] && matches_clone "$1" "$2"; } || modified=$modified//$2//
+		shift 2
+	done
 }
 
 unmodified() { case $modified in *"//$1//"*) false ;; esac; }

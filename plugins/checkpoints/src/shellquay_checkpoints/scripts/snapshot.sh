@@ -1,39 +1,51 @@
 # Takes a snapshot in two steps: `scan` reports what changed, and `store_snapshot` stores the files that the server
 # selects from that report.
 #
-# No locks are needed. Each scan works on its own copy of the last completed scan's folder. The file scans/$scope
-# names that folder, and a scan that completes replaces the file atomically.
+# Snapshots don't lock each other out. Each scan works on its own copy of the last completed scan's folder. The file
+# scans/$scope names that folder, and a scan that completes replaces the file atomically.
 #
 # The index has a placeholder file for each folder. This records empty folders. It also makes git descend into
 # nested repositories, because git descends into any folder that has index entries.
 
 scan() {
-	create_store
 	enter_workspace
-	last=none
-	[ "$from_scratch" = 1 ] || [ ! -f "$store/scans/$scope" ] || read -r last <"$store/scans/$scope" || :
-	last=$store/work/${last:-none}
+	line=
+	[ "$from_scratch" = 1 ] || read_line "$store/scans/$scope"
+	last=$store/work/${line:-none}
 	checks=
-	if [ -f "$last/tree" ] && [ ! -s "$last/recent" ]; then start_unchanged_checks "$@"; fi
+	if [ -f "$last/state" ] && [ ! -f "$last/unsettled" ] && { [ "$retry" = 0 ] || [ ! -f "$last/partial" ]; }; then
+		start_unchanged_checks
+	fi
 	list_checkpoints
 	next_section
-	if is_unchanged && cat "$last/tree" "$last/manifest" 2>/dev/null; then return; fi
+	if is_unchanged && { read -r tree repositories <"$last/state" && cat "$last/state" "$last/manifest"; } 2>/dev/null; then
+		log_state
+		return
+	fi
 	next_section
 	trap remove_work_dir EXIT
-	find_changes "$@"
+	find_changes
 	trap - EXIT
 }
 
-# The fast path for an unchanged workspace. Three checks run in parallel: for modified files, for untracked files,
-# and for changes to the folders' modes, which git doesn't track.
+# The fast path for an unchanged workspace. Checks run in parallel: for modified files, for new files, for changes
+# that git doesn't notice, such as a folder's mode, and for changes to the user's repositories.
 start_unchanged_checks() {
 	export GIT_INDEX_FILE="$last/index"
 	git diff-files --quiet 2>/dev/null &
 	checks=$!
-	{ not_indexed "$@" || echo failed; } 2>/dev/null | cmp -s - "$last/skipped" &
+	{ not_indexed || echo failed; } 2>/dev/null | cmp -s - "$last/skipped" &
 	checks="$checks $!"
+	if [ "$copies_ignored" = 1 ]; then
+		{ new_ignored_paths "$last" || echo failed; } 2>/dev/null | cmp -s - "$last/skipped-ignored" &
+		checks="$checks $!"
+	fi
 	stat_paths <"$last/watched" | cmp -s - "$last/seen" &
 	checks="$checks $!"
+	if [ -s "$last/repositories" ] || [ -s "$last/git-index" ]; then
+		git_fingerprint "$last" | cmp -s - "$last/fingerprint" &
+		checks="$checks $!"
+	fi
 }
 
 is_unchanged() {
@@ -41,58 +53,128 @@ is_unchanged() {
 	for check in $checks; do wait "$check" || return; done
 }
 
+new_ignored_paths() { [ "$copies_ignored" = 0 ] || not_indexed_even_if_ignored --exclude-from="$1/crowded"; }
+
 find_changes() {
 	export GIT_INDEX_FILE="$work/index"
 	mkdir -p "$work"
-	if ! cp -p "$last/index" "$last/recent" "$last/folders" "$last/manifest" "$work/" 2>/dev/null; then
+	carried='recent folders manifest seen crowded forced tracked narrowed git-index fingerprint state'
+	if ! (cd "$last" && cp -p index $carried "$work/") 2>/dev/null; then
 		rm -f "$work/index"
-		write_list recent
-		write_list manifest
+		for name in $carried; do write_list "$name"; done
 		write_list folders .
 	fi
 	date +%s
+	next_section
+	report_space
 	next_section
 
 	# Remove every file that may have changed from the index. Those that still exist are then found as new files.
 	git diff-files -z --name-only >"$work/unindexed"
 	cat "$work/recent" >>"$work/unindexed"
 	remove_from_index unindexed
-	find_new_paths "$@"
-	if cat "$work/unindexed" "$work/found" | tr '\0' '\n' | grep '\.gitignore$' >/dev/null; then
-		indexed_but_ignored "$@" >"$work/ignored"
+	write_list new-folders
+	find_new_paths
+	rules_changed=
+	if [ -s "$work/state" ] && cat "$work/unindexed" "$work/found" | tr '\0' '\n' | grep '\.gitignore$' >/dev/null; then
+		rules_changed=1
+		with_patterns indexed_but_ignored --exclude-per-directory=.gitignore >"$work/ignored"
 		remove_from_index ignored
 		cat "$work/ignored" >>"$work/unindexed"
+		[ ! -s "$work/ignored" ] || find_new_paths
 	fi
+	find_repositories
+	find_tracked_files
 
-	stat_and_check_readable <"$work/found" >"$work/found.stat"
-	for file in manifest unindexed found folders new-folders; do
+	sort -zu "$work/found" "$work/found-ignored" "$work/tracked" "$work/forced" >"$work/examined"
+	stat_and_check_readable <"$work/examined" >"$work/examined.stat"
+	for file in manifest seen unindexed found found-ignored tracked narrowed forced folders new-folders; do
 		cat "$work/$file"
 		next_section
 	done
-	cat "$work/folders" "$work/new-folders" | stat_and_check_readable
-	cat "$work/found.stat"
+	{ cat "$work/folders" "$work/new-folders" && parents_of_tracked_files; } | stat_and_check_readable
+	cat "$work/examined.stat"
 }
 
 remove_from_index() { [ ! -s "$work/$1" ] || git update-index -z --force-remove --stdin <"$work/$1"; }
 
-# Write the new files to the list `found` and the new folders to `new-folders`, descending one level at a time.
+# Write the new files to the lists `found` and `found-ignored`, and add the new folders to `new-folders`, descending
+# one level at a time. A file that is only in `found-ignored` is ignored by git.
 find_new_paths() {
-	write_list new-folders
 	write_list level
 	while :; do
-		not_indexed "$@" >"$work/found"
-		[ -s "$work/found" ] || return 0
-		[ $(($(tr -cd '\0' <"$work/found" | wc -c))) -le "$max_files" ] ||
+		new_ignored_paths "$work" >"$work/found-ignored" &
+		not_indexed >"$work/found"
+		wait $!
+		[ -s "$work/found" ] || [ -s "$work/found-ignored" ] || return 0
+		sort -zu "$work/found" "$work/found-ignored" >"$work/both"
+		tr '\0' '\n' <"$work/both" | grep '/$' >/dev/null || return 0
+		[ $(($(tr -cd '\0' <"$work/both" | wc -c))) -le "$max_files" ] ||
 			die "The workspace has over $max_files new files. Narrow it with paths or checkpoint_ignores."
 		mv -f "$work/level" "$work/level.before"
 		xargs -0 sh -c 'for p; do case $p in */) printf "%s\0" "${p%/}" ;; esac; done' sh \
-			<"$work/found" >"$work/level"
+			<"$work/both" >"$work/level"
 		if [ ! -s "$work/level" ] || cmp -s "$work/level" "$work/level.before"; then return; fi
 		cat "$work/level" >>"$work/new-folders"
-		: "${empty_blob:=$(git hash-object -w --stdin)}"
-		xargs -0 printf "100644 $empty_blob\\t%s/$placeholder\\0" <"$work/level" |
-			git update-index -z --index-info
+		add_placeholders level
 	done
+}
+
+add_placeholders() {
+	[ -s "$work/$1" ] || return 0
+	: "${empty_blob:=$(git hash-object -w --stdin)}"
+	xargs -0 printf "100644 $empty_blob\\t%s/$placeholder\\0" <"$work/$1" | git update-index -z --index-info
+}
+
+# List the tracked files that the patterns exclude in `tracked`, and those that the session excludes in `narrowed`.
+find_tracked_files() {
+	users_git rev-parse --git-path index >"$work/git-index" || :
+	git_fingerprint "$work" >"$work/fingerprint.new"
+	if [ -n "$rules_changed" ] || ! cmp -s "$work/fingerprint" "$work/fingerprint.new"; then
+		set -- users_git ls-files -z --cached --ignored --recurse-submodules
+		with_patterns "$@" --exclude-per-directory=.gitignore >"$work/tracked" || :
+		[ ! -s "$work/tracked" ] || with_narrowing_patterns "$@" >"$work/narrowed" || write_list tracked
+	fi
+}
+
+parents_of_tracked_files() {
+	[ -s "$work/tracked" ] || [ -s "$work/forced" ] || return 0
+	cat "$work/tracked" "$work/forced" | xargs -0 sh -c '
+		for p; do
+			[ "${p%/*}" != "${previous-}" ] || continue
+			previous=${p%/*}
+			while [ "$p" != "${p%/*}" ]; do p=${p%/*} && printf "%s\0" "$p"; done
+		done' sh | sort -zu
+}
+
+# Print the files that git tracks, then those of them that differ from the last commit. The store's configuration
+# is used to compare files, because the repository's could name a filter program.
+list_committed() {
+	enter_workspace
+	users_git ls-files -z --recurse-submodules || :
+	next_section
+	read_line "$work/git-index"
+	[ -z "$line" ] || GIT_INDEX_FILE=$line git diff-files -z --name-only --ignore-submodules 2>/dev/null || :
+	users_git diff-index -z --cached --name-only --relative HEAD || users_git ls-files -z || :
+}
+
+# Takes NAME PATH pairs. Prints the names that are now in the folder `clones`, or "unsupported".
+clone_files() {
+	enter_workspace
+	mkdir -p "$store/clones"
+	while [ $# != 0 ]; do
+		if [ ! -f "$store/clones/$1" ]; then
+			if ! clone "./$2" "$work/clone"; then
+				rm -f "$work/clone"
+				! matches_clone "$1" "$2" || { print_list unsupported && return; }
+			elif matches_clone "$1" "$2"; then
+				mv -f "$work/clone" "$store/clones/$1"
+			fi
+		fi
+		[ ! -f "$store/clones/$1" ] || print_list "$1"
+		shift 2
+	done
+	rm -f "$work/clone"
 }
 
 # Like `stat_paths`, but also prints "! PATH//" for each unreadable path. A file named "-" is passed as "./-",
@@ -108,24 +190,22 @@ stat_and_check_readable() {
 }
 
 # Takes the unreadable folders as arguments. Their files are removed from the index, because git can't tell whether
-# they have changed.
+# they have changed. Sets $tree and $repositories.
 store_snapshot() {
 	trap remove_work_dir EXIT
+	begin_writing
 	enter_workspace
 	export GIT_INDEX_FILE="$work/index"
 	if [ $# != 0 ]; then
 		git ls-files -z -- "$@" >"$work/unreadable"
 		remove_from_index unreadable
-		for folder; do
-			git update-index --add --cacheinfo 100644 "$(git hash-object -w --stdin)" "$folder/$placeholder"
-		done
 	fi
 	remove_from_index removed-placeholders
+	add_placeholders missing-placeholders
 	[ ! -s "$work/new-placeholders" ] || git update-index -z --assume-unchanged --stdin <"$work/new-placeholders"
 	if [ -s "$work/added" ]; then
 		add_files
-		# If a file changed since the scan, the manifest may not match the index, so make the next scan read them again.
-		stat_and_check_readable <"$work/found" | cmp -s - "$work/found.stat" || cp "$work/added" "$work/recent"
+		note_files_that_changed_meanwhile
 	fi
 	if [ -n "$manifest" ]; then
 		printf '%s' "$manifest" >"$work/manifest"
@@ -133,15 +213,35 @@ store_snapshot() {
 		git update-index --add --cacheinfo 100644 "$blob" "$placeholder" --assume-unchanged "$placeholder"
 	fi
 	printf '%s' "$seen" >"$work/seen"
+	printf '%s' "$crowded" >"$work/crowded"
 	tree=$(git write-tree)
-	echo "$tree" >"$work/tree"
+	save_repositories
+	echo "$tree $repositories" >"$work/state"
+	printf 'update %s %s\n' "refs/scans/$scope" "$tree" "refs/states/$newest/$tree" "$tree" | git update-ref --stdin
 	trap - EXIT
 
-	before=
-	[ ! -f "$store/scans/$scope" ] || read -r before <"$store/scans/$scope" || :
+	read_line "$store/scans/$scope"
 	echo "${work##*/}" >"$work/name"
 	mv -f "$work/name" "$store/scans/$scope"
-	[ -z "$before" ] || rm -rf "$store/work/$before"
+	rm -rf "$work/pid" "$work/examined" "$work/examined.stat" "$work/found" "$work/found-ignored" "$work/both" \
+		"$work/added" ${line:+"$store/work/$line"}
+	log_state
+}
+
+# For a file that changed since the scan, the manifest may not match the index, so the next scan reads it again.
+note_files_that_changed_meanwhile() {
+	stat_and_check_readable <"$work/examined" >"$work/after.stat"
+	if ! cmp -s "$work/after.stat" "$work/examined.stat"; then
+		write_list unsettled
+		sort "$work/examined.stat" >"$work/before.stat"
+		sort "$work/after.stat" | comm -13 "$work/before.stat" - >"$work/changed.stat"
+		if grep -v '^[0-9a-f].*//$' "$work/changed.stat" >/dev/null; then
+			cat "$work/added" # A name has a line break.
+		else
+			cut -d ' ' -f 7- "$work/changed.stat" | sed 's|^\./||; s|//$||' | tr '\n' '\0'
+		fi >>"$work/recent"
+	fi
+	: >"$work/after.stat"
 }
 
 # When there are many files, write them directly to packs, which is much faster than syncing one object per file.
@@ -157,26 +257,25 @@ add_files() {
 	xargs -0 git $packing update-index --add --remove --replace -- <"$work/added"
 }
 
-# record_checkpoint ID MESSAGE SAME_TREE RUN_GC EXPIRED_ID...
+# record_checkpoint ID MESSAGE SAME_STATE RUN_GC EXPIRED_ID...
 #
-# Commit $tree as a checkpoint and delete the expired ones. Do nothing if $tree equals SAME_TREE.
+# Commit $tree as a checkpoint and delete the expired ones. Do nothing if the snapshot equals SAME_STATE.
 record_checkpoint() {
-	[ "$tree" != "$3" ] || return 0
-	commit=$(git commit-tree -m "$2" "$tree")
+	[ "$tree $repositories" != "$3" ] || return 0
+	commit=$(git commit-tree -m "${2%?}, \"repositories\": \"$repositories\"}" "$tree")
 	git update-ref "refs/checkpoints/$1" "$commit"
+	echo 8 >>"$store/usage"
 	run_gc=$4
 	shift 4
-	[ $# = 0 ] || printf 'delete refs/checkpoints/%s\n' "$@" | git update-ref --stdin 2>/dev/null || :
-	[ "$run_gc" = 0 ] || collect_garbage >/dev/null 2>&1 || :
+	drop_checkpoints "$@"
+	[ "$run_gc" = 0 ] || collect_in_background >/dev/null 2>&1 || :
 }
 
-# Delete other scopes' cached scans first, because they may refer to objects that no checkpoint keeps alive. Only
-# objects older than a day are pruned, which protects snapshots that are in progress.
-collect_garbage() {
-	cd "$store" || return
-	unset GIT_INDEX_FILE GIT_WORK_TREE
-	find scans -type f ! -name "$scope" -exec rm -f {} +
-	find work -mindepth 1 -maxdepth 1 -mmin +1440 ! -name "$(cat "scans/$scope")" -exec rm -rf {} +
-	find . -maxdepth 3 -name '*.lock' -mmin +60 -exec rm -f {} +
-	nice git gc --quiet --prune=1.day.ago &
+# pin_checkpoint ID PATH...: keep a checkpoint for seven days, and print those of the paths that it has.
+pin_checkpoint() {
+	id=$1
+	shift
+	mkdir -p "$store/kept"
+	echo >"$store/kept/$id"
+	git ls-tree -r -z --name-only --full-tree "refs/checkpoints/$id" -- "$@"
 }

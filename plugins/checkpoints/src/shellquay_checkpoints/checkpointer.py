@@ -1,0 +1,193 @@
+"""Saves a command's workspaces before it runs, and records what it changed when it ends."""
+
+import logging
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import anyio
+
+from shellquay import Action, Checkpoint, Checkpointer, FileInfo, QuayError, Result
+from shellquay_checkpoints.history import now
+from shellquay_checkpoints.notices import Failure, Notices
+from shellquay_checkpoints.scope import covered_by_default, relative_to
+from shellquay_checkpoints.script import command
+from shellquay_checkpoints.settings import MB, CheckpointSettings
+from shellquay_checkpoints.snapshots import Request, Snapshot, pin, take_snapshot
+from shellquay_checkpoints.timeline import new_command_id
+from shellquay_checkpoints.workspace import Workspace
+from shellquay_checkpoints.workspaces import Workspaces
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Command:
+    id: str
+    workspaces: list[Workspace]
+    changed_paths: list[str]
+    saved: dict[Workspace, Snapshot] = field(default_factory=dict)
+    failures: dict[Workspace, Failure] = field(default_factory=dict)
+
+    def mark_running(self) -> str:
+        roots = [each.root for each in self.workspaces]
+        keys = " ".join(each.key for each in self.workspaces)
+        return command("mark_running", self.id, keys, *roots, *self.changed_paths)
+
+
+@dataclass(frozen=True)
+class _Problem(Checkpoint):
+    command: _Command | None = None
+
+
+class WorkspaceCheckpointer(Checkpointer):
+    def __init__(self, workspaces: Workspaces) -> None:
+        self._workspaces = workspaces
+        self._reports = workspaces.reports
+        self._running: dict[tuple[str | None, ...], list[_Command]] = {}
+
+    def session_workspace(self, session_id: str) -> str | None:
+        return self._workspaces.options(session_id).workspace
+
+    def covers(self, action: Action, file: FileInfo) -> bool:
+        host = action.host
+        if host.role == "disposable" or self._workspaces.options(action.session_id).narrows:
+            return False
+        if file.size > host.settings.section(CheckpointSettings).checkpoint_max_file_mb * MB:
+            return False
+        paths = filter(None, (relative_to(root, file.path) for root in _roots(action)))
+        return any(covered_by_default(path, file, host.role == "development") for path in paths)
+
+    async def save(self, action: Action, required: Collection[str]) -> Checkpoint:
+        inspection = action.script.inspection
+        changed = [each.path for each in inspection.changes] if inspection else []
+        if action.host.role == "disposable" or not (_roots(action) or changed):
+            return Checkpoint({}, "no checkpoint holds the files that it deletes" if required else "")
+        storage = await self._workspaces.storage(action.host)
+        roots = [root for root in _roots(action) if not storage.is_private(root)]
+        workspaces = [await self._workspaces.get(action.host, root, action.session_id) for root in roots]
+        running = _Command(new_command_id(), workspaces, changed)
+        try:
+            missing = await self._save(action, running, required)
+            fields, problem = self._fields(running), self._problem(action, running, missing)
+            if not problem:
+                await self._start(action, running)
+                return Checkpoint(fields | self._newly_unprotected(running))
+        except BaseException:
+            with anyio.move_on_after(5, shield=True), suppress(QuayError):
+                await self._mark(action, command("mark_ended", running.id))
+            raise
+        await self._mark(action, command("mark_ended", running.id))
+        return _Problem(fields, problem, running)
+
+    async def accept(self, action: Action, checkpoint: Checkpoint) -> None:
+        if isinstance(checkpoint, _Problem) and (running := checkpoint.command):
+            for workspace in running.failures:
+                self._notices(workspace).accept()
+            await self._start(action, running, was_unmarked=True)
+
+    async def command_ended(self, action: Action) -> None:
+        # Equal commands that overlap are interchangeable here: what counts is how many are still running.
+        if not (commands := self._running.get(_identity(action))):
+            return
+        running = commands.pop(0)
+        if not commands:
+            del self._running[_identity(action)]
+        ended = command("mark_ended", running.id)
+        # If this fails, later changes count as the command's own.
+        with suppress(QuayError):
+            if not running.saved:
+                await self._mark(action, ended)
+            for workspace in running.saved:
+                await self._snapshot(workspace, Request(first=[ended]))
+
+    async def _save(self, action: Action, running: _Command, required: Collection[str]) -> set[str]:
+        """Take the checkpoints. Return the required files that they don't hold."""
+        missing = set(required)
+        text, session = self._reports.command(action.text), action.session_id or ""
+        note = {"command": text, "session_id": action.session_id, "started": now()}
+        for workspace in running.workspaces:
+            self._workspaces.note_use(action.session_id, workspace.root)
+            if not self._workspaces.options(action.session_id).auto_snapshot:
+                continue
+            failure = self._notices(workspace).failure()
+            paths = {inner: path for path in missing if (inner := relative_to(workspace.root, path))}
+            request = Request("auto", f"before: {text}", session, [running.mark_running()], note, paths.keys())
+            outcome = failure if failure and not failure.worth_retrying else await self._snapshot(workspace, request)
+            if isinstance(outcome, Failure):
+                running.failures[workspace] = outcome
+                continue
+            running.saved[workspace] = outcome
+            with suppress(QuayError):
+                missing -= {paths[each] for each in await pin(workspace, outcome, paths)} if paths else set()
+        return missing
+
+    async def _snapshot(self, workspace: Workspace, request: Request) -> Snapshot | Failure:
+        notices = self._notices(workspace)
+        async with self._workspaces.lock(workspace):
+            started = time.monotonic()
+            try:
+                snapshot = await take_snapshot(workspace, request)
+            except QuayError as error:
+                if error.code != "checkpoint_unavailable":
+                    raise
+                return notices.failed(self._reports.text(error.message), time.monotonic() - started)
+        notices.forget_failure()
+        return snapshot
+
+    async def _start(self, action: Action, running: _Command, was_unmarked: bool = False) -> None:
+        if was_unmarked or not running.saved or len(running.saved) < len(running.workspaces):
+            # Without a snapshot of its own, a workspace's timeline must still show that a command ran.
+            roots = [each.root for each in running.workspaces]
+            await self._mark(action, command("mark_running", running.id, "", *roots, *running.changed_paths))
+        self._running.setdefault(_identity(action), []).append(running)
+
+    async def _mark(self, action: Action, line: str) -> None:
+        await (await self._workspaces.get(action.host, "/")).run("timeline", line)
+
+    def _fields(self, running: _Command) -> Result:
+        fields: Result = {}
+        if running.saved:
+            fields["checkpoint_id"] = next(iter(running.saved.values())).checkpoint_id
+        if running.failures:
+            fields |= self._reports.failure(next(iter(running.failures.values())).message)
+        return fields
+
+    def _problem(self, action: Action, running: _Command, missing: set[str]) -> str:
+        if action.host.settings.approval_mode == "auto":
+            return ""
+        problems = [
+            f"{self._reports.name(workspace.root)} can't be saved, so changes to it can't be undone. {failure.message}"
+            + ("" if failure.accepted else " If you agree, later commands there run without this question.")
+            for workspace, failure in running.failures.items()
+            if missing or not failure.accepted
+        ]
+        if missing and not problems:
+            more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+            return f"no checkpoint could keep {self._reports.name(min(missing))}{more}, so this can't be undone"
+        return " ".join(problems)
+
+    def _newly_unprotected(self, running: _Command) -> Result:
+        untold: dict[str, str] = {}
+        for workspace, snapshot in running.saved.items():
+            prefix = f"{workspace.root}/" if len(running.saved) > 1 else ""
+            new = self._notices(workspace).untold(snapshot.unprotected)
+            untold |= {prefix + path: reason for path, reason in new.items()}
+        if not untold:
+            return {}
+        fields = self._reports.listing("not_saved", untold)
+        logger.warning("warning: undo can't bring back: %s", ", ".join(fields["not_saved"]))
+        return fields | {"checkpoint_hint": "Tell the user that undo can't bring back the paths in not_saved."}
+
+    def _notices(self, workspace: Workspace) -> Notices:
+        return Notices(self._workspaces.server_home, workspace.host, workspace.root)
+
+
+def _roots(action: Action) -> list[str]:
+    inspection = action.script.inspection
+    return list(dict.fromkeys(each.root for each in inspection.workspaces)) if inspection else []
+
+
+def _identity(action: Action) -> tuple[str | None, ...]:
+    return (action.host.name, action.session_id, action.cwd, action.text, *_roots(action))

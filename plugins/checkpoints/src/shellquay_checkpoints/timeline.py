@@ -1,0 +1,132 @@
+"""Tells the changes that agents' commands made from those that someone else made between commands.
+
+Each store has a log, to which every server appends. A snapshot adds `scan ID NOTE` before it looks at the workspace,
+and `state ID TREE REPOSITORIES SCOPE ACTIVITY` afterwards. A command has a file in the folder `running` from before
+its first snapshot until it has ended, and ACTIVITY is `idle` if that folder was empty when the scan began.
+
+So no command ran between an idle snapshot and the next one, provided that no other line comes between theirs. Every
+other change counts as an agent's.
+"""
+
+import hashlib
+import json
+import os
+import socket
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import psutil
+
+from shellquay_checkpoints.history import Checkpoint, State
+from shellquay_checkpoints.workspace import new_id
+
+_UNKNOWN_OWNER_SEC = 7 * 24 * 3600
+
+
+@dataclass
+class _Scan:
+    id: str
+    note: dict[str, Any]
+    state: State | None = None
+    scope: str = ""
+    idle: bool = False
+    undisturbed: bool = False
+    """Whether its two lines are next to each other."""
+
+
+@dataclass
+class Timeline:
+    scans: list[_Scan] = field(default_factory=list)
+
+    @classmethod
+    def parse(cls, log: str) -> "Timeline":
+        scans: list[_Scan] = []
+        by_id: dict[str, _Scan] = {}
+        for line in log.split("\n"):
+            kind, _, rest = line.partition(" ")
+            scan_id, _, rest = rest.partition(" ")
+            if kind == "state" and scan_id in by_id and len(words := rest.split()) == 4:
+                scan = by_id[scan_id]
+                scan.state, scan.scope, scan.idle = State(*words[:2]), words[2], words[3] == "idle"
+                scan.undisturbed = scan is scans[-1]
+            elif line:
+                scans.append(_Scan(scan_id, _note(rest)))
+                by_id[scan_id] = scans[-1]
+        return cls(scans)
+
+    def position(self, checkpoint: Checkpoint) -> int:
+        """Return the index of the checkpoint's scan, or -1 if it is older than the log."""
+        return next((index for index, scan in enumerate(self.scans) if scan.id == checkpoint.scan), -1)
+
+    def last_restore(self) -> int | None:
+        """Return the index of the scan that followed the last complete restore."""
+        return next((index for index, scan in reversed(list(enumerate(self.scans))) if "restored" in scan.note), None)
+
+    def changes_by_others(self, position: int) -> list[tuple[State, State]]:
+        """Return the states before and after each time without commands in which something changed."""
+        found: list[tuple[State, State]] = []
+        continues = False
+        for before, after, by_others in self._steps(position):
+            if by_others and before and after:
+                found.append((found.pop()[0] if continues else before, after))
+            continues = by_others
+        return [(before, after) for before, after in found if before != after]
+
+    def files_changed(self, position: int, by_agents: bool) -> bool:
+        """Return whether any file may have changed since that scan."""
+        return position < 0 or any(
+            not (before and after and before.tree == after.tree) and not (by_agents and by_others)
+            for before, after, by_others in self._steps(position)
+        )
+
+    def commands_after(self, checkpoints: list[Checkpoint]) -> dict[str, list[dict[str, Any]]]:
+        """Return the commands that started after each checkpoint and before the next one."""
+        ids = {each.scan: each.id for each in checkpoints}
+        trees = {each.id: each.tree for each in checkpoints}
+        found: dict[str, list[dict[str, Any]]] = {each.id: [] for each in checkpoints}
+        current = None
+        for scan in self.scans:
+            current = ids.get(scan.id, current)
+            if current and "command" in scan.note and scan.state and scan.state.tree == trees[current]:
+                found[current].append(scan.note)
+        return found
+
+    def _steps(self, position: int) -> Iterator[tuple[State | None, State | None, bool]]:
+        state = self.scans[position].state if position >= 0 else None
+        for first, second in pairwise(self.scans[max(position, 0) :]):
+            by_others = first.idle and first.undisturbed and second.undisturbed and first.scope == second.scope
+            state = first.state or state
+            yield state, second.state or state, by_others
+
+
+def _note(text: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(text))
+    except (ValueError, TypeError):
+        return {}  # A line that a crash or a full disk cut short still separates its neighbours.
+
+
+def new_command_id(outlives_server: bool = False) -> str:
+    """Return a name for a running command that also says which server runs it."""
+    owner = "detached" if outlives_server else _machine()
+    return f"{owner}-{os.getpid()}-{int(time.time())}-{new_id()}"
+
+
+def is_abandoned(command_id: str) -> bool:
+    """Return whether the command has ended with its server, which therefore never recorded the end."""
+    owner, pid, started, _ = command_id.split("-")
+    if owner != _machine():
+        return time.time() - int(started) > _UNKNOWN_OWNER_SEC
+    try:
+        return psutil.Process(int(pid)).create_time() > int(started) + 60
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)
+
+
+@cache
+def _machine() -> str:
+    return hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
