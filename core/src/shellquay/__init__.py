@@ -1,14 +1,24 @@
 """The public API for plugins, together with `shellquay.transports`, `.gateway` and `.testing`."""
 
-from shellquay.contracts.approval import Action, Answer, ApprovalQueue, ApprovalRequest, Approver, PendingApproval
+from shellquay.contracts.actions import (
+    Action,
+    CommandAction,
+    ConnectionAction,
+    FileWriteAction,
+    KeystrokeAction,
+    RestoreAction,
+    TransferAction,
+)
+from shellquay.contracts.approval import Answer, ApprovalQueue, ApprovalRequest, Approver, PendingApproval
 from shellquay.contracts.audit import AuditEvent, AuditSink, AuditTrail, Outcome
 from shellquay.contracts.calls import Arguments, Call, Client, Principal, Result, Tool
+from shellquay.contracts.classifiers import Classifier
 from shellquay.contracts.cli import Health, HealthCheck, Subcommand
 from shellquay.contracts.commands import Checkpoint, Checkpointer, Observer, ParseError, Rewrite, Rewriter, SessionInfo
-from shellquay.contracts.grading import Classifier, Finding, Grade, Verdict
+from shellquay.contracts.grading import Finding, Grade, Verdict
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.inspection import ChangedPath, FileInfo, Inspection, Workspace
-from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret
+from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret, mark_masked
 from shellquay.contracts.settings import Config, HostSettings, Settings, SettingsModels
 from shellquay.contracts.syntax import Command, FunctionDefinition, Parser, Redirect, Script, Source, Structure
 from shellquay.descriptors import original_descriptor_limit
@@ -19,11 +29,12 @@ from shellquay.lineage import refuse_agents
 from shellquay.output.cleaning import Cleaner
 from shellquay.output.masking import Masker
 from shellquay.output.patterns import Pattern
-from shellquay.policy.fence import Fence
-from shellquay.policy.journal import Ticket
+from shellquay.pipeline.execution import Execution
+from shellquay.pipeline.fence import Fence
 from shellquay.programs import ScriptResult, run_script
 from shellquay.regexes import regex
 from shellquay.runtime import Runtime
+from shellquay.sessions.environment import launcher
 from shellquay.sessions.marker import COMMAND_MARKER
 from shellquay.sessions.process_tree import ProcessTree
 from shellquay.text import printable, shorten, table
@@ -49,10 +60,14 @@ __all__ = [
     "Cleaner",
     "Client",
     "Command",
+    "CommandAction",
     "Config",
+    "ConnectionAction",
     "ErrorCode",
+    "Execution",
     "Fence",
     "FileInfo",
+    "FileWriteAction",
     "Finding",
     "FunctionDefinition",
     "Grade",
@@ -61,6 +76,7 @@ __all__ = [
     "Host",
     "HostSettings",
     "Inspection",
+    "KeystrokeAction",
     "Masker",
     "Observer",
     "Outcome",
@@ -73,6 +89,7 @@ __all__ = [
     "QuayError",
     "Redactor",
     "Redirect",
+    "RestoreAction",
     "Result",
     "Rewrite",
     "Rewriter",
@@ -86,11 +103,13 @@ __all__ = [
     "Source",
     "Structure",
     "Subcommand",
-    "Ticket",
     "Tool",
+    "TransferAction",
     "Verdict",
     "Workspace",
     "hookimpl",
+    "launcher",
+    "mark_masked",
     "original_descriptor_limit",
     "printable",
     "refuse_agents",

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from shellquay import Action, Checkpoint, Checkpointer, FileInfo, QuayError, Result
+from shellquay import Action, Checkpoint, Checkpointer, FileInfo, QuayError, Result, mark_masked
 from shellquay_checkpoints.history import now
 from shellquay_checkpoints.notices import Failure, Notices
 from shellquay_checkpoints.scope import covered_by_default, relative_to
@@ -105,7 +105,7 @@ class WorkspaceCheckpointer(Checkpointer):
     async def _save(self, action: Action, running: _Command, required: Collection[str]) -> set[str]:
         """Take the checkpoints. Return the required files that they don't hold."""
         missing = set(required)
-        text, session = self._reports.command(action.text), action.session_id or ""
+        text, session = self._reports.command(action.text, action.script), action.session_id or ""
         note = {"command": text, "session_id": action.session_id, "started": now()}
         for workspace in running.workspaces:
             self._workspaces.note_use(action.session_id, workspace.root)
@@ -149,7 +149,7 @@ class WorkspaceCheckpointer(Checkpointer):
     def _fields(self, running: _Command) -> Result:
         fields: Result = {}
         if running.saved:
-            fields["checkpoint_id"] = next(iter(running.saved.values())).checkpoint_id
+            fields["checkpoint_id"] = mark_masked(next(iter(running.saved.values())).checkpoint_id)
         if running.failures:
             fields |= self._reports.failure(next(iter(running.failures.values())).message)
         return fields

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from shellquay import Masker, Result, printable, shorten
+from shellquay import Masker, Result, Script, mark_masked, printable, shorten
 from shellquay_checkpoints.preview import Preview
 from shellquay_checkpoints.restore import Outcome
 from shellquay_checkpoints.script import as_bytes
@@ -27,8 +27,8 @@ class Reports:
         """Like `text`, but also shortened, for a path or label."""
         return shorten(self.text(text), 200)
 
-    def command(self, text: str) -> str:
-        return shorten(printable(self._masker.command(text)[:200]), 192)
+    def command(self, text: str, script: Script) -> str:
+        return shorten(printable(self._masker.command(text, script)[:200]), 192)
 
     def failure(self, message: str) -> Result:
         return {"checkpoint_error": self.text(f"checkpoint_unavailable: {message}")}
@@ -47,7 +47,10 @@ class Reports:
         written, deleted, folders = (
             [path for path in paths if path not in failed] for paths in (plan.written, plan.deleted, plan.folders)
         )
+        undo = {"undo_checkpoint_id": mark_masked(outcome.undo_checkpoint_id)} if outcome else {}
         return {
+            "restored_to": mark_masked(preview.checkpoint.id),
+            **undo,
             "files_changed": len(written) + len(deleted),
             "deleted": [],
             **self.listing("deleted", deleted),

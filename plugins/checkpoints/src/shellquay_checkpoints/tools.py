@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from shellquay import Arguments, Call, Principal, QuayError, Result, Runtime, SessionInfo, Tool
+from shellquay import Arguments, Call, Principal, QuayError, Result, Runtime, SessionInfo, Tool, mark_masked
 from shellquay_checkpoints.actions import Actions
 from shellquay_checkpoints.preview import Selection
 from shellquay_checkpoints.restore import Restore
@@ -76,7 +76,7 @@ class CheckpointTools:
             history = await read_history(await self._workspace(session))
         return {
             "checkpoints": [
-                {"id": each.id, "label": self._reports.name(each.label), "created": each.created}
+                {"id": mark_masked(each.id), "label": self._reports.name(each.label), "created": each.created}
                 for each in history.checkpoints
             ]
         }
@@ -93,7 +93,7 @@ class CheckpointTools:
                 )
                 return dry_run | {"files_changed": 0, "deleted": [], "hint": hint}
             if dry_run:
-                return dry_run | {"restored_to": preview.checkpoint.id} | self._reports.restored(preview)
+                return dry_run | self._reports.restored(preview)
             return await self._actions.restore(call, restore, preview)
 
     async def _workspace(self, session: SessionInfo, to_save: bool = False) -> Workspace:

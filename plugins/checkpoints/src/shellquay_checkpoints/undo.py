@@ -161,8 +161,7 @@ class _Undo:
         diff = self._reports.text(await patch(workspace, preview.plan, _DIFF_BYTES), keep="\n\t").removesuffix("\n")
         if arguments.diff:
             _say("\n".join(self._reports.approval_prompt(workspace.root, preview)))
-            fields = {"dry_run": True, "restored_to": preview.checkpoint.id, **self._reports.restored(preview)}
-            return self._print(fields | {"diff": diff}, diff)
+            return self._print({"dry_run": True, **self._reports.restored(preview), "diff": diff}, diff)
 
         _say((await listings.checkpoints(workspace, self._reports, _CHECKPOINTS_BEFORE_ASKING))[1] + "\n")
         lines = diff.split("\n")

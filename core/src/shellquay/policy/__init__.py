@@ -1,1 +1,0 @@
-"""Deciding whether an action may happen, and recording it."""
