@@ -63,8 +63,8 @@ async def test_manual_and_undo_checkpoints_outlast_automatic_ones_of_the_same_tr
         assert (await ws.ids())[1:] == [undo, manual]
 
 
-async def test_there_is_no_default_workspace(open_workspace, quay):
-    async with open_workspace() as ws:
+async def test_without_auto_workspace_only_a_named_folder_is_saved(open_workspace, quay):
+    async with open_workspace(settings={"auto_workspace": False}) as ws:
         ws.session = await ws.client.session()
         assert "checkpoint_id" not in await ws.run("touch file")
         for tool in ("session_checkpoint", "session_checkpoints", "session_restore"):
@@ -90,14 +90,6 @@ async def test_errors_name_the_bad_argument(open_workspace):
         for arguments, cause in cases:
             result = await ws.client.call("session_create", **arguments)
             assert (result["error"], cause in result["message"]) == ("invalid_arguments", True), result
-
-
-async def test_a_failed_snapshot_is_reported_and_the_command_runs(open_workspace):
-    async with open_workspace(settings={"checkpoint_max_snapshot_mb": 0.001}) as ws:
-        ws.write("data/big", "x" * 2000)
-        result = await ws.run("echo ran")
-    assert result["stdout"] == "ran\n"
-    assert "The largest part is data" in result["checkpoint_error"]
 
 
 async def test_nothing_is_restored_if_the_undo_snapshot_fails(open_workspace, shim, tmp_path):

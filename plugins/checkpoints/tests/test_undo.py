@@ -159,8 +159,8 @@ async def test_undo_works_from_inside_a_deleted_folder(open_project, quay):
     assert (ran.returncode, ws.read("code")) == (0, "work"), ran.stderr
 
 
-async def test_an_agents_command_cannot_approve_it_and_fences_hold(open_project, quay, undo):
-    async with open_project(**AUTO) as ws:
+async def test_an_agents_command_cannot_approve_it_and_fences_hold(open_workspace, quay, undo):
+    async with open_workspace() as ws:
         await ws.run("touch file")
         for option in ("", "--free"):
             ran = await ws.run(f"{' '.join(quay.argv('undo'))} --yes {option}")

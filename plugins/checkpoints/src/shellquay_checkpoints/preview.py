@@ -51,6 +51,7 @@ class Planner:
     current: State
     timeline: Timeline
     selection: Selection
+    _checked: dict[str, _Repositories] = field(default_factory=dict)
 
     async def choose(self, history: History) -> Checkpoint | None:
         """Return the newest checkpoint that differs from the present, unless nothing changed since the last restore."""
@@ -148,8 +149,10 @@ class Planner:
         return bool((await self._repositories(self._repositories_to_restore(checkpoint))).lost)
 
     async def _repositories(self, state: str) -> _Repositories:
-        found = _Repositories(state)
-        if state in ("none", "unsaved", self.current.repositories):
+        if state in self._checked:
+            return self._checked[state]
+        found = self._checked[state] = _Repositories(state)
+        if state in ("none", "unsaved"):
             return found
         listing, _ = await self.workspace.run("repositories", command("check_repositories", state))
         for line in split_list(listing):

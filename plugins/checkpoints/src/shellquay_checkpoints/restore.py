@@ -46,6 +46,11 @@ class Restore:
         checkpoint = named or await planner.choose(history)
         return await planner.preview(checkpoint) if checkpoint else None
 
+    async def present_checkpoint(self) -> str:
+        """Where there is nothing to undo, return the checkpoint that the workspace is at."""
+        restored = (await read_timeline(self.workspace)).restored_checkpoint()
+        return restored or (await read_history(self.workspace)).checkpoints[0].id
+
     async def apply(self, approved: Preview, check_authority: Callable[[], None]) -> Outcome:
         """Save the current files, and carry out the plan. In the timeline it is a command, so it can be undone."""
         command_id, outcome = new_command_id(), None

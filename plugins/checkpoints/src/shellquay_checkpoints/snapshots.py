@@ -82,9 +82,9 @@ async def pin(workspace: Workspace, snapshot: Snapshot, paths: Collection[str]) 
 async def take_snapshot(workspace: Workspace, request: Request) -> Snapshot:
     """Store the workspace's current state."""
     # First a file may have changed while git was reading it. Then the previous scan's cached index may be corrupt.
-    for from_scratch in (False, False):
+    for _ in range(2):
         with suppress(ScriptFailed):
-            return await _take(workspace, request, from_scratch)
+            return await _take(workspace, request, from_scratch=False)
     return await _take(workspace, request, from_scratch=True)
 
 
@@ -118,7 +118,7 @@ async def _take(workspace: Workspace, request: Request, from_scratch: bool) -> S
         lines += [
             retry,
             assign("activity", "busy" if running else "idle"),
-            assign("newest", history.checkpoints[0].id if history.checkpoints else "none"),
+            assign("follows", history.checkpoints[0].id if history.checkpoints and not request.kind else ""),
             *await asyncio.to_thread(scan.commands, snapshot.manifest_text),
         ]
     else:

@@ -11,7 +11,8 @@ from shellquay_checkpoints.workspace import Workspace
 
 # Freeing space is slow, so it goes a little further than it must.
 _FILL_TO = 0.9
-_MEASURE_AFTER_ADDITIONS = 2000
+# Measuring is slow too, so estimates are used until they add up to this share of the cap.
+_ESTIMATE_UP_TO = 0.05
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,11 @@ async def measure(workspace: Workspace) -> tuple[list[Store], Space]:
 async def make_room(workspace: Workspace, report: str, needed: float, may_prune: bool) -> Space:
     """Return the space, after freeing some if `needed` bytes don't fit. `report` is from `report_space`."""
     cap = workspace.settings.checkpoint_max_total_mb * MB
-    df_line, *additions = report.splitlines() or [""]
-    space = Space.of(1024 * sum(int(each) for each in additions if each.isdigit()), df_line)
-    is_known = all(map(str.isdigit, additions)) and len(additions) < _MEASURE_AFTER_ADDITIONS
+    df_line, *lines = report.splitlines() or [""]
+    sizes = [(line, 1024 * int(line)) for line in lines if line.removeprefix("+").isdigit()]
+    space = Space.of(sum(size for _, size in sizes), df_line)
+    estimated = needed + sum(size for line, size in sizes if line.startswith("+"))
+    is_known = len(sizes) == len(lines) and estimated < cap * _ESTIMATE_UP_TO
     if not may_prune or (is_known and needed <= space.room(cap)):
         return space
     stores, space = await measure(workspace)

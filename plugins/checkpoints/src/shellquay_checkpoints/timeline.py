@@ -66,6 +66,12 @@ class Timeline:
         """Return the index of the scan that followed the last complete restore."""
         return next((index for index, scan in reversed(list(enumerate(self.scans))) if "restored" in scan.note), None)
 
+    def restored_checkpoint(self) -> str | None:
+        """Return the checkpoint of the last complete restore, if no file has changed since."""
+        index = self.last_restore()
+        unchanged = index is not None and not self.files_changed(index, by_agents=False)
+        return self.scans[index].note["restored"] if index is not None and unchanged else None
+
     def changes_by_others(self, position: int) -> list[tuple[State, State]]:
         """Return the states before and after each time without commands in which something changed."""
         found: list[tuple[State, State]] = []

@@ -91,7 +91,8 @@ class CheckpointTools:
                 hint = (
                     "Nothing has changed since the last restore or checkpoint. To go further back, give checkpoint_id."
                 )
-                return dry_run | {"files_changed": 0, "deleted": [], "hint": hint}
+                present = mark_masked(await restore.present_checkpoint())
+                return dry_run | {"restored_to": present, "files_changed": 0, "deleted": [], "hint": hint}
             if dry_run:
                 return dry_run | self._reports.restored(preview)
             return await self._actions.restore(call, restore, preview)

@@ -8,6 +8,7 @@
 # Lists of paths are NUL-separated files. Paths are never word-split, globbed or evaluated.
 set -eu
 umask 077
+cd / # The server's own folder may have been deleted.
 newline='
 '
 
@@ -63,7 +64,7 @@ create_store() {
 	mkdir -p "$store/objects" "$store/refs" "$store/info" "$store/scans" "$store/empty" "$work" ||
 		die "Set checkpoint_dir to a folder that can be written."
 	printf '%s\n' "$root" >"$work/workspace"
-	echo 64 >>"$store/usage"
+	echo +64 >>"$store/usage"
 	echo '* -text -crlf -ident !eol !filter !working-tree-encoding' >"$work/attributes"
 	echo 'ref: refs/heads/unused' >"$work/HEAD"
 	printf '%s\n' '[core]' repositoryformatversion=0 filemode=true symlinks=true logAllRefUpdates=false \

@@ -61,8 +61,7 @@ save_history() {
 	mkdir "$temp"
 	cd /
 	while IFS= read -r path; do
-		head=$(users_git --git-dir="$path" rev-parse -q --verify HEAD) || head=unborn
-		printf '%s %s\n' "$head" "$(print_list "$path" | stat_paths)"
+		printf '%s %s\n' "$(head_of "$path")" "$(print_list "$path" | stat_paths)"
 	done <"$work/repositories" >"$temp/heads"
 	in_git_folders "$work/repositories" '' \( -type f -o -type l -o -type d -empty \) -print >"$temp/metadata"
 	tar -cf "$temp/tar" -T "$temp/metadata"
@@ -87,6 +86,14 @@ save_history() {
 	echo "$state"
 }
 
+# Print the commit that is checked out, "unborn" if there is none, or "broken" if the path is not a repository.
+head_of() {
+	users_git --git-dir="$1" rev-parse -q --verify 'HEAD^{commit}' || case $? in
+	1) echo unborn ;;
+	*) echo broken ;;
+	esac
+}
+
 list_objects() {
 	while IFS= read -r path; do
 		find "$path" -type f ! -name 'tmp_*' ! -name '.tmp-*' ! -name '*.lock' ! -name 'multi-pack-index*' \
@@ -99,7 +106,7 @@ spend() {
 	size=$(du -kc "$@" | tail -n 1 | cut -f 1)
 	room_kb=$((room_kb - size))
 	[ "$room_kb" -ge 0 ]
-	echo "$size" >>"$store/usage"
+	echo "+$size" >>"$store/usage"
 }
 
 add_to_pool() {
@@ -135,14 +142,17 @@ link_or_copy() {
 check_repositories() {
 	[ ! -f "$store/history/$1.heads" ] || while read -r head _ _ _ _ _ _ path; do
 		path=${path#.} && path=${path%//}
-		status=present
+		status=present now=$(head_of "$path")
 		if ! exists "$path"; then
 			status=lost
 		elif [ -d "$path" ] && [ "$path" != "${path#"$root"/}" ]; then
-			if [ "$head" = unborn ]; then set -- rev-parse --git-dir; else set -- cat-file -e "$head"; fi
-			users_git --git-dir="$path" "$@" >/dev/null || status=lost
+			case $head in
+			broken | "$now") ;;
+			unborn) [ "$now" != broken ] || status=lost ;;
+			*) users_git --git-dir="$path" cat-file -e "$head" || status=lost ;;
+			esac
 		fi
-		print_list "$status $head $(users_git --git-dir="$path" rev-parse -q --verify HEAD || echo unborn) $path"
+		print_list "$status $head $now $path"
 	done <"$store/history/$1.heads"
 	next_section
 }

@@ -131,10 +131,25 @@ find_tracked_files() {
 	users_git rev-parse --git-path index >"$work/git-index" || :
 	git_fingerprint "$work" >"$work/fingerprint.new"
 	if [ -n "$rules_changed" ] || ! cmp -s "$work/fingerprint" "$work/fingerprint.new"; then
-		set -- users_git ls-files -z --cached --ignored --recurse-submodules
-		with_patterns "$@" --exclude-per-directory=.gitignore >"$work/tracked" || :
-		[ ! -s "$work/tracked" ] || with_narrowing_patterns "$@" >"$work/narrowed" || write_list tracked
+		(
+			export GIT_INDEX_FILE="$work/tracked.index"
+			tracked_entries | git update-index -z --index-info 2>/dev/null
+			with_patterns indexed_but_ignored --exclude-per-directory=.gitignore >"$work/tracked"
+			[ ! -s "$work/tracked" ] || with_narrowing_patterns indexed_but_ignored >"$work/narrowed"
+			rm -f "$GIT_INDEX_FILE"
+		)
 	fi
+}
+
+# Print index entries for what the workspace's repository and the nested ones track. Only their paths matter.
+tracked_entries() {
+	[ -s "$work/git-index" ] || [ -s "$work/repositories" ] || return 0
+	: "${empty_blob:=$(git hash-object -w --stdin </dev/null)}"
+	{ printf '%s\n' ".$root/.git" && grep -vxF ".$root/.git" "$work/repositories"; } | while IFS= read -r path; do
+		case $path in ".$root"/*) folder=${path#".$root/"} && folder=${folder%.git} ;; *) continue ;; esac
+		prefix=$(printf %s "$folder" | sed 's/[%\\]/&&/g')
+		users_git -C "./$folder" ls-files -z | xargs -0 printf "100644 $empty_blob\\t$prefix%s\\0"
+	done
 }
 
 parents_of_tracked_files() {
@@ -217,7 +232,8 @@ store_snapshot() {
 	tree=$(git write-tree)
 	save_repositories
 	echo "$tree $repositories" >"$work/state"
-	printf 'update %s %s\n' "refs/scans/$scope" "$tree" "refs/states/$newest/$tree" "$tree" | git update-ref --stdin
+	# A state between checkpoints is needed for as long as the checkpoint before it, which $follows names.
+	printf "update %s $tree\\n" "refs/scans/$scope" ${follows:+"refs/states/$follows/$tree"} | git update-ref --stdin
 	trap - EXIT
 
 	read_line "$store/scans/$scope"
@@ -264,7 +280,7 @@ record_checkpoint() {
 	[ "$tree $repositories" != "$3" ] || return 0
 	commit=$(git commit-tree -m "${2%?}, \"repositories\": \"$repositories\"}" "$tree")
 	git update-ref "refs/checkpoints/$1" "$commit"
-	echo 8 >>"$store/usage"
+	echo +8 >>"$store/usage"
 	run_gc=$4
 	shift 4
 	drop_checkpoints "$@"

@@ -1,6 +1,6 @@
 # Measures and frees the storage.
 #
-# A store's file `usage` has its measured size in KiB, then a line for each addition since. An addition is recorded
+# A store's file `usage` has its measured size in KiB, then +SIZE for each addition since. An addition is recorded
 # before it is written, so that what a failed snapshot leaves behind counts too.
 
 report_space() {
@@ -15,7 +15,7 @@ begin_writing() {
 	while read_line "$store/collecting" && is_running "$line" && [ -n "$(find "$store/collecting" -mmin -30)" ]; do
 		sleep 1
 	done
-	echo "$added_kb" >>"$store/usage"
+	echo "+$added_kb" >>"$store/usage"
 	: >"$store/garbage"
 }
 
@@ -85,7 +85,6 @@ remove_unused() {
 	find work -mindepth 1 -maxdepth 1 -mmin +$(($1 + 10)) ! -name "$line" -exec rm -rf {} +
 	find . -maxdepth 3 -name '*.lock' -mmin +60 -exec rm -f {} +
 	[ -z "$(find log -size +1000)" ] || mv -f log log.old
-	rm -rf refs/states/none
 	[ -d history ] || [ -d clones ] || return 0
 	used=used.$$
 	git for-each-ref --format="%(refname):$placeholder" >"$used.refs"
