@@ -15,6 +15,7 @@ from shellquay.contracts.calls import Arguments, Call, Client, Principal, Result
 from shellquay.contracts.classifiers import Classifier
 from shellquay.contracts.cli import Health, HealthCheck, Subcommand
 from shellquay.contracts.commands import Checkpoint, Checkpointer, Observer, ParseError, Rewrite, Rewriter, SessionInfo
+from shellquay.contracts.confinement import Confinement, ConfinementPlan, Confiner
 from shellquay.contracts.grading import Finding, Grade, Verdict
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.inspection import ChangedPath, FileInfo, Inspection, Workspace
@@ -62,6 +63,9 @@ __all__ = [
     "Command",
     "CommandAction",
     "Config",
+    "Confinement",
+    "ConfinementPlan",
+    "Confiner",
     "ConnectionAction",
     "ErrorCode",
     "Execution",
