@@ -1,4 +1,4 @@
-"""Snapshots and restores of 1,000 and 50,000 files, beside `git status` on the same tree."""
+"""Snapshots, commands and restores in 1,000 and 50,000 files, beside `git status` on the same tree."""
 
 import shutil
 import statistics
@@ -25,9 +25,9 @@ def measure(server, environment, root, count):
         assert result.keys().isdisjoint({"error", "failed"}), result
         return result
 
-    def edit_and_save(number):
-        (root / "package0/module0/file0.py").write_text(f"edit = {number}\n")
-        call("session_checkpoint")
+    def run(command, session_id):
+        result = server.call("session_exec", session_id=session_id, command=command)
+        assert (result["exit_code"], "checkpoint_id" in result) == (0, session_id == session), result
 
     def row(name, samples, note=""):
         report(f"{count:,} files: {name}", samples, note)
@@ -38,7 +38,9 @@ def measure(server, environment, root, count):
     git("init", "--quiet")
     row("git add, for comparison", timed(lambda _: git("add", ".")))
     git("-c", "user.name=b", "-c", "user.email=b@localhost", "-c", "gc.auto=0", "commit", "--quiet", "-m", "all")
-    session = server.call("session_create", workspace=str(root))["session_id"]
+    git("gc", "--quiet")
+    session = server.call("session_create", cwd=str(root))["session_id"]
+    unsaved = server.call("session_create", cwd=str(root), auto_snapshot=False)["session_id"]
     row("first snapshot", timed(lambda _: call("session_checkpoint")))
     first = call("session_checkpoint")["checkpoint_id"]
 
@@ -48,7 +50,12 @@ def measure(server, environment, root, count):
         unchanged += timed(lambda _: call("session_checkpoint"))
     row("git status, for comparison", status)
     row("unchanged snapshot", unchanged, f"{statistics.median(unchanged) / statistics.median(status):.1f}x git status")
-    row("snapshot after one edit", timed(edit_and_save, 5))
+    # A command has a snapshot before it and another after it.
+    row("command without snapshots, for comparison", timed(lambda _: run("mkdir -p .", unsaved), 9))
+    row("command that changes nothing", timed(lambda _: run("mkdir -p .", session), 9))
+    row("command that edits a file", timed(lambda n: run(f"echo {n} >>package0/module0/file0.py", session), 9))
+    commit = "git -c user.name=b -c user.email=b@localhost commit --quiet --allow-empty -m more"
+    row("command that commits", timed(lambda _: run(commit, session), 3))
     row("restore of one file", timed(lambda _: call("session_restore", checkpoint_id=first)))
     for package in root.glob("package*"):
         shutil.rmtree(package)
