@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from shellquay.contracts.calls import Tool
     from shellquay.contracts.classifiers import Classifier
     from shellquay.contracts.cli import HealthCheck, Subcommand
-    from shellquay.contracts.commands import Observer, Rewriter
+    from shellquay.contracts.commands import Checkpointer, Observer, Rewriter
     from shellquay.contracts.confinement import Confiner
     from shellquay.contracts.redaction import Redactor
     from shellquay.contracts.settings import Config, SettingsModels
@@ -66,6 +66,10 @@ class Hooks(Protocol):
     @hookspec
     def shellquay_observers(self, config: Config, runtime: Runtime) -> Sequence[Observer]:
         """Follow sessions and commands. `runtime.sessions` is built from these, so it can't be used yet."""
+
+    @hookspec
+    def shellquay_checkpointers(self, config: Config, runtime: Runtime) -> Sequence[Checkpointer]:
+        """Save workspaces before commands. At most one can be installed. `runtime.pipeline` can't be used yet."""
 
     @hookspec
     def shellquay_tools(self, runtime: Runtime) -> Sequence[Tool[Any]]:

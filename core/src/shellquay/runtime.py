@@ -6,7 +6,7 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from shellquay.audit import AuditRecorder
 from shellquay.contracts.approval import Approver
@@ -18,6 +18,7 @@ from shellquay.contracts.settings import Config, SettingsModels
 from shellquay.contracts.syntax import Parser
 from shellquay.errors import QuayError
 from shellquay.hosts import Hosts
+from shellquay.inspection.inspector import Inspector
 from shellquay.output.masking import Masker
 from shellquay.output.shaping import Shaper
 from shellquay.pipeline.approvals import choose_approvers
@@ -34,6 +35,8 @@ from shellquay.tools.sessions import SessionTools
 if TYPE_CHECKING:
     from shellquay.gateway import Gateway
     from shellquay.sessions.registry import Sessions
+
+T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
@@ -92,24 +95,29 @@ class Runtime:
     @cached_property
     def _parser(self) -> Parser | None:
         parsers: list[Parser] = self._collect("parsers")
-        if len(parsers) > 1:
-            owners = " and ".join(type(parser).__module__ for parser in parsers)
-            raise QuayError("config_invalid", f"{owners} both provide a shell parser. Disable one.")
-        return parsers[0] if parsers else None
+        return _at_most_one("a shell parser", parsers)
 
     @cached_property
     def confiner(self) -> Confiner | None:
         confiners: list[Confiner] = self._collect("confiners")
-        if len(confiners) > 1:
-            owners = " and ".join(type(confiner).__module__ for confiner in confiners)
-            raise QuayError("config_invalid", f"{owners} both confine commands. Disable one.")
-        return confiners[0] if confiners else None
+        return _at_most_one("confinement", confiners)
 
     @cached_property
     def pipeline(self) -> Pipeline:
         grader = Grader(self._parser, self._collect("classifiers"))
+        checkpointers = self.plugins.collect("shellquay_checkpointers", config=self.config, runtime=self)
+        checkpointer = _at_most_one("checkpoints", checkpointers)
         return Pipeline(
-            self.hosts, self.sessions, self.rewriters, grader, self.approvers, self.observers, self.audit, self.masker
+            self.hosts,
+            self.sessions,
+            self.rewriters,
+            grader,
+            Inspector(self._parser, checkpointer),
+            checkpointer,
+            self.approvers,
+            self.observers,
+            self.audit,
+            self.masker,
         )
 
     @cached_property
@@ -170,6 +178,13 @@ class Runtime:
 
     def _named(self, kind: str) -> list[Any]:
         return _without_duplicates(kind, self._collect(kind))
+
+
+def _at_most_one(job: str, parts: list[T]) -> T | None:
+    if len(parts) > 1:
+        owners = " and ".join(type(part).__module__ for part in parts)
+        raise QuayError("config_invalid", f"{owners} both provide {job}. Disable one.")
+    return parts[0] if parts else None
 
 
 def _without_duplicates(kind: str, parts: list[Any]) -> list[Any]:

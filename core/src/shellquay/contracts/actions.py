@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
 from shellquay.contracts.grading import Finding, Grade, Verdict
 from shellquay.contracts.hosts import Host
+from shellquay.contracts.inspection import ShellState
 from shellquay.contracts.syntax import Script, Source
 
 _UNGRADED = Verdict.of(Finding(Grade.OPAQUE, "it has not been graded"))
@@ -48,6 +49,8 @@ class CommandAction(Action):
     wants_json: bool = False
     """Whether a rewriter may replace it with its machine-readable form."""
     timeout_sec: float | None = None
+    shell_state: Callable[[], ShellState] | None = None
+    """Reads the state of the shell that runs it, before and after. By default it has the host's login variables."""
     unconfined: bool = False
     """Whether the caller asks to run it without confinement."""
 
@@ -78,7 +81,7 @@ class FileWriteAction(Action):
 
     def inherent_findings(self) -> Sequence[Finding]:
         if self.overwrites:
-            return [Finding(Grade.DESTRUCTIVE, "may overwrite a file")]
+            return [Finding(Grade.DESTRUCTIVE, "may overwrite a file", files_only=True)]
         return [Finding(Grade.ORDINARY, "writes to the host's disk")]
 
 

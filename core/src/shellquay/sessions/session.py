@@ -16,6 +16,7 @@ from dataclasses import dataclass
 
 from shellquay.contracts.confinement import Confinement
 from shellquay.contracts.hosts import Host
+from shellquay.contracts.inspection import ShellState
 from shellquay.errors import QuayError
 from shellquay.output.budget import Budget
 from shellquay.output.masking import Masker
@@ -83,6 +84,14 @@ class Session:
     @property
     def cwd(self) -> str:
         return self.host.decode(self.tracker.cwd)
+
+    def shell_state(self) -> ShellState:
+        state, encoding = self.tracker.state, self.host.settings.encoding
+        if state is None:
+            return ShellState()
+        return ShellState(
+            state.values_not_in(None, encoding), self.tracker.callable_names, self.host.decode(state.options)
+        )
 
     async def open(
         self, cwd: str | None = None, like: Session | None = None, confinement: Confinement | None = None

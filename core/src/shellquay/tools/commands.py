@@ -114,7 +114,7 @@ class CommandTools:
             return await self._run_in(shell, call, arguments, execution, job)
 
         try:
-            return await self._pipeline.run(call, _action(arguments, host, shell.cwd), work)
+            return await self._pipeline.run(call, _action(arguments, host, shell), work)
         finally:
             self._sessions.close_if_unused(shell)
 
@@ -152,7 +152,7 @@ class CommandTools:
                             await session.confine(confinement, job)
                 return await self._run_in(shell, call, arguments, execution, job)
 
-            return await self._pipeline.run(call, _action(arguments, host, session.cwd, session.id), work)
+            return await self._pipeline.run(call, _action(arguments, host, session), work)
 
     async def _connect(self, call: Call, arguments: _Run, host: Host) -> None:
         """Bad arguments are refused first, since connecting may ask a person."""
@@ -178,6 +178,7 @@ class CommandTools:
                 await self._sessions.detached.start(job, shell, timeout_sec, execution.intent, execution.hand_over)
             finally:
                 self._sessions.close_if_unused(shell)
+            execution.outlived_by(partial(_has_ended, job))
         else:
             self._sessions.occupy(shell, job)
             self._start(job, execution, partial(shell.execute, job, timeout_sec))
@@ -193,6 +194,8 @@ class CommandTools:
                 logger.exception("Running a command failed")
                 job.error = QuayError("internal_error", f"Running the command failed ({type(error).__name__}).")
             job.close_output()
+            if job.successor and not job.successor.done:
+                execution.outlived_by(partial(_has_ended, job.successor))
             if job.confinement and not job.successor:
                 job.confinement.clean_up(ran=True)
             execution.report(**await audit_fields(job, self._masker))
@@ -235,16 +238,23 @@ async def _confinement_for(execution: Execution, session: Session) -> AsyncItera
         raise
 
 
-def _action(arguments: _Run, host: Host, cwd: str | None, session_id: str | None = None) -> CommandAction:
+def _action(arguments: _Run, host: Host, shell: Session | None) -> CommandAction:
     return CommandAction(
         host,
         arguments.command,
-        session_id=session_id,
-        cwd=cwd,
+        session_id=shell.id if shell and not shell.single_use else None,
+        cwd=shell.cwd if shell else None,
+        shell_state=shell.shell_state if shell else None,
         wants_json=arguments.section(_Format).format == "json",
         timeout_sec=arguments.timeout_on(host),
         unconfined=arguments.section(_Unconfined).unconfined,
     )
+
+
+async def _has_ended(job: Job) -> bool:
+    """Wait for a job. False if it was lost sight of instead."""
+    await job.ended()
+    return job.error is None
 
 
 def _wait_left(call: Call, arguments: _Run) -> float:
