@@ -53,6 +53,8 @@ class CommandAction(Action):
     """Reads the state of the shell that runs it, before and after. By default it has the host's login variables."""
     unconfined: bool = False
     """Whether the caller asks to run it without confinement."""
+    detached: bool = False
+    """Whether it goes on after this server has stopped."""
 
     def inherent_findings(self) -> Sequence[Finding]:
         return ()

@@ -248,6 +248,7 @@ def _action(arguments: _Run, host: Host, shell: Session | None) -> CommandAction
         wants_json=arguments.section(_Format).format == "json",
         timeout_sec=arguments.timeout_on(host),
         unconfined=arguments.section(_Unconfined).unconfined,
+        detached=arguments.detach,
     )
 
 
