@@ -99,3 +99,24 @@ async def test_without_git_commands_still_run(quay, container):
         for tool in ("session_checkpoint", "session_checkpoints", "session_restore"):
             result = await client.call(tool, session_id=created["session_id"])
             assert (result["error"], "apk add git" in result["message"]) == ("checkpoint_unavailable", True)
+
+
+@pytest.mark.parametrize("transport", ["ssh", "docker"])
+async def test_undo_brings_back_a_deleted_repository_on_another_host(quay, request, transport):
+    if transport == "ssh":
+        request.getfixturevalue("login")
+    else:
+        mounts = (f"--volume={path}:{path}:ro" for path in ("/usr", "/lib", "/lib64") if os.path.exists(path))
+        request.getfixturevalue("container")(*mounts)
+    setup = (
+        "git init -q && echo work >f && git add f && git -c user.name=t -c user.email=t@localhost commit -qm unpushed"
+    )
+    async with quay.client() as client:
+        made = await client.call("exec", host="far", command=f'cd "$(mktemp -d ~/b.XXXXXX)" && {setup} && pwd')
+        folder = made["stdout"].strip()
+        assert "/b." in folder, made
+        assert "checkpoint_id" in await client.call("exec", host="far", cwd=folder, command=f"rm -rf {folder}")
+        ran = quay.cli("undo", "--host", "far", "--dir", folder, "--yes")
+        assert ran.returncode == 0, ran.stderr
+        shown = await client.call("exec", host="far", cwd=folder, command="cat f; git log --format=%s")
+        assert shown["stdout"] == "work\nunpushed\n"

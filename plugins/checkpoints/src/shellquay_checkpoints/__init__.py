@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shellquay import Config, HealthCheck, Observer, Runtime, SettingsModels, Subcommand, Tool, hookimpl
+from shellquay import Checkpointer, Config, HealthCheck, Observer, Runtime, SettingsModels, Subcommand, Tool, hookimpl
 from shellquay_checkpoints.settings import CheckpointSettings
 
 # Hooks import the other modules lazily, to keep the command line's start-up fast.
@@ -19,6 +19,14 @@ def shellquay_observers(config: Config, runtime: Runtime) -> list[Observer]:
     from shellquay_checkpoints.workspaces import Workspaces
 
     return [Workspaces(config.home, Reports(runtime.masker))]
+
+
+@hookimpl
+def shellquay_checkpointers(runtime: Runtime) -> list[Checkpointer]:
+    from shellquay_checkpoints.checkpointer import WorkspaceCheckpointer
+    from shellquay_checkpoints.workspaces import Workspaces
+
+    return [WorkspaceCheckpointer(Workspaces.of(runtime))]
 
 
 @hookimpl

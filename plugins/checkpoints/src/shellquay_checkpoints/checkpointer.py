@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from shellquay import Action, Checkpoint, Checkpointer, FileInfo, QuayError, Result, mark_masked
+from shellquay import Action, Checkpoint, Checkpointer, CommandAction, FileInfo, QuayError, Result, mark_masked
 from shellquay_checkpoints.history import now
 from shellquay_checkpoints.notices import Failure, Notices
 from shellquay_checkpoints.scope import covered_by_default, relative_to
@@ -50,6 +50,9 @@ class WorkspaceCheckpointer(Checkpointer):
     def session_workspace(self, session_id: str) -> str | None:
         return self._workspaces.options(session_id).workspace
 
+    def is_narrowed(self, session_id: str) -> bool:
+        return self._workspaces.options(session_id).narrows
+
     def covers(self, action: Action, file: FileInfo) -> bool:
         host = action.host
         if host.role == "disposable" or self._workspaces.options(action.session_id).narrows:
@@ -67,7 +70,8 @@ class WorkspaceCheckpointer(Checkpointer):
         storage = await self._workspaces.storage(action.host)
         roots = [root for root in _roots(action) if not storage.is_private(root)]
         workspaces = [await self._workspaces.get(action.host, root, action.session_id) for root in roots]
-        running = _Command(new_command_id(), workspaces, changed)
+        detached = isinstance(action, CommandAction) and action.detached
+        running = _Command(new_command_id(outlives_server=detached), workspaces, changed)
         try:
             missing = await self._save(action, running, required)
             fields, problem = self._fields(running), self._problem(action, running, missing)

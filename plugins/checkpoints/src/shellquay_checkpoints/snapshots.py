@@ -74,9 +74,10 @@ async def read_timeline(workspace: Workspace) -> Timeline:
 
 
 async def pin(workspace: Workspace, snapshot: Snapshot, paths: Collection[str]) -> set[str]:
-    """Keep the snapshot's checkpoint for seven days. Return those of the paths that it holds."""
-    (held,) = await workspace.run("snapshot", command("pin_checkpoint", snapshot.checkpoint_id, *paths))
-    return set(paths).intersection([*split_list(held), *snapshot.manifest.clones])
+    """Return those of the paths that the snapshot's checkpoint holds. If it has all, keep it for seven days."""
+    cloned = set(paths).intersection(snapshot.manifest.clones)
+    (held,) = await workspace.run("snapshot", command("pin_checkpoint", snapshot.checkpoint_id, *set(paths) - cloned))
+    return cloned | set(paths).intersection(split_list(held))
 
 
 async def take_snapshot(workspace: Workspace, request: Request) -> Snapshot:

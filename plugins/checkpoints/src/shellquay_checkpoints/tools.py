@@ -1,10 +1,22 @@
 """The `session_checkpoint`, `session_checkpoints` and `session_restore` tools."""
 
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
 
-from shellquay import Arguments, Call, Principal, QuayError, Result, Runtime, SessionInfo, Tool, mark_masked
+from shellquay import (
+    Arguments,
+    Call,
+    CommandAction,
+    Principal,
+    QuayError,
+    Result,
+    Runtime,
+    SessionInfo,
+    Tool,
+    mark_masked,
+)
 from shellquay_checkpoints.actions import Actions
 from shellquay_checkpoints.preview import Selection
 from shellquay_checkpoints.restore import Restore
@@ -30,7 +42,7 @@ class RestoreArguments(SessionArguments):
 class CheckpointTools:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._workspaces = next(each for each in runtime.observers if isinstance(each, Workspaces))
+        self._workspaces = Workspaces.of(runtime)
         self._reports = self._workspaces.reports
         self._actions = Actions(runtime, self._workspaces)
 
@@ -98,11 +110,10 @@ class CheckpointTools:
             return await self._actions.restore(call, restore, preview)
 
     async def _workspace(self, session: SessionInfo, to_save: bool = False) -> Workspace:
-        root = self._workspaces.options(session.id).workspace
-        if root is None:
-            root = await self._found_root(session)
-            if not to_save:
-                root = await self._workspaces.root_with_checkpoints(session, root)
+        named = self._workspaces.options(session.id).workspace
+        root = named or await self._found_root(session)
+        if not to_save:
+            root = await self._workspaces.root_with_checkpoints(session, root)
         if root is None or (await self._workspaces.storage(session.host)).is_private(root):
             message = (
                 "This session's folder is in no workspace. Change to a project, or give session_create a workspace."
@@ -111,7 +122,13 @@ class CheckpointTools:
         return await self._workspaces.get(session.host, root, session.id)
 
     async def _found_root(self, session: SessionInfo) -> str | None:
-        return None
+        """Return the workspace that a command would get in the session's folder."""
+        pipeline = self._runtime.pipeline
+        action = CommandAction(session.host, "some-program", session_id=session.id, cwd=session.cwd)
+        # The verdict is left out, because a safe or refused command would not be inspected.
+        action = replace(action, script=pipeline.grade(action).script)
+        inspection = (await pipeline.inspect(Call("session_checkpoint"), action)).script.inspection
+        return inspection.workspaces[0].root if inspection and inspection.workspaces else None
 
 
 def _can_write(principal: Principal) -> bool:

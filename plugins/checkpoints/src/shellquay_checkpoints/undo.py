@@ -98,7 +98,7 @@ async def run(runtime: Runtime, arguments: Namespace) -> int:
 class _Undo:
     def __init__(self, runtime: Runtime, arguments: Namespace) -> None:
         self._runtime, self._arguments = runtime, arguments
-        self._workspaces = next(each for each in runtime.observers if isinstance(each, Workspaces))
+        self._workspaces = Workspaces.of(runtime)
         self._reports = self._workspaces.reports
         self._actions = Actions(runtime, self._workspaces)
         self._person = _Person(arguments.yes)

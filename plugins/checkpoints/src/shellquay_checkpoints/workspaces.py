@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from shellquay import Arguments, Host, Observer, QuayError, Result, SessionInfo
+from shellquay import Arguments, Host, Observer, QuayError, Result, Runtime, SessionInfo
 from shellquay_checkpoints.reports import Reports
 from shellquay_checkpoints.scope import relative_to, validate_ignores
 from shellquay_checkpoints.script import git_missing_error
@@ -22,6 +22,10 @@ class Workspaces(Observer):
         self._last_used: dict[str, str] = {}
         self._storages: dict[tuple[str, str, str | None], Storage] = {}
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    @classmethod
+    def of(cls, runtime: Runtime) -> "Workspaces":
+        return next(each for each in runtime.observers if isinstance(each, cls))
 
     async def session_opened(self, session: SessionInfo, arguments: Arguments) -> Result:
         given = arguments.section(WorkspaceArguments)
@@ -70,8 +74,12 @@ class Workspaces(Observer):
         After an accident that may be the wrong one or none, because the folder or its .git can be gone.
         """
         last = self._last_used.get(session.id)
+        if self.options(session.id).workspace:
+            return last or found  # They differ if the named folder is too wide for commands, like a home folder.
         if last and (relative_to(last, session.cwd) or not found):
             return last
+        if not session.host.settings.auto_workspace:
+            return None
         (folder,) = await resolve(session.host, "/", [session.cwd])
         return await enclosing_root(session.host, await self.storage(session.host), folder) or found
 

@@ -287,11 +287,15 @@ record_checkpoint() {
 	[ "$run_gc" = 0 ] || collect_in_background >/dev/null 2>&1 || :
 }
 
-# pin_checkpoint ID PATH...: keep a checkpoint for seven days, and print those of the paths that it has.
+# pin_checkpoint ID PATH...: print those of the paths that a checkpoint has. If it has them all, keep it for seven days.
 pin_checkpoint() {
 	id=$1
 	shift
-	mkdir -p "$store/kept"
-	echo >"$store/kept/$id"
-	git ls-tree -r -z --name-only --full-tree "refs/checkpoints/$id" -- "$@"
+	if [ $# = 0 ] || [ $(($(held_paths "$@" | tr -cd '\0' | wc -c))) = $# ]; then
+		mkdir -p "$store/kept"
+		echo >"$store/kept/$id"
+	fi
+	[ $# = 0 ] || held_paths "$@"
 }
+
+held_paths() { git ls-tree -r -z --name-only --full-tree "refs/checkpoints/$id" -- "$@"; }
