@@ -88,10 +88,12 @@ find_changes() {
 
 	sort -zu "$work/found" "$work/found-ignored" "$work/tracked" "$work/forced" >"$work/examined"
 	stat_and_check_readable <"$work/examined" >"$work/examined.stat"
+	next_section >"$work/separator"
+	set --
 	for file in manifest seen unindexed found found-ignored tracked narrowed forced folders new-folders; do
-		cat "$work/$file"
-		next_section
+		set -- "$@" "$work/$file" "$work/separator"
 	done
+	cat "$@"
 	{ cat "$work/folders" "$work/new-folders" && parents_of_tracked_files; } | stat_and_check_readable
 	cat "$work/examined.stat"
 }
