@@ -1,204 +1,82 @@
-"""One server's parts, assembled from its plugins."""
+"""The parts of a server that plugins can use. `shellquay.assembly` builds them."""
 
-from __future__ import annotations
-
-import asyncio
-import logging
-from collections.abc import Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
 from shellquay.audit import AuditRecorder
 from shellquay.contracts.approval import Approver
 from shellquay.contracts.audit import AuditSink
-from shellquay.contracts.calls import Tool
-from shellquay.contracts.commands import Observer, Rewriter
-from shellquay.contracts.confinement import Confiner
-from shellquay.contracts.settings import Config, SettingsModels
-from shellquay.contracts.syntax import Parser
-from shellquay.errors import QuayError
+from shellquay.contracts.calls import Call, Tool
+from shellquay.contracts.commands import Observer, SessionInfo
+from shellquay.contracts.gateway import Gateway
+from shellquay.contracts.health import HealthCheck
+from shellquay.contracts.hosts import Host
+from shellquay.contracts.settings import Config
 from shellquay.hosts import Hosts
-from shellquay.inspection.inspector import Inspector
 from shellquay.output.masking import Masker
-from shellquay.output.shaping import Shaper
-from shellquay.pipeline.approvals import choose_approvers
-from shellquay.pipeline.grader import Grader
 from shellquay.pipeline.pipeline import Pipeline
-from shellquay.plugins import Plugins, load_plugins
-from shellquay.settings import disabled_plugins, home_folder, load_settings
-from shellquay.tools.commands import CommandTools
-from shellquay.tools.hosts import list_hosts_tool
-from shellquay.tools.jobs import JobTools, fetch_output_tool
-from shellquay.tools.results import Results
-from shellquay.tools.sessions import SessionTools
 
-if TYPE_CHECKING:
-    from shellquay.gateway import Gateway
-    from shellquay.sessions.registry import Sessions
-
-T = TypeVar("T")
-
-logger = logging.getLogger(__name__)
+ObserverT = TypeVar("ObserverT", bound=Observer)
 
 
-class Runtime:
-    """Each part is built on first use, so that a short subcommand pays only for what it needs."""
+class SessionAccess(Protocol):
+    """A caller's open sessions. Both methods raise `QuayError` for a session that the caller doesn't have."""
 
-    def __init__(self, extra_plugins: Mapping[str, object] | None = None) -> None:
-        self._home = home_folder()
-        loaded = load_plugins(disabled_plugins(self._home / "config.toml"))
-        self.plugins = Plugins({**loaded, **(extra_plugins or {})})
+    def find(self, call: Call, session_id: str) -> SessionInfo:
+        """Look a session up, even while it runs a command."""
 
-    @cached_property
-    def config(self) -> Config:
-        try:
-            self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError as error:
-            raise QuayError("config_invalid", f"Can't use the home folder: {error}. Set SHELLQUAY_HOME.") from error
-        settings = load_settings(self._home / "config.toml", self._settings_models)
-        return Config(self._home, settings, self.plugins.names)
+    def hold(self, call: Call, session_id: str) -> AbstractAsyncContextManager[SessionInfo]:
+        """Wait until the session is free, and keep other calls out of it until the block ends."""
 
-    @cached_property
-    def hosts(self) -> Hosts:
-        policy_models = [each.policy for each in self._settings_models if each.policy]
-        return Hosts(self.config, self._named("transports"), policy_models)
 
-    @cached_property
-    def masker(self) -> Masker:
-        return Masker(self._collect("redactors"), self._parser)
+class Runtime(Protocol):
+    """What a hook gets as `runtime`."""
 
-    @cached_property
-    def approvers(self) -> list[Approver]:
-        """The backends in use, in the order that they are tried."""
-        return choose_approvers(self._named("approvers"), self.config.settings.approvers)
+    @property
+    def config(self) -> Config: ...
+    @property
+    def hosts(self) -> Hosts: ...
+    @property
+    def pipeline(self) -> Pipeline: ...
+    @property
+    def masker(self) -> Masker: ...
+    @property
+    def sessions(self) -> SessionAccess: ...
+    @property
+    def audit(self) -> AuditRecorder: ...
 
-    @cached_property
-    def audit_sinks(self) -> list[AuditSink]:
-        return self._collect("audit_sinks")
+    def observer(self, kind: type[ObserverT]) -> ObserverT:
+        """The observer of this class that your plugin added, so that its tools can share state with it."""
 
-    @cached_property
-    def rewriters(self) -> list[Rewriter]:
-        return self._collect("rewriters")
 
-    @cached_property
-    def observers(self) -> list[Observer]:
-        return self.plugins.collect("shellquay_observers", config=self.config, runtime=self)
+class Application(Runtime, Protocol):
+    """The wider `runtime` that subcommands, gateways and health checks get."""
 
-    @cached_property
-    def gateways(self) -> list[Gateway]:
-        return self.plugins.collect("shellquay_gateways", runtime=self)
+    @property
+    def home(self) -> Path:
+        """shellquay's own folder. Unlike `config.home`, it is known even if the settings are invalid."""
 
-    @cached_property
-    def audit(self) -> AuditRecorder:
-        return AuditRecorder(self.audit_sinks, self.masker)
-
-    @cached_property
-    def _parser(self) -> Parser | None:
-        parsers: list[Parser] = self._collect("parsers")
-        return _at_most_one("a shell parser", parsers)
-
-    @cached_property
-    def confiner(self) -> Confiner | None:
-        confiners: list[Confiner] = self._collect("confiners")
-        return _at_most_one("confinement", confiners)
-
-    @cached_property
-    def pipeline(self) -> Pipeline:
-        grader = Grader(self._parser, self._collect("classifiers"))
-        checkpointers = self.plugins.collect("shellquay_checkpointers", config=self.config, runtime=self)
-        checkpointer = _at_most_one("checkpoints", checkpointers)
-        return Pipeline(
-            self.hosts,
-            self.sessions,
-            self.rewriters,
-            grader,
-            Inspector(self._parser, checkpointer),
-            checkpointer,
-            self.approvers,
-            self.observers,
-            self.audit,
-            self.masker,
-        )
-
-    @cached_property
-    def sessions(self) -> Sessions:
-        from shellquay.sessions.registry import Sessions
-
-        return Sessions(self.config, self.hosts, self.masker, self.audit, self.observers, self.confiner)
-
-    @cached_property
-    def tools(self) -> list[Tool[Any]]:
-        hosts, pipeline, sessions, masker = self.hosts, self.pipeline, self.sessions, self.masker
-        shaper = Shaper(masker, sessions.outputs)
-        results = Results(shaper, masker, self.observers)
-        tools = [
-            *CommandTools(hosts, pipeline, sessions, masker, results).tools(with_format=bool(self.rewriters)),
-            *SessionTools(hosts, pipeline, sessions, masker, self.observers).tools(),
-            list_hosts_tool(hosts),
-            *JobTools(pipeline, sessions, self.audit, results).tools(),
-            fetch_output_tool(sessions.outputs, shaper, masker, self.config.settings.max_output_chars),
-            *self.plugins.collect("shellquay_tools", runtime=self),
-        ]
-        return _without_duplicates("tools", tools)
+    @property
+    def tools(self) -> Sequence[Tool[Any]]: ...
+    @property
+    def approvers(self) -> Sequence[Approver]: ...
+    @property
+    def audit_sinks(self) -> Sequence[AuditSink]: ...
+    @property
+    def gateways(self) -> Sequence[Gateway]: ...
+    @property
+    def health_checks(self) -> Sequence[HealthCheck]: ...
 
     def check(self) -> list[str]:
-        """Build every part, so that a fault shows at start-up, and return what to warn about."""
-        _ = self.pipeline, self.tools
-        automatic = [name for name, host in self.hosts.registered().items() if host.settings.approval_mode == "auto"]
-        if self.config.settings.approval_mode == "auto":
-            automatic.append("any unregistered host")
-        warnings = {
-            f'approval_mode is "auto", so nothing asks first on: {", ".join(automatic)}.': automatic,
-            "No redactor is loaded, so secrets reach results as they are.": not self.masker.active,
-            "No audit sink is loaded, so nothing is recorded.": not self.audit_sinks,
-            "No transport is loaded, so nothing can run.": not self.hosts.transports,
-        }
-        return [warning for warning, applies in warnings.items() if applies]
+        """Build every part of a server, raise `QuayError` if one is faulty, and return the start-up warnings."""
+
+    async def check_shell(self, host: Host) -> str:
+        """Start and close a shell on a connected host. Return the shell's name, or raise `QuayError`.
+
+        This also loads `host.login`. No command is run.
+        """
 
     async def release(self, principal_id: str | None) -> None:
-        """Close what one principal opened; with None, what anyone did."""
-        closing = [observer.release(principal_id) for observer in vars(self).get("observers", [])]
-        if "sessions" in vars(self):
-            closing.append(self.sessions.release(principal_id))
-        _log_failures(await asyncio.gather(*closing, return_exceptions=True))
-
-    async def close(self) -> None:
-        await self.release(None)
-        built = vars(self)
-        transports = built["hosts"].transports.values() if "hosts" in built else []
-        parts = [*transports, *built.get("approvers", []), *built.get("audit_sinks", [])]
-        _log_failures(await asyncio.gather(*(part.close() for part in parts), return_exceptions=True))
-
-    @cached_property
-    def _settings_models(self) -> list[SettingsModels]:
-        return self.plugins.collect("shellquay_settings")
-
-    def _collect(self, kind: str) -> list[Any]:
-        return self.plugins.collect(f"shellquay_{kind}", config=self.config)
-
-    def _named(self, kind: str) -> list[Any]:
-        return _without_duplicates(kind, self._collect(kind))
-
-
-def _at_most_one(job: str, parts: list[T]) -> T | None:
-    if len(parts) > 1:
-        owners = " and ".join(type(part).__module__ for part in parts)
-        raise QuayError("config_invalid", f"{owners} both provide {job}. Disable one.")
-    return parts[0] if parts else None
-
-
-def _without_duplicates(kind: str, parts: list[Any]) -> list[Any]:
-    seen: dict[str, str] = {}
-    for part in parts:
-        owner = getattr(part, "handler", part).__module__
-        if part.name in seen:
-            message = f"Two {kind} are named {part.name}, from {seen[part.name]} and {owner}. Disable one plugin."
-            raise QuayError("config_invalid", message)
-        seen[part.name] = owner
-    return parts
-
-
-def _log_failures(outcomes: list[Any]) -> None:
-    for outcome in outcomes:
-        if isinstance(outcome, Exception):
-            logger.error("Closing failed", exc_info=outcome)
+        """Close what one principal opened; with None, what anyone opened."""

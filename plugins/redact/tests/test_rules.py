@@ -12,12 +12,13 @@ import pytest
 import sh
 
 from shellquay import Masker
+from shellquay_classify.plugin import ShellParser
 from shellquay_redact.redactor import SecretRedactor
 
 ALNUM = string.ascii_letters + string.digits
 MASK = re.compile(r"\[quay-redacted:[\w.-]+\]")
 rng = random.Random(3)
-masker = Masker([SecretRedactor({})])
+masker = Masker([SecretRedactor({})], ShellParser())
 
 
 def random_text(length, alphabet=ALNUM):
@@ -384,7 +385,7 @@ def test_a_line_truncated_inside_its_secret(context):
         ('MY_TOKEN="¤`id`"', 'MY_TOKEN="§`id`"'),
         ("A_TOKEN=¤;B_TOKEN=¤;id", "A_TOKEN=§;B_TOKEN=§;id"),
         ("PASSWORD=letmein wipe every disk\n", "PASSWORD=§ wipe every disk\n"),
-        ("echo db://u:¤;reboot;x@h", "echo db://u:§;reboot;x@h"),
+        ("echo db://u:¤;reboot;./x@h", "echo db://u:§;reboot;./x@h"),
         ("echo 'password=\"¤'; reboot; echo '\"'", "echo 'password=\"§; reboot; echo '\"'"),
         ("sh -c 'MY_TOKEN=¤;reboot'", "sh -c 'MY_TOKEN=§;reboot'"),
         ('ssh web "MY_TOKEN=¤;reboot"', 'ssh web "MY_TOKEN=§;reboot"'),

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 from shellquay.cli.words import command_from
 from shellquay.contracts.actions import CommandAction
 from shellquay.contracts.calls import Call, Principal
-from shellquay.contracts.cli import Subcommand
 from shellquay.contracts.hosts import Host
 from shellquay.errors import QuayError
 from shellquay.hosts import DEFAULT_HOST
 from shellquay.pipeline.approvals import decide
 from shellquay.programs import run_script
-from shellquay.runtime import Runtime
+from shellquay.runtime import Application
+from shellquay.subcommands import Subcommand
 from shellquay.text import printable, shorten
 
 _OUTCOMES = {"run": "runs without asking", "ask": "asks first", "refuse": "is refused"}
@@ -26,7 +26,7 @@ class _Checked(NamedTuple):
     allowed_by: str | None
 
 
-def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
+def _configure(parser: ArgumentParser, runtime: Application) -> None:
     parser.add_argument("--host", help="use this host's policy")
     parser.add_argument("--cwd", help="inspect the host, as if the command ran in this folder")
     parser.add_argument("--json", action="store_true", help="print JSON")
@@ -37,7 +37,7 @@ def _configure(parser: ArgumentParser, runtime: Runtime) -> None:
     what.add_argument("command", nargs="*", default=[], metavar="COMMAND", help="quoted, or after --")
 
 
-async def _check(runtime: Runtime, arguments: Namespace) -> int:
+async def _check(runtime: Application, arguments: Namespace) -> int:
     host = await _host(runtime, arguments.host)
 
     pipeline, call, cwd = runtime.pipeline, Call("check"), arguments.cwd
@@ -72,7 +72,7 @@ async def _check(runtime: Runtime, arguments: Namespace) -> int:
     return int(failed)
 
 
-async def _host(runtime: Runtime, name: str | None) -> Host:
+async def _host(runtime: Application, name: str | None) -> Host:
     hosts = runtime.hosts
     if name is None and DEFAULT_HOST not in hosts.registered():
         name = next(iter(hosts.registered()), None)

@@ -54,7 +54,7 @@ class Verdict:
     @classmethod
     def of(cls, *findings: Finding) -> Verdict:
         # Ties are broken by text, so that plugin load order never shows.
-        return cls(tuple(sorted(set(findings), key=lambda f: (-f.grade, f.reason, f.excerpt, f.rule))))
+        return cls(tuple(sorted(set(findings), key=lambda f: (-f.grade, f.reason, f.excerpt, f.rule, f.refusal or ""))))
 
     @property
     def grade(self) -> Grade:

@@ -26,7 +26,7 @@ def shellquay_checkpointers(runtime: Runtime) -> list[Checkpointer]:
     from shellquay_checkpoints.checkpointer import WorkspaceCheckpointer
     from shellquay_checkpoints.workspaces import Workspaces
 
-    return [WorkspaceCheckpointer(Workspaces.of(runtime))]
+    return [WorkspaceCheckpointer(runtime.observer(Workspaces))]
 
 
 @hookimpl

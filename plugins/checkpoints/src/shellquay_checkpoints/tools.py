@@ -42,7 +42,7 @@ class RestoreArguments(SessionArguments):
 class CheckpointTools:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._workspaces = Workspaces.of(runtime)
+        self._workspaces = runtime.observer(Workspaces)
         self._reports = self._workspaces.reports
         self._actions = Actions(runtime, self._workspaces)
 

@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from shellquay import Arguments, Host, Observer, QuayError, Result, Runtime, SessionInfo
+from shellquay import Arguments, Host, Observer, QuayError, Result, SessionInfo
 from shellquay_checkpoints.reports import Reports
 from shellquay_checkpoints.scope import relative_to, validate_ignores
 from shellquay_checkpoints.script import git_missing_error
@@ -22,10 +22,6 @@ class Workspaces(Observer):
         self._last_used: dict[str, str] = {}
         self._storages: dict[tuple[str, str, str | None], Storage] = {}
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-
-    @classmethod
-    def of(cls, runtime: Runtime) -> "Workspaces":
-        return next(each for each in runtime.observers if isinstance(each, cls))
 
     async def session_opened(self, session: SessionInfo, arguments: Arguments) -> Result:
         given = arguments.section(WorkspaceArguments)

@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from shellquay import QuayError, Runtime
+from shellquay import Application, QuayError
 from shellquay.gateway import Endpoint, Gateway, Grant, Offer
 from shellquay_grants.address import ListenAddress, add_options
 from shellquay_grants.endpoints import EndpointRegistry
@@ -19,7 +19,7 @@ HOSTS_OFFER = "hosts"
 
 
 class HttpGateway(Gateway):
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Application) -> None:
         self._runtime = runtime
         self._endpoints = EndpointRegistry(runtime.config.home)
         self.store = GrantStore(runtime.config.home)
