@@ -9,6 +9,8 @@ import sh
 
 pytestmark = pytest.mark.anyio
 
+SERVER = {"host_role": "server"}
+
 
 def git(folder, *argv):
     identity = ["-c", "user.name=t", "-c", "user.email=t@localhost"]
@@ -147,7 +149,7 @@ async def test_the_users_git_settings_have_no_effect(open_workspace, quay, monke
 
 @pytest.mark.parametrize("ignore_file", [".gitignore", "data/.gitignore"])
 async def test_files_that_the_checkpoint_ignored_are_not_deleted(open_workspace, ignore_file):
-    async with open_workspace() as ws:
+    async with open_workspace(settings=SERVER) as ws:
         ws.write(ignore_file, "*.db\nraw/\n")
         ws.write("data/old.db", "work")
         checkpoint = await ws.save()
@@ -160,7 +162,7 @@ async def test_files_that_the_checkpoint_ignored_are_not_deleted(open_workspace,
 
 
 async def test_currently_ignored_files_are_not_overwritten_or_deleted(open_workspace):
-    async with open_workspace() as ws:
+    async with open_workspace(settings=SERVER) as ws:
         ws.write("notes.txt", "old")
         checkpoint = await ws.save()
         ws.write("notes.txt", "new")
@@ -173,24 +175,24 @@ async def test_currently_ignored_files_are_not_overwritten_or_deleted(open_works
         assert (result["deleted"], result["ignored"]) == ([".gitignore"], ["drafts/", "notes.txt"])
 
 
-async def test_credentials_and_dependencies_are_neither_stored_nor_touched(open_workspace):
+async def test_on_a_server_credentials_and_dependencies_are_neither_stored_nor_touched(open_workspace):
     names = [".env", "deploy/server.key", "node_modules/left/index.js", "scratch.tmp"]
-    async with open_workspace(checkpoint_ignores=["*.tmp", "!build/"]) as ws:
+    async with open_workspace(settings=SERVER, checkpoint_ignores=["*.tmp", "!venv/"]) as ws:
         ws.write(".gitignore", "!.env\n")
-        for name in [*names, "src/build/rules"]:
+        for name in [*names, "src/venv/rules"]:
             ws.write(name, "old")
         checkpoint = await ws.save()
-        for name in [*names, "src/build/rules"]:
+        for name in [*names, "src/venv/rules"]:
             ws.write(name, "new")
         result = await ws.restore(checkpoint)
         assert [ws.read(name) for name in names] == ["new"] * 4
-    assert result["written"] == ["src/build/rules"]
+    assert result["written"] == ["src/venv/rules"]
     assert result["ignored"] == [".env", "deploy/server.key", "node_modules/", "scratch.tmp"]
 
 
 @pytest.mark.parametrize("unsaved", [".env", ".git/HEAD", "sub/node_modules/x"])
 async def test_a_folder_with_unsaved_files_is_not_replaced(open_workspace, unsaved):
-    async with open_workspace() as ws:
+    async with open_workspace(settings=SERVER) as ws:
         ws.write("thing", "a file")
         checkpoint = await ws.save()
         (ws.root / "thing").unlink()
@@ -201,7 +203,7 @@ async def test_a_folder_with_unsaved_files_is_not_replaced(open_workspace, unsav
 
 
 async def test_an_ignored_link_that_replaced_a_folder_is_not_followed(open_workspace, tmp_path):
-    async with open_workspace() as ws:
+    async with open_workspace(settings=SERVER) as ws:
         ws.write(".gitignore", "out\n!out/\n")
         ws.write("out/file", "old")
         checkpoint = await ws.save()
