@@ -71,7 +71,7 @@ def test_core_and_one_transport_from_wheels(installer, wheels, tmp_path):
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_the_default_set_from_a_git_url(installer, repository, tmp_path):
     command = install(installer, tmp_path / "env", f"git+{repository.as_uri()}")
-    expected = "approve audit checkpoints classify clients doctor hosts local redact structured"
+    expected = "approve audit checkpoints classify clients confine doctor hosts local redact structured"
     assert " ".join(plugins_of_working(command)) == expected
 
 

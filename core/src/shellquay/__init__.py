@@ -13,13 +13,15 @@ from shellquay.contracts.approval import Answer, ApprovalQueue, ApprovalRequest,
 from shellquay.contracts.audit import AuditEvent, AuditSink, AuditTrail, Outcome
 from shellquay.contracts.calls import Arguments, Call, Client, Principal, Result, Tool
 from shellquay.contracts.classifiers import Classifier
-from shellquay.contracts.commands import Observer, ParseError, Rewrite, Rewriter, SessionInfo
+from shellquay.contracts.commands import Checkpoint, Checkpointer, Observer, ParseError, Rewrite, Rewriter, SessionInfo
+from shellquay.contracts.confinement import Confinement, ConfinementPlan, Confiner
 from shellquay.contracts.grading import Finding, Grade, Verdict
 from shellquay.contracts.health import Health, HealthCheck
 from shellquay.contracts.hosts import Host
+from shellquay.contracts.inspection import ChangedPath, Facts, FileInfo, Found, Inspection, Query, ShellState, Workspace
 from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret, mark_masked
 from shellquay.contracts.settings import ApprovalMode, Config, HostSettings, Settings, SettingsModels
-from shellquay.contracts.syntax import Command, FunctionDefinition, Parser, Redirect, Script, Source, Structure
+from shellquay.contracts.syntax import Command, FunctionDefinition, Parser, Redirect, Script, Source, Structure, Trace
 from shellquay.descriptors import original_descriptor_limit
 from shellquay.errors import ErrorCode, QuayError
 from shellquay.files import read_toml, write_atomically
@@ -57,24 +59,34 @@ __all__ = [
     "AuditSink",
     "AuditTrail",
     "Call",
+    "ChangedPath",
+    "Checkpoint",
+    "Checkpointer",
     "Classifier",
     "Cleaner",
     "Client",
     "Command",
     "CommandAction",
     "Config",
+    "Confinement",
+    "ConfinementPlan",
+    "Confiner",
     "ConnectionAction",
     "ErrorCode",
     "Execution",
+    "Facts",
     "Fence",
+    "FileInfo",
     "FileWriteAction",
     "Finding",
+    "Found",
     "FunctionDefinition",
     "Grade",
     "Health",
     "HealthCheck",
     "Host",
     "HostSettings",
+    "Inspection",
     "KeystrokeAction",
     "Masker",
     "Observer",
@@ -86,6 +98,7 @@ __all__ = [
     "Principal",
     "ProcessTree",
     "QuayError",
+    "Query",
     "Redactor",
     "Redirect",
     "RestoreAction",
@@ -100,12 +113,15 @@ __all__ = [
     "SessionInfo",
     "Settings",
     "SettingsModels",
+    "ShellState",
     "Source",
     "Structure",
     "Subcommand",
     "Tool",
+    "Trace",
     "TransferAction",
     "Verdict",
+    "Workspace",
     "did_you_mean",
     "hookimpl",
     "launcher",

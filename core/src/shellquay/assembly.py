@@ -4,13 +4,14 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from shellquay.audit import AuditRecorder
 from shellquay.contracts.approval import Approver
 from shellquay.contracts.audit import AuditSink
 from shellquay.contracts.calls import Principal, Tool
 from shellquay.contracts.commands import Observer, Rewriter
+from shellquay.contracts.confinement import Confiner
 from shellquay.contracts.gateway import Gateway
 from shellquay.contracts.health import HealthCheck
 from shellquay.contracts.hosts import Host
@@ -18,6 +19,7 @@ from shellquay.contracts.settings import Config, SettingsModels
 from shellquay.contracts.syntax import Parser
 from shellquay.errors import QuayError
 from shellquay.hosts import Hosts
+from shellquay.inspection.inspector import Inspector
 from shellquay.output.masking import Masker
 from shellquay.output.shaping import Shaper
 from shellquay.pipeline.approvals import choose_approvers
@@ -36,6 +38,8 @@ from shellquay.tools.hosts import list_hosts_tool
 from shellquay.tools.jobs import JobTools, fetch_output_tool
 from shellquay.tools.results import Results
 from shellquay.tools.sessions import SessionTools
+
+T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
@@ -101,23 +105,34 @@ class Assembly:
     @cached_property
     def _parser(self) -> Parser | None:
         parsers: list[Parser] = self._collect("parsers")
-        if len(parsers) > 1:
-            owners = " and ".join(map(self.plugins.owner_of, parsers))
-            raise QuayError(
-                "config_invalid", f"There can be only one shell parser, but {owners} each add one. Disable one."
-            )
-        return parsers[0] if parsers else None
+        return self._at_most_one("shell parser", parsers)
+
+    @cached_property
+    def confiner(self) -> Confiner | None:
+        confiners: list[Confiner] = self._collect("confiners")
+        return self._at_most_one("confiner", confiners)
 
     @cached_property
     def pipeline(self) -> Pipeline:
         grader = Grader(self._parser, self._collect("classifiers"))
+        checkpointers = self.plugins.collect("shellquay_checkpointers", config=self.config, runtime=self)
+        checkpointer = self._at_most_one("checkpointer", checkpointers)
         return Pipeline(
-            self.hosts, self.sessions, self.rewriters, grader, self.approvers, self.observers, self.audit, self.masker
+            self.hosts,
+            self.sessions,
+            self.rewriters,
+            grader,
+            Inspector(self._parser, checkpointer),
+            checkpointer,
+            self.approvers,
+            self.observers,
+            self.audit,
+            self.masker,
         )
 
     @cached_property
     def sessions(self) -> Sessions:
-        return Sessions(self.config, self.hosts, self.masker, self.audit, self.observers)
+        return Sessions(self.config, self.hosts, self.masker, self.audit, self.observers, self.confiner)
 
     @cached_property
     def tools(self) -> list[Tool[Any]]:
@@ -181,6 +196,12 @@ class Assembly:
     @cached_property
     def _settings_models(self) -> list[SettingsModels]:
         return self.plugins.collect("shellquay_settings")
+
+    def _at_most_one(self, kind: str, parts: list[T]) -> T | None:
+        if len(parts) > 1:
+            owners = " and ".join(map(self.plugins.owner_of, parts))
+            raise QuayError("config_invalid", f"There can be only one {kind}, but {owners} each add one. Disable one.")
+        return parts[0] if parts else None
 
     def _collect(self, kind: str) -> list[Any]:
         return self.plugins.collect(f"shellquay_{kind}", config=self.config)

@@ -9,7 +9,8 @@ from shellquay.contracts.approval import Approver
 from shellquay.contracts.audit import AuditSink
 from shellquay.contracts.calls import Tool
 from shellquay.contracts.classifiers import Classifier
-from shellquay.contracts.commands import Observer, Rewriter
+from shellquay.contracts.commands import Checkpointer, Observer, Rewriter
+from shellquay.contracts.confinement import Confiner
 from shellquay.contracts.gateway import Gateway
 from shellquay.contracts.health import HealthCheck
 from shellquay.contracts.redaction import Redactor
@@ -45,6 +46,10 @@ class Hooks(Protocol):
         """Add ways to ask a person."""
 
     @hookspec
+    def shellquay_confiners(self, config: Config) -> Sequence[Confiner]:
+        """Limit where commands can write. At most one can be installed."""
+
+    @hookspec
     def shellquay_redactors(self, config: Config) -> Sequence[Redactor]:
         """Find secrets in output."""
 
@@ -59,6 +64,10 @@ class Hooks(Protocol):
     @hookspec
     def shellquay_observers(self, config: Config, runtime: Runtime) -> Sequence[Observer]:
         """Follow sessions and commands. `runtime.sessions` and `.pipeline` are built from these, so use them later."""
+
+    @hookspec
+    def shellquay_checkpointers(self, config: Config, runtime: Runtime) -> Sequence[Checkpointer]:
+        """Save workspaces before commands. At most one can be installed. `runtime.pipeline` can't be used yet."""
 
     @hookspec
     def shellquay_tools(self, runtime: Runtime) -> Sequence[Tool[Any]]:

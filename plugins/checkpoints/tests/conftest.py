@@ -1,9 +1,13 @@
+import argparse
 import os
 import shutil
 import stat
 from contextlib import asynccontextmanager
 
 import pytest
+import sh
+
+from shellquay_checkpoints import undo as undo_command
 
 
 class WorkspaceSession:
@@ -34,8 +38,18 @@ class WorkspaceSession:
     async def ids(self):
         return [each["id"] for each in (await self.call("session_checkpoints"))["checkpoints"]]
 
-    async def run(self, command):
-        return await self.client.run(self.session, command)
+    async def run(self, command, **options):
+        return await self.client.run(self.session, command, **options)
+
+    def git(self, *argv, folder="."):
+        options = ["-c", "user.name=t", "-c", "user.email=t@localhost", "-c", "protocol.file.allow=always"]
+        return sh.git(*options, *argv, _cwd=self.root / folder, _tty_out=False).strip()
+
+    def commit(self, *files):
+        """Commit the files, even if they are ignored, in a new repository if there is none."""
+        self.git("init", "--quiet")
+        self.git("add", "--force", *files)
+        self.git("commit", "--quiet", "--message", "work")
 
     def write(self, name, text="", mode=None):
         path = self.root / name
@@ -92,3 +106,35 @@ def shim(tmp_path, monkeypatch):
         monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
 
     return install
+
+
+@pytest.fixture
+def open_project(quay):
+    """Starts a server with the default policy, and opens a session in a folder that it was not given as a workspace."""
+
+    @asynccontextmanager
+    async def start(root=None, answer=False, **settings):
+        root = root or quay.work / "project"
+        root.mkdir(exist_ok=True)
+        quay.configure("local", "checkpoints", "classify", "approve", "audit", "redact", **settings)
+        async with quay.client(answer=answer) as client:
+            yield WorkspaceSession(client, await client.session(cwd=str(root)), root)
+
+    return start
+
+
+@pytest.fixture
+def undo(quay, capsys):
+    """Runs `shellquay undo` in this process, which is faster, and returns its status, stdout and stderr."""
+
+    async def run(ws, *argv):
+        runtime, parser = quay.runtime(), argparse.ArgumentParser()
+        undo_command.configure(parser, runtime)
+        capsys.readouterr()
+        try:
+            status = await undo_command.run(runtime, parser.parse_args(["--dir", str(ws.root), *argv]))
+        finally:
+            await runtime.close()
+        return status, *capsys.readouterr()
+
+    return run

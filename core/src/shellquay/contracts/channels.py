@@ -1,11 +1,19 @@
 """Byte channels to a program on a host."""
 
 from abc import ABC, abstractmethod
-from typing import Protocol
+from collections.abc import Callable
+from typing import Protocol, TypeVar
 
 from shellquay.errors import QuayError
 
 STDOUT, STDERR = 0, 1
+T = TypeVar("T")
+
+
+class Spawner(Protocol):
+    """The part of a `Confinement` that a transport needs."""
+
+    def spawn(self, start: Callable[[], T]) -> T: ...
 
 
 class Receiver(Protocol):

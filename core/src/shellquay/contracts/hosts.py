@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from shellquay.contracts.calls import Arguments
-from shellquay.contracts.channels import Channel, Pty, Receiver
-from shellquay.contracts.settings import HostSettings, Settings
+from shellquay.contracts.channels import Channel, Pty, Receiver, Spawner
+from shellquay.contracts.settings import HostRole, HostSettings, Settings
 from shellquay.errors import QuayError
 
 Gate = Callable[[str, str], Awaitable[None]]
@@ -53,6 +53,10 @@ class Host:
     @property
     def address(self) -> str:
         return self.transport.address(self)
+
+    @property
+    def role(self) -> HostRole:
+        return self.settings.host_role or ("development" if self.transport.is_local else "server")
 
     @property
     def login(self) -> LoginEnvironment | None:
@@ -101,6 +105,8 @@ class Transport(ABC):
     """Hosts that are registered without any settings."""
     is_local: ClassVar[bool] = False
     """Whether its programs are the server's own children: they inherit its environment, and no link can drop."""
+    can_confine: ClassVar[bool] = False
+    """Whether it has `open_confined`, and its programs see the server's own files."""
 
     @abstractmethod
     def address(self, host: Host) -> str:
@@ -112,6 +118,10 @@ class Transport(ABC):
 
         All programs on one host must be able to see and signal each other.
         """
+
+    async def open_confined(self, host: Host, argv: Sequence[str], receiver: Receiver, confinement: Spawner) -> Channel:
+        """Like `open`, but start the program through `confinement.spawn`."""
+        raise QuayError("unsupported_shell", f"The {self.name} transport can't confine commands.")
 
     async def resolve(
         self, name: str | None, arguments: Arguments, registered: Sequence[Host], chosen: bool

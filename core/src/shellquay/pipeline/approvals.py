@@ -30,9 +30,11 @@ _MODES: dict[ApprovalMode, tuple[Grade, Decision]] = {
 logger = logging.getLogger(__name__)
 
 
-def decide(mode: ApprovalMode, grade: Grade) -> Decision:
+def decide(mode: ApprovalMode, verdict: Verdict) -> Decision:
+    if mode == "auto" and any(finding.always_asks for finding in verdict.findings):
+        return "ask"
     threshold, decision = _MODES[mode]
-    return decision if grade >= threshold else "run"
+    return decision if verdict.grade >= threshold else "run"
 
 
 def choose_approvers(installed: Sequence[Approver], names: Sequence[str] | None) -> list[Approver]:
@@ -91,6 +93,7 @@ def _masked(action: Action, masker: Masker) -> Action:
         text=masker.command(action.text, action.script),
         cwd=action.cwd and masker.text(action.cwd),
         detail=masker.text(action.detail),
+        widening=masker.text(action.widening),
         verdict=Verdict(tuple(findings)),
     )
 

@@ -24,16 +24,18 @@ class Fence:
         return self.allow is not None or bool(self.deny)
 
     def objection(self, script: Script) -> str | None:
-        """Why the script may not run, or None if it may."""
+        """Why the script may not run, or None if it may. A `deny` list has no objection to what can't be read."""
         if not self:
             return None
-        if script.unreadable:
-            return f"it can't be checked against the allow and deny lists: {script.unreadable[0].reason}"
+        if script.unreadable and self.allow is not None:
+            return f"it can't be checked against the allow list: {script.unreadable[0].reason}"
         denied: dict[str, list[list[str]]] = {}
         for words in _split(self.deny):
             denied.setdefault(words[0].rpartition("/")[2].lower(), []).append(words)
         allowed = _split(self.allow or ())
         for command in script.commands:
+            if command.file and command.computed:
+                continue  # In a script, only a definite match counts.
             for words in denied.get(command.program, ()):
                 if _could_be(command, words[1:]):
                     return f"{' '.join(words)!r} is on the deny list"

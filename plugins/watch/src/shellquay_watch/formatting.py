@@ -48,6 +48,8 @@ def details(event: Event) -> list[str]:
         found.append(f"{elapsed} ms" if elapsed < 1000 else f"{elapsed // 1000}.{elapsed // 100 % 10} s")
     if "approved_by" in event:
         found.append(f"approved by {event['approved_by']}")
+    if "allowed_by" in event:
+        found.append(f"allowed by {event['allowed_by']}")
     if event["principal"] != "owner":
         found.append(f"under {event['principal']}")
     return [printable(each) for each in found]
