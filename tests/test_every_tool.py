@@ -1,5 +1,6 @@
 """No installed tool has an effect without an audit record, skips a fence or a classifier, or lets a secret out."""
 
+import asyncio
 import json
 import uuid
 
@@ -19,6 +20,7 @@ from shellquay import (
     run_script,
 )
 from shellquay.plugins import installed_plugins
+from shellquay.testing import eventually
 from support.sshd import sshd, why_unavailable
 
 pytestmark = pytest.mark.anyio
@@ -178,3 +180,90 @@ async def test_a_careless_tool_is_masked_and_audited_all_the_same(quay):
     assert failed == {"error": "own_code", "message": f"it said {mask}", "said": [mask]}
     intent, result = audit_log(quay)
     assert (intent["grade"], result["outcome"], result["message"]) == ("destructive", "error", f"it said {mask}")
+
+
+async def odd_result(execution):
+    return {
+        "colour": f"\x1b[32m{SECRET}\x1b[0m",
+        "bytes": SECRET.encode(),
+        "set": {SECRET},
+        "pin": float("nan"),
+        "password": 84719305,
+    }
+
+
+async def reports_bytes(execution):
+    execution.report(stdout=SECRET.encode())
+
+
+async def reports_nonsense(execution):
+    execution.report("success", event=SECRET)
+
+
+async def raises_bytes(execution):
+    raise QuayError("failed", SECRET.encode())
+
+
+async def raises_swapped(execution):
+    raise QuayError(f"failed: {SECRET}", "own_code")
+
+
+async def returns_an_error(execution):
+    return {"error": "failed"}
+
+
+async def cancels_its_rest(execution):
+    execution.continue_with(lambda: asyncio.sleep(0)).cancel()
+
+
+async def continues_twice(execution):
+    for _ in range(2):
+        execution.continue_with(lambda: asyncio.sleep(0))
+
+
+@pytest.mark.parametrize(
+    ("work", "outcome"),
+    [(odd_result, "ok"), (reports_bytes, "ok"), (reports_nonsense, "error"), (raises_bytes, "error"),
+     (raises_swapped, "error"), (returns_an_error, "error"), (cancels_its_rest, "ok"), (continues_twice, "ok")],
+)  # fmt: skip
+async def test_whatever_the_work_does_it_has_one_masked_result_record(quay, work, outcome):
+    quay.configure("local", "redact", "audit", WritesWith(work), approval_mode="auto")
+    async with quay.client() as client:
+        result = await client.call("write", path="f")
+        await eventually(lambda: len(audit_log(quay)) > 1)
+    assert [(each["event"], each.get("outcome")) for each in audit_log(quay)] == [("intent", None), ("result", outcome)]
+    assert not any(secret in json.dumps([result, audit_log(quay)], allow_nan=False) for secret in (SECRET, "84719305"))
+
+
+class WritesWith:
+    class Path(Arguments):
+        path: str
+
+    def __init__(self, work):
+        self._work = work
+
+    @hookimpl
+    def shellquay_tools(self, runtime):
+        async def write(call, arguments):
+            host = await runtime.pipeline.reach(call, None)
+            action = FileWriteAction(host, f"write {arguments.path}", path=arguments.path)
+            return await runtime.pipeline.run(call, action, self._work)
+
+        return [Tool("write", "", self.Path, write)]
+
+
+async def test_a_file_write_meets_the_guards_that_a_command_would(quay):
+    quay.configure("local", "classify", WritesWith(reports_bytes), approval_mode="auto")
+    async with quay.client() as client:
+        paths = (f"{quay.home}/config.toml", "~/.shellquay/config.toml", "[quay-redacted:password]", "notes")
+        errors = [(await client.call("write", path=path)).get("error") for path in paths]
+    assert errors == ["command_denied", "command_denied", "redacted_text_refused", None]
+
+
+async def test_a_secret_that_equals_a_hosts_name_leaves_the_name_usable(quay):
+    quay.configure("local", "redact", "audit", approval_mode="auto", hosts={"billing-api": {"transport": "local"}})
+    async with quay.client() as client:
+        await client.run(await client.session(host="billing-api"), "export DB_PASSWORD=billing-api")
+        listings = {"list_hosts": "hosts", "session_list": "sessions", "history": "entries"}
+        for tool, key in listings.items():
+            assert "billing-api" in [each["host"] for each in (await client.call(tool))[key]], tool

@@ -42,7 +42,8 @@ echo Shop >README.md; echo PORT= >.env.example; ln -s ../../docs shared
 git add .; git add -f build; git commit -qm First
 git checkout -qb experiment; echo idea >idea.md; git add .; git commit -qm Idea; git checkout -q main
 echo stashed >>README.md; git stash -q
-echo '# not committed' >>src/app.py; echo notes >notes.md; echo PORT=8000 >.env; echo key >keys/deploy.pem; echo rows >data/dev.db
+echo '# not committed' >>src/app.py; echo notes >notes.md; echo PORT=8000 >.env
+echo key >keys/deploy.pem; echo rows >data/dev.db
 """
 
 

@@ -21,7 +21,8 @@ from support.sshd import why_unavailable
 
 FLOODED_P99_MS = 50
 SETTLE_WITHIN_SEC = 20
-# Connections of a busy moment stay open for minutes, and bounded caches fill. A leak in each command or fault would be far beyond these.
+# Connections of a busy moment stay open for minutes, and bounded caches fill.
+# A leak in each command or fault would be far beyond these.
 SPARE_DESCRIPTORS, SPARE_PROCESSES, SPARE_CONNECTIONS, SPARE_MEGABYTES = 12, 4, 12, 30
 
 _began = time.monotonic()

@@ -13,11 +13,9 @@ from shellquay.contracts.audit import AuditEvent, AuditSink, Outcome
 from shellquay.contracts.calls import Call
 from shellquay.contracts.grading import Grade
 from shellquay.contracts.hosts import Host
-from shellquay.contracts.redaction import is_masked
 from shellquay.errors import QuayError
 from shellquay.output.masking import Masker
-
-_FREE_TEXT = ("command", "message", "stdout", "stderr")
+from shellquay.output.result_masking import mask_result
 
 logger = logging.getLogger(__name__)
 
@@ -120,9 +118,9 @@ class AuditRecord:
 
     async def finish(self, outcome: Outcome, **fields: object) -> bool:
         """Record the result, with further fields of `AuditEvent`. False if a sink failed."""
-        for name in _FREE_TEXT:
-            if isinstance(text := fields.get(name), str) and not is_masked(text):
-                fields[name] = self._masker.command(text) if name == "command" else self._masker.text(text)
+        if "command" in fields:
+            fields["command"] = self._masker.command(str(fields["command"]))
+        fields = mask_result(fields, self._masker)
         elapsed = round((time.monotonic() - self._started) * 1000)
         event = {"event": "result", **self.fields, "outcome": outcome, "duration_ms": elapsed, **fields}
         return await self._recorder.note(event, self._host)

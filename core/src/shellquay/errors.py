@@ -1,6 +1,9 @@
 """The errors that callers see."""
 
+import re
 from typing import ClassVar
+
+_CODE = re.compile(r"[a-z][a-z0-9_]{0,39}")
 
 ErrorCode = str
 """A short name in snake case, such as `command_denied`. A plugin brings its own."""
@@ -16,9 +19,12 @@ class QuayError(Exception):
     """False in a subclass that stands for a next step, which clients are not to show as a failure."""
 
     def __init__(self, code: ErrorCode, message: str, **details: object) -> None:
-        super().__init__(message)
+        if not (isinstance(code, str) and _CODE.fullmatch(code)):
+            # Codes are never masked, so free text must not pass for one.
+            code, message = "internal_error", f"{code} ({message})"
         self.code = code
-        self.message = message
+        self.message = message.decode(errors="backslashreplace") if isinstance(message, bytes) else str(message)
+        super().__init__(self.message)
         self.details = details
 
     def as_result(self) -> dict[str, object]:

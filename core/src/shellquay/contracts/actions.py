@@ -100,7 +100,7 @@ class RestoreAction(Action):
 
 @dataclass(frozen=True, kw_only=True)
 class KeystrokeAction(Action):
-    """Types into a terminal. Nobody is asked, because access to the terminal was approved or granted."""
+    """Types into a terminal. Access to it was approved or granted, so only a `destructive` grade asks again."""
 
     terminal_id: str
 

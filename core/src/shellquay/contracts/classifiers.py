@@ -11,7 +11,7 @@ from shellquay.contracts.syntax import Script
 class Classifier:
     """Yields findings, or nothing for no opinion. The worst finding of all classifiers wins.
 
-    Override either method. Neither may do I/O. A command with no finding at all is `opaque`.
+    Override either method, or both. Neither may do I/O. A command with no finding at all is `opaque`.
     """
 
     def classify(self, script: Script, host: Host) -> Iterable[Finding]:
@@ -20,4 +20,4 @@ class Classifier:
 
     def classify_action(self, action: Action) -> Iterable[Finding]:
         """Grade an action of any type, with all of its fields."""
-        return self.classify(action.script, action.host)
+        return ()

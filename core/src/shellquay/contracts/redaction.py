@@ -28,7 +28,8 @@ _MARKS = tuple(_MARKED.values())
 def mark_masked(value: T) -> T:
     """Mark a string, list or dict that dispatch is not to search: it is masked already, or is an id that we made.
 
-    What `Masker` returns has this mark. Anything that is built from a marked string loses it.
+    The strings that `Masker` returns have this mark. Anything that is built from a marked string loses it, but a
+    list or dict keeps it, so don't change one afterwards.
     """
     marked = _MARKED.get(type(value))
     return cast(T, marked(value)) if marked else value

@@ -51,7 +51,7 @@ class Masker:
             self._broken = True
 
     def find(self, data: bytes) -> list[Secret]:
-        """The secrets in `data`, in order and without overlaps. If a redactor fails, that is all of it."""
+        """The secrets in `data`, in order and without overlaps. If a redactor fails, all of `data` counts as one."""
         return self._find(data, self._known.index())
 
     def _find(self, data: bytes, known: Index | None) -> list[Secret]:
@@ -120,7 +120,7 @@ class Masker:
 
     def data(self, value: Any) -> Any:
         """Mask JSON data, by each string's own text and by its key and surroundings."""
-        return mark_masked(mask_json(value, self.find))
+        return mask_json(value, self.find)
 
     def undecided(self, data: bytes) -> int:
         """How many bytes at the end of unfinished output could still turn out to begin a secret."""

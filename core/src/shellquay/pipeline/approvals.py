@@ -74,7 +74,7 @@ async def ask(approvers: Sequence[Approver], call: Call, action: Action, masker:
             continue
         if answer.approved is True:
             return answer
-        message = f"It was not approved, so nothing ran. Don't try to reach the same end another way. {answer.note}"
+        message = f"It was not approved, so nothing ran. Don't try to do the same thing in another way. {answer.note}"
         raise QuayError("command_denied", message.rstrip())
     raise QuayError(
         "approval_unavailable",

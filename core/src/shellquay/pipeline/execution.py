@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from typing import Any
+from typing import Any, get_args
 
 import anyio
 
@@ -14,11 +14,13 @@ from shellquay.contracts.audit import Outcome
 from shellquay.contracts.calls import Result
 from shellquay.contracts.commands import Checkpoint, Rewrite
 from shellquay.contracts.confinement import ConfinementPlan
+from shellquay.contracts.redaction import mark_masked
 from shellquay.errors import QuayError
 from shellquay.inspection.inspector import NoteCreated
 from shellquay.inspection.waiver import Waiver
 
 _END_STEP_SEC = 5
+_RESULT_FIELDS = frozenset(["command", "error", "exit_code", "message", "session_id", "stderr", "stdout"])
 
 _background: set[asyncio.Task[bool]] = set()
 
@@ -54,20 +56,24 @@ class Execution:
         self._end_step: Callable[[str], Awaitable[None]] | None = None
 
     def report(self, outcome: Outcome | None = None, **details: object) -> None:
-        """Set the outcome and further fields of the audit result, such as `exit_code`. They are masked later.
+        """Set the outcome and further fields of the audit result, such as `exit_code` or `message`. They get masked.
 
-        By default the outcome is `ok`, or follows from the exception that the work raises.
+        By default the outcome is `ok`, or `error` if the work raises or returns an error.
         """
+        if outcome not in (None, *get_args(Outcome)) or not details.keys() <= _RESULT_FIELDS:
+            raise ValueError(f"report takes an outcome of {get_args(Outcome)}, and the fields {sorted(_RESULT_FIELDS)}")
         self._outcome = outcome or self._outcome
         self._details |= details
 
-    def continue_with(self, rest: Callable[[], Awaitable[object]]) -> asyncio.Task[bool]:
+    def continue_with(self, rest: Callable[[], Awaitable[object]]) -> asyncio.Future[bool]:
         """Do the rest of the work after the call has returned, and end the audit record with that.
 
-        The task's result says whether the record could be written.
+        The future says whether the record could be written. Cancelling it does not cancel the work.
         """
+        if self._continues:
+            raise RuntimeError("An execution can be continued only once.")
         self._continues = True
-        return _start(self._run_rest(rest))
+        return asyncio.shield(_start(self._run_rest(rest)))
 
     @property
     def intent(self) -> Mapping[str, Any]:
@@ -118,7 +124,7 @@ class Execution:
                 return await self._record.finish("interrupted", **self._details)
             cause = {"error": "internal_error"}
             if isinstance(error, QuayError):
-                cause = {"error": error.code, "message": error.message}
+                cause = {"error": mark_masked(error.code), "message": error.message}
             outcome: Outcome = "refused" if self._outcome == "refused" else "error"
             return await self._record.finish(outcome, **self._details | cause)
         return False

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from shellquay.contracts.actions import Action, CommandAction, ConnectionAction
+from shellquay.contracts.actions import Action, CommandAction, ConnectionAction, FileWriteAction
 from shellquay.contracts.classifiers import Classifier
 from shellquay.contracts.grading import Finding, Grade, Verdict
 from shellquay.contracts.redaction import MASK_PREFIX
@@ -33,6 +33,10 @@ def check_command(text: str) -> None:
 
 class Grader:
     def __init__(self, parser: Parser | None, classifiers: Sequence[Classifier]) -> None:
+        for each in classifiers:
+            if all(getattr(type(each), name) is getattr(Classifier, name) for name in ("classify", "classify_action")):
+                problem = f"{type(each).__name__} defines neither classify nor classify_action, so it guards nothing."
+                raise QuayError("config_invalid", problem)
         self._parser = parser
         self._classifiers = classifiers
 
@@ -43,16 +47,18 @@ class Grader:
         """
         if isinstance(action, CommandAction):
             check_command(action.text)
-        at_work: object = self._parser
+        plugin: object = self._parser
         try:
             action = replace(action, script=script or self._parse(action, tool))
             findings = list(action.script.unreadable)
-            for at_work in self._classifiers:
-                findings += at_work.classify_action(action)
+            for plugin in self._classifiers:
+                findings += [*plugin.classify(action.script, action.host), *plugin.classify_action(action)]
+                if not all(isinstance(each, Finding) and isinstance(each.grade, Grade) for each in findings):
+                    raise TypeError("a classifier must yield Findings with a Grade")
             # Classifiers find unreadable parts too, such as the program in `sed 'e…'`.
             unreadable = [each for each in findings if each.grade == Grade.OPAQUE]
         except Exception as error:
-            return refused_for_failure(action, at_work, error)
+            return refused_for_failure(action, plugin, error)
         findings += action.inherent_findings()
         if not findings:
             findings = unreadable = [Finding(Grade.OPAQUE, "no classifier has graded it")]
@@ -75,9 +81,9 @@ class Grader:
         return Script(source, script.commands, (*script.unreadable, foreign))
 
 
-def refused_for_failure(action: ActionT, at_work: object, error: Exception) -> ActionT:
-    logger.error("%s failed", type(at_work).__name__, exc_info=error)
-    reason = f"It could not be graded, because {type(at_work).__name__} failed ({type(error).__name__})."
+def refused_for_failure(action: ActionT, plugin: object, error: Exception) -> ActionT:
+    logger.error("%s failed", type(plugin).__name__, exc_info=error)
+    reason = f"It could not be graded, because {type(plugin).__name__} failed ({type(error).__name__})."
     return replace(action, verdict=Verdict.of(Finding(Grade.OPAQUE, reason, refusal="command_denied")))
 
 
@@ -86,7 +92,8 @@ def _fence_findings(
 ) -> list[Finding]:
     refusals = []
     is_command = isinstance(action, CommandAction)
-    if is_command and grade > Grade.SAFE and MASK_PREFIX in action.text:
+    writes = grade > Grade.SAFE if is_command else isinstance(action, FileWriteAction) and action.overwrites
+    if writes and MASK_PREFIX in action.text:
         reason = (
             "The command holds a redaction mask, which would replace a real secret if it were written. "
             "Edit only the parts that you can see, or refer to the secret by its variable or file."

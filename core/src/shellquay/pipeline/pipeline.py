@@ -77,7 +77,9 @@ class Pipeline:
                     for observer in self._observers:
                         execution.fields |= await observer.before_command(action)
             call.principal.check()
-            result = await work(execution)
+            result = await work(execution) or {}
+            if result.get("error"):
+                execution.report("error", error=result["error"])
         except BaseException as error:
             await execution.end(error)
             raise
@@ -223,7 +225,7 @@ class Pipeline:
         """None if the action needs none."""
         action = execution.action
         needed = self._needs_approval(call, action)
-        if isinstance(action, KeystrokeAction):
+        if isinstance(action, KeystrokeAction) and action.verdict.grade <= Grade.OPAQUE:
             return Answer(True, f"access to {action.terminal_id}")
         with self._checkpoints.question(call, execution) as about_problem:
             if needed and not about_problem:
@@ -244,7 +246,7 @@ class Pipeline:
         principal, host, verdict = call.principal, action.host, action.verdict
         principal.check()
         if principal.hosts is not None and host.name not in principal.hosts:
-            raise QuayError("host_not_found", f"Host {host.name} is out of reach.")
+            raise QuayError("host_not_found", f"The caller may not use host {host.name}.")
         if (finding := verdict.refusal) and finding.refusal:
             raise QuayError(finding.refusal, finding.reason)
         mode = host.settings.approval_mode

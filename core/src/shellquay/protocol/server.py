@@ -44,9 +44,9 @@ def build_server(runtime: Application, authorise: Authoriser, instructions: str 
     ) -> types.CallToolResult | types.InputRequiredResult:
         dispatcher, principal = authorise(context)
         client = McpClient(context, params, questions, runtime.masker)
-        beating: list[asyncio.Task[None]] = []
+        heartbeats: list[asyncio.Task[None]] = []
         timer = asyncio.get_running_loop().call_later(
-            HEARTBEAT_SEC, lambda: beating.append(asyncio.create_task(client.heartbeat()))
+            HEARTBEAT_SEC, lambda: heartbeats.append(asyncio.create_task(client.heartbeat()))
         )
         try:
             result = await dispatcher.call(params.name, params.arguments or {}, principal, client)
@@ -56,13 +56,13 @@ def build_server(runtime: Application, authorise: Authoriser, instructions: str 
             raise MCPError(types.INVALID_PARAMS, str(error)) from None
         finally:
             timer.cancel()
-            for task in beating:
+            for task in heartbeats:
                 task.cancel()
         text = json.dumps(result, ensure_ascii=False, separators=(",", ":"))
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=text)],
             structured_content=result,
-            is_error="error" in result and not isinstance(result, NextStep),
+            is_error=bool(result.get("error")) and not isinstance(result, NextStep),
         )
 
     server: Server[Any] = Server(

@@ -222,8 +222,8 @@ def dialect_for(kind: str, version: tuple[int, ...]) -> Dialect:
     return dialect
 
 
-def introduction(nonce: bytes) -> bytes:
-    """Asks any POSIX shell what it is."""
+def identity_query(nonce: bytes) -> bytes:
+    """Makes any POSIX shell report its kind, its version and its process ids."""
     return (
         b"printf '\\036%%s\\0' %b >&8; [ -r /proc/self/stat ]; "
         b"printf '\\036%%s%%s %%s %%s %%s %%s\\0' %b $? $$ $__sq_leader "

@@ -19,7 +19,7 @@ async def audit_fields(job: Job, masker: Masker) -> dict[str, Any]:
     if job.exit_code is not None:
         fields["exit_code"] = job.exit_code
     if job.error:
-        fields |= {"error": job.error.code, "message": job.error.message}
+        fields |= {"error": mark_masked(job.error.code), "message": job.error.message}
     return fields
 
 

@@ -23,8 +23,8 @@ _LATE_SEC = 0.25
 _CATCH_UP_SEC = 1.0
 
 
-def broken_off(error: QuayError) -> QuayError:
-    """A lost link's error, for a command that may already have been sent."""
+def may_have_run(error: QuayError) -> QuayError:
+    """Add to a lost link's error that the command may already have been sent."""
     return QuayError(error.code, f"{error.message} The command may have run, and is not repeated.")
 
 
@@ -141,8 +141,8 @@ class Job:
         self.on_stop = self.on_wait = self.on_finish = None
         self._wake()
 
-    async def settle(self) -> None:
-        """Once its output is whole it is about to be done, and must not be reported as running."""
+    async def wait_for_audit(self) -> None:
+        """If the command has ended, wait for its audit record, so that it isn't reported as still running."""
         if self._ended is not None:
             await self.ended()
 

@@ -4,7 +4,7 @@ from shellquay.errors import QuayError
 from shellquay.output.capture import Capture
 from shellquay.output.masking import Masker
 from shellquay.sessions.framing import new_nonce
-from shellquay.sessions.jobs import Job, broken_off
+from shellquay.sessions.jobs import Job, may_have_run
 from shellquay.sessions.pipes import OutputPipes
 
 
@@ -16,7 +16,7 @@ async def execute_natively(job: Job, timeout_sec: float | None, masker: Masker) 
     try:
         channel = pipes.channel = await host.transport.open_native(host, job.action.text, pipes)
     except QuayError as error:
-        raise broken_off(error) if error.code == "connection_failed" else error from None
+        raise may_have_run(error) if error.code == "connection_failed" else error from None
     try:
         async with job.limited_to(timeout_sec):
             await ended
@@ -26,4 +26,4 @@ async def execute_natively(job: Job, timeout_sec: float | None, masker: Masker) 
     if job.stopping:
         job.hints.append("The channel was closed, but on this host the command's processes may still be running.")
     elif pipes.error:
-        raise broken_off(pipes.error)
+        raise may_have_run(pipes.error)

@@ -48,7 +48,7 @@ class OutputPipes:
         return report
 
     def direct(self, captures: Sequence[Capture], until: bytes | None = None) -> None:
-        """Send each stream to a capture, up to the report `until`. By default the next report ends that."""
+        """Send each stream to a capture until the report with the nonce `until` arrives; by default, any report."""
         self._targets, self._until = [*captures], until
         for capture in captures:
             capture.pause = self._pause

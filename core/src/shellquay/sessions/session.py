@@ -25,7 +25,7 @@ from shellquay.sessions.effects import Effects
 from shellquay.sessions.frames import Request
 from shellquay.sessions.interrupt import EXIT_TRAP_SEC, interrupt
 from shellquay.sessions.job_table import JobTable
-from shellquay.sessions.jobs import Job, broken_off
+from shellquay.sessions.jobs import Job, may_have_run
 from shellquay.sessions.links import PROBE_WITHIN_SEC, Retries
 from shellquay.sessions.process_tree import Listing, ProcessTree
 from shellquay.sessions.shell import Ending, Reply, Shell
@@ -111,7 +111,7 @@ class Session:
             )
 
     async def make_ready(self) -> None:
-        """Deal with what has happened since the last command."""
+        """Replace a shell that has ended since the last command, and move any late output into a job."""
         if self.closing:
             raise QuayError("session_terminated", "The session was closed before the command could run.")
         shell, last = self.shell, self._last_job
@@ -262,11 +262,11 @@ class Session:
         assert self.shell.lost_link
         self._may_have_processes = True
         if effects.changes_state:
-            self.tracker.unprintable.unsaved.add("anything that the broken-off command set")
+            self.tracker.unprintable.unsaved.add("anything that the command with the lost link set")
         self._tree.give_up_shell(self.shell.pid, self._tree.newest)
         self._background.adopt_lost(job, self._tree.newest, self.shell, deadline)
         job.exit_code = None
-        raise broken_off(self.shell.lost_link)
+        raise may_have_run(self.shell.lost_link)
 
     async def _after_shell_ended(self, job: Job, effects: Effects, reply: Reply | None) -> None:
         shell, tracker = self.shell, self.tracker

@@ -21,7 +21,7 @@ from shellquay.output.capture import Capture
 from shellquay.output.masking import Masker
 from shellquay.programs import login_path_prefix, run_script
 from shellquay.sessions import frames, supervisor
-from shellquay.sessions.dialects import SECTION, Dialect, dialect_for, introduction
+from shellquay.sessions.dialects import SECTION, Dialect, dialect_for, identity_query
 from shellquay.sessions.environment import exporting
 from shellquay.sessions.framing import new_nonce
 from shellquay.sessions.pipes import Bodies, OutputPipes
@@ -97,13 +97,13 @@ class Shell:
 
     @property
     def exit_code(self) -> int:
-        """Of a shell that has ended. Only its supervisor's report can make that a success."""
+        """The exit code of a shell that has ended. It is 0 only if the supervisor reported that."""
         reported = self.ended.result() if self.ended.done() else None
         return int(reported[0]) if reported else self._main.exit_code or 137
 
     @property
     def late_reply(self) -> Reply | None:
-        """To a command that ended by itself after the wait for it was cancelled."""
+        """The reply to a command that ended by itself after the wait for it had been cancelled."""
         bodies = self.pipes.unclaimed.get(self._command_nonce)
         return Reply.parse(bodies) if bodies else None
 
@@ -123,7 +123,7 @@ class Shell:
             script = supervisor.supervisor_script(
                 marker, self._end_nonce, self._state_file, hang_up_at_eof=host.transport.is_local
             )
-            self._introduce((await self._ask(self._path + script + introduction(nonce), nonce))[0])
+            self._read_identity((await self._ask(self._path + script + identity_query(nonce), nonce))[0])
             host.cache.start_sec = time.monotonic() - started
             self._main.take_late_output()  # Whatever the login printed.
             setup = self.dialect.setup(
@@ -228,7 +228,7 @@ class Shell:
         self._main.channel.close()
 
     async def close(self, ending: Ending) -> None:
-        """Dismiss the supervisor of a shell that has ended, and free its channels."""
+        """Tell the supervisor of a shell that has ended to exit, and close the channels."""
         if self._supervisor_listens:
             # The line break ends any part of a line that the shell left unread.
             await self._tell(self._main, b"\n%b close %b" % (self._end_nonce, ending.encode()))
@@ -252,7 +252,7 @@ class Shell:
         else:
             pipes.channel = await host.transport.open(host, argv, pipes)
 
-    def _introduce(self, body: bytes) -> None:
+    def _read_identity(self, body: bytes) -> None:
         lacks_proc, pid, leader, release, path = body.decode(errors="replace").split(" ", 4)
         kind, _, version = release.partition(":")
         self.pid, self.leader, self.has_proc = int(pid), int(leader), lacks_proc == "0"

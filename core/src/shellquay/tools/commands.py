@@ -200,7 +200,7 @@ class CommandTools:
                 job.confinement.clean_up(ran=True)
             execution.report(**await audit_fields(job, self._masker))
 
-        def finish(recorded: asyncio.Task[bool]) -> None:
+        def finish(recorded: asyncio.Future[bool]) -> None:
             if recorded.cancelled() or recorded.exception() or not recorded.result():
                 job.hints.append("The command ran, but its result could not be written to the audit log.")
             job.finish()

@@ -44,16 +44,16 @@ def _entries(hosts: Hosts, call: Call) -> list[Result]:
     principal = call.principal
     usable = [
         {
-            "host": name,
-            "transport": host.transport.name,
+            "host": mark_masked(name),
+            "transport": mark_masked(host.transport.name),
             "address": host.address,
-            "approval_mode": "read-only" if principal.read_only else host.settings.approval_mode,
+            "approval_mode": mark_masked("read-only" if principal.read_only else host.settings.approval_mode),
             "label": host.settings.label,
         }
         for name, host in hosts.registered().items()
     ]
     absent = [
-        {"host": name, "transport": transport, "unavailable": "transport_not_installed"}
+        {"host": mark_masked(name), "transport": transport, "unavailable": "transport_not_installed"}
         for name, transport in hosts.unusable().items()
     ]
     return [entry for entry in usable + absent if principal.hosts is None or entry["host"] in principal.hosts]

@@ -30,7 +30,7 @@ class Results:
     async def deliver(self, job: Job, budget: Budget | None = None) -> Result:
         """The job's state, with the output that was not yet delivered. Raises where it ended in an error."""
         unreachable = await self._wait_for_stop(job)
-        await job.settle()
+        await job.wait_for_audit()
         budget, done = budget or job.budget, job.done
         most = job.action.host.settings.max_output_chars
         limit = min(budget.max_chars or most, most)

@@ -84,7 +84,7 @@ class SessionTools:
         sessions = [
             {
                 "session_id": mark_masked(session.id),
-                "host": session.host.name,
+                "host": mark_masked(session.host.name),
                 "cwd": session.cwd,
                 "idle_sec": 0 if session.foreground else round(time.monotonic() - session.last_used),
                 "jobs": _recent([self._describe(job) for job in self._sessions.jobs.of_session(session.id)]),
@@ -121,8 +121,8 @@ class SessionTools:
 
 
 def _entry(job_id: str, host: str, masked_command: str, running: bool, detached: bool) -> Result:
-    command = mark_masked(shorten(masked_command, 80))
-    return {"job_id": mark_masked(job_id), "host": host, "command": command, "running": running, "detached": detached}
+    command = shorten(masked_command, 80)
+    return mark_masked({"job_id": job_id, "host": host, "command": command, "running": running, "detached": detached})
 
 
 def _recent(jobs: list[Result]) -> list[Result]:

@@ -75,7 +75,7 @@ class FileSystem(ABC):
         """Return the kind of each path, or None if it doesn't exist."""
 
     @abstractmethod
-    async def rename(self, moves: Mapping[str, str]) -> None:
+    async def rename(self, renames: Mapping[str, str]) -> None:
         """Rename each key to its value, atomically replacing any file or link at the new path."""
 
     @abstractmethod

@@ -4,7 +4,7 @@ from datetime import UTC
 
 from pydantic import Field
 
-from shellquay import Arguments, Call, Result, Tool, shorten
+from shellquay import Arguments, Call, Result, Tool, mark_masked, shorten
 from shellquay_audit.files import LogFiles
 from shellquay_audit.history import page
 from shellquay_audit.query import GradeName, OutcomeName, make_filter
@@ -34,7 +34,9 @@ def history_tool(files: LogFiles) -> Tool[HistoryArguments]:
             **arguments.model_dump(include={"host", "tool", "grade", "outcome"}),
         )
         limit = arguments.limit
-        return await page(files, wanted, limit, arguments.cursor, lambda each: _shorten_entry(each, limit), PAGE_BYTES)
+        found = await page(files, wanted, limit, arguments.cursor, lambda each: _shorten_entry(each, limit), PAGE_BYTES)
+        # The records were masked when they were written.
+        return {name: mark_masked(value) for name, value in found.items()}
 
     description = (
         "Past commands and other actions from the audit log, newest first, refusals included. "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from shellquay import (
     CommandAction,
     Config,
     Facts,
+    FileWriteAction,
     Finding,
     Grade,
     Health,
@@ -48,6 +50,8 @@ class RuleClassifier(Classifier):
         self._config = config
 
     def classify_action(self, action: Action) -> list[Finding]:
+        if isinstance(action, FileWriteAction) and action.overwrites:
+            return self._grader.write_findings(posixpath.join(action.cwd or "", action.path))
         return self._grader.findings(action.script, action.host) if isinstance(action, CommandAction) else []
 
     @cached_property

@@ -2,14 +2,13 @@
 
 import re
 
-from shellquay import Action, Observer, QuayError, Result, regex
+from shellquay import Action, Observer, QuayError, Result
 
 _PASSWORD_REQUIRED = (
     r"(?m)^(?:sudo(?:-rs)?: (?:a password is required|a terminal is required to read|no tty present"
     r"|interactive authentication is required)|doas: (?:Authentication required|a tty is required))"
 )
-_PIPED = r"(?:sudo|doas)\s(?:>&|[^;&|\n]){1,200}+\|(?!\|)"
-"""A pipeline hides sudo's exit code."""
+_PROGRAMS = {"sudo", "doas"}
 _TAIL_CHARS = 2000
 
 
@@ -18,9 +17,12 @@ class SudoObserver(Observer):
         self._has_terminals = has_terminals
 
     def after_command(self, action: Action, result: Result) -> None:
-        if not ("sudo" in action.text or "doas" in action.text):
+        script = action.script
+        if _PROGRAMS.isdisjoint(command.program for command in script.commands):
             return
-        if not (result.get("exit_code") or regex(_PIPED).search(action.text)):
+        # A pipeline hides sudo's exit code.
+        piped = script.structure is None or any(_PROGRAMS & {*stages[:-1]} for stages in script.structure.pipelines)
+        if not (result.get("exit_code") or piped):
             return
         if any(re.search(_PASSWORD_REQUIRED, result.get(stream, "")[-_TAIL_CHARS:]) for stream in ("stderr", "stdout")):
             advice = "Ask the user to run it, or to allow it with NOPASSWD in sudoers."

@@ -73,9 +73,9 @@ class ContainerFiles(Files):
         found = (await self._shell.run(f"for p in {join(paths)}; {_KINDS}")).decode().split()
         return [None if kind == "none" else cast(Kind, kind) for kind in found]
 
-    async def rename(self, moves: Mapping[str, str]) -> None:
+    async def rename(self, renames: Mapping[str, str]) -> None:
         lines, into = [":"], defaultdict(list)
-        for old, new in moves.items():
+        for old, new in renames.items():
             folder, name = posixpath.split(new)
             if name == posixpath.basename(old):
                 into[folder].append(old)

@@ -55,15 +55,15 @@ class SftpFiles(Files):
         await _for_each(paths, stat_one)
         return [found.get(path) for path in paths]
 
-    async def rename(self, moves: Mapping[str, str]) -> None:
+    async def rename(self, renames: Mapping[str, str]) -> None:
         async def move(old: str) -> None:
-            with self._as_os_error(moves[old]):
+            with self._as_os_error(renames[old]):
                 try:
-                    await self._client.posix_rename(old, moves[old])
+                    await self._client.posix_rename(old, renames[old])
                 except asyncssh.SFTPOpUnsupported:
-                    await self._client.rename(old, moves[old])
+                    await self._client.rename(old, renames[old])
 
-        await _for_each(list(moves), move)
+        await _for_each(list(renames), move)
 
     async def chmod(self, modes: Mapping[str, int]) -> None:
         async def change(path: str) -> None:

@@ -61,8 +61,8 @@ class LocalFileSystem(FileSystem):
     async def kinds(self, paths: Sequence[str]) -> list[Kind | None]:
         return await asyncio.to_thread(lambda: [_kind_at(path) for path in paths])
 
-    async def rename(self, moves: Mapping[str, str]) -> None:
-        await asyncio.to_thread(lambda: list(map(_replace, moves, moves.values())))
+    async def rename(self, renames: Mapping[str, str]) -> None:
+        await asyncio.to_thread(lambda: list(map(_replace, renames, renames.values())))
 
     async def chmod(self, modes: Mapping[str, int]) -> None:
         await asyncio.to_thread(lambda: list(map(os.chmod, modes, modes.values())))

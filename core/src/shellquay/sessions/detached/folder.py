@@ -153,7 +153,7 @@ class JobFolder:
         return Progress(int(pid) if pid else None, status.decode(), bool(closed), state, sorted(pieces))
 
     async def set_status(self, status: str) -> None:
-        """Has no effect once the job has one."""
+        """Write the job's status, unless it already has one."""
         await run_script(self.host, 'set -C; echo "$2" >"$1/status"', [self.path, status])
 
     async def remove(self) -> None:

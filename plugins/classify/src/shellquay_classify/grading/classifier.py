@@ -37,6 +37,9 @@ class ScriptGrader:
         self._protected_folder = ProtectedFolder(config.home)
         self._has_terminals = "terminal" in config.plugins
 
+    def write_findings(self, path: str) -> list[Finding]:
+        return list(self._protected_folder.findings(path, [normalize(path)], path))
+
     def findings(self, script: Script, host: Host) -> list[Finding]:
         overrides = host.settings.section(ClassifySettings).pattern_overrides
         commands = script.commands[: script.own_commands] if isinstance(script, TracedScript) else script.commands
