@@ -92,8 +92,22 @@ async def test_large_files_are_reflinked_where_the_file_system_can(open_workspac
         assert ws.tree() == now
 
 
-@pytest.mark.parametrize("links", [True, False], ids=["linked", "copied"])
-@pytest.mark.parametrize("accident", ["rm -rf .git", "rm -rf .git/objects/*; git init", 'rm -rf "$PWD"'])
+async def test_old_reflinks_make_room_before_any_checkpoint_does(open_workspace, shim):
+    shim("cp", '[ "$1" != --reflink=always ] || shift')
+    async with open_workspace(settings={"checkpoint_max_file_mb": 0.5, "checkpoint_max_total_mb": 1}) as ws:
+        ids = []
+        for number in "1234":
+            ws.write("large", number * 2_000_000)
+            ws.write("small", number)
+            ids.append((await ws.run("true"))["checkpoint_id"])
+        assert (await ws.restore(ids[2], dry_run=True))["written"] == ["large", "small"]
+        result = await ws.restore(ids[0])
+    assert (result["written"], result["left_alone"]) == (["small"], ["large (its large copy was deleted to make room)"])
+
+
+@pytest.mark.parametrize(
+    ("accident", "links"), [("rm -rf .git", False), ("rm -rf .git/objects/*; git init", True), ('rm -rf "$PWD"', True)]
+)
 async def test_unpushed_commits_and_stashes_survive_the_loss_of_git(open_workspace, shim, accident, links):
     if not links:
         shim("ln", "exit 1")

@@ -66,6 +66,15 @@ async def test_a_slow_failure_asks_once_and_is_not_waited_for_again(open_project
     assert sorted(os.listdir(ws.root)) == ["accepted", "later", "persons", "protected"]
 
 
+async def test_storage_that_cannot_be_used_asks_once_and_stops_no_command(open_project):
+    async with open_project(answer=True, checkpoint_dir="/dev/null/checkpoints") as ws:
+        results = [await ws.run(f"touch {name}") for name in ("one", "two")]
+        assert [(each["exit_code"], "checkpoint_dir" in each["checkpoint_error"]) for each in results] == [
+            (0, True)
+        ] * 2
+        assert len(ws.client.prompts) == 1
+
+
 async def test_a_tenth_of_the_disk_stays_free(open_project, shim, tmp_path):
     free = report_free_space(shim, tmp_path)
     free.write_text("499000")

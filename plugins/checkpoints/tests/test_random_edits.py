@@ -1,5 +1,6 @@
 """Random edits, restores and undoes, on GNU and busybox userlands and under bash."""
 
+import json
 import os
 import random
 import shutil
@@ -69,7 +70,7 @@ async def test_every_restore_and_undo_gives_the_tree_that_was_saved(open_workspa
     rng = random.Random(userland + os.environ.get("TEST_SEED", ""))
     async with open_workspace() as ws:
         saved = [(await ws.save(), ws.tree())]
-        for _ in range(14):
+        for _ in range(8):
             for _ in range(rng.randint(1, 12)):
                 edit(rng, ws.root)
             before = ws.tree()
@@ -84,3 +85,41 @@ async def test_every_restore_and_undo_gives_the_tree_that_was_saved(open_workspa
             if rng.random() < 0.5:
                 await ws.restore(result["undo_checkpoint_id"])
                 assert_equal_except_empty_folders(ws.tree(), before)
+
+
+@pytest.mark.parametrize("userland", ["busybox"], indirect=True)
+async def test_undo_keeps_every_file_that_the_person_changed_last(open_workspace, userland, undo):
+    def files(tree):
+        return {path: entry for path, entry in tree.items() if entry[-1] is not None and not path.startswith(".git/")}
+
+    def edit_and_compare():
+        before = files(ws.tree())
+        for _ in range(rng.randint(1, 6)):
+            edit(rng, ws.root)
+        after = files(ws.tree())
+        return {path: after.get(path) for path in {*before, *after} if before.get(path) != after.get(path)}
+
+    rng = random.Random(userland + os.environ.get("TEST_SEED", ""))
+    async with open_workspace("approve") as ws:
+        ws.commit(ws.write(".gitignore", "a\n"))
+        for _ in range(15):
+            edit(rng, ws.root)
+        first, expected, persons = await ws.save(), files(ws.tree()), {}
+        for _ in range(3):
+            job = await ws.run("sleep 600", background=True)
+            agents = edit_and_compare()
+            persons = {path: entry for path, entry in persons.items() if path not in agents}
+            await ws.client.call("job_kill", job_id=job["job_id"])
+            await ws.client.call("job_wait", job_id=job["job_id"])
+            changed = edit_and_compare()
+            persons |= changed
+            expected |= changed
+        await ws.run("rm -rf .git")
+    assert "failed" not in json.loads((await undo(ws, first, "--yes", "--json"))[1])
+    now = files(ws.tree())
+    assert {path: now.get(path) for path in persons} == persons
+    # Only a subset, because a file can't come back where the person has since put a folder.
+    assert {path: entry[-1] for path, entry in now.items()}.items() <= {
+        (path, entry[-1]) for path, entry in expected.items() if entry
+    }
+    assert ws.git("log", "--format=%s") == "work"

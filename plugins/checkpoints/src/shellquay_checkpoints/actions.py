@@ -67,7 +67,7 @@ class Actions:
         stores = [each for each in (await storage.measure(workspace))[0] if everywhere or each.key == workspace.key]
         if not stores:
             return 0
-        size, kept = sum(each.size for each in stores), sum(len(each.kept) for each in stores)
+        size, kept = sum(each.most_bytes for each in stores), sum(len(each.kept) for each in stores)
         count = sum(len(each.history.checkpoints) for each in stores)
         where = f"{len(stores)} workspaces" if len(stores) > 1 else self._reports.name(stores[0].root)
         text = f"Delete the checkpoints of {where} ({count} in all, {megabytes(size)})"

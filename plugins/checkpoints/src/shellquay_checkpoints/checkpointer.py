@@ -1,5 +1,6 @@
 """Saves a command's workspaces before it runs, and records what it changed when it ends."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Collection
@@ -8,16 +9,19 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from shellquay import Action, Checkpoint, Checkpointer, CommandAction, FileInfo, QuayError, Result, mark_masked
+from shellquay import Action, Checkpoint, Checkpointer, CommandAction, FileInfo, Host, QuayError, Result, mark_masked
 from shellquay_checkpoints.history import now
 from shellquay_checkpoints.notices import Failure, Notices
 from shellquay_checkpoints.scope import covered_by_default, relative_to
-from shellquay_checkpoints.script import command
+from shellquay_checkpoints.script import ScriptFailed, command
 from shellquay_checkpoints.settings import MB, CheckpointSettings
 from shellquay_checkpoints.snapshots import Request, Snapshot, pin, take_snapshot
 from shellquay_checkpoints.timeline import new_command_id
 from shellquay_checkpoints.workspace import Workspace
 from shellquay_checkpoints.workspaces import Workspaces
+
+# A snapshot that is cancelled this late would be cancelled again, so it counts as failed.
+_CLIENTS_GIVE_UP_SEC = 25
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +32,8 @@ class _Command:
     workspaces: list[Workspace]
     changed_paths: list[str]
     saved: dict[Workspace, Snapshot] = field(default_factory=dict)
-    failures: dict[Workspace, Failure] = field(default_factory=dict)
+    failures: dict[str, Failure] = field(default_factory=dict)
+    """By the workspace's folder."""
 
     def mark_running(self) -> str:
         roots = [each.root for each in self.workspaces]
@@ -67,11 +72,15 @@ class WorkspaceCheckpointer(Checkpointer):
         changed = [each.path for each in inspection.changes] if inspection else []
         if action.host.role == "disposable" or not (_roots(action) or changed):
             return Checkpoint({}, "no checkpoint holds the files that it deletes" if required else "")
-        storage = await self._workspaces.storage(action.host)
-        roots = [root for root in _roots(action) if not storage.is_private(root)]
-        workspaces = [await self._workspaces.get(action.host, root, action.session_id) for root in roots]
         detached = isinstance(action, CommandAction) and action.detached
-        running = _Command(new_command_id(outlives_server=detached), workspaces, changed)
+        running = _Command(new_command_id(outlives_server=detached), [], changed)
+        try:
+            storage = await self._workspaces.storage(action.host)
+        except ScriptFailed as error:
+            running.failures = {root: self._failed(action.host, root, error.message, 0) for root in _roots(action)}
+        else:
+            roots = [root for root in _roots(action) if not storage.is_private(root)]
+            running.workspaces = [await self._workspaces.get(action.host, root, action.session_id) for root in roots]
         try:
             missing = await self._save(action, running, required)
             fields, problem = self._fields(running), self._problem(action, running, missing)
@@ -87,8 +96,8 @@ class WorkspaceCheckpointer(Checkpointer):
 
     async def accept(self, action: Action, checkpoint: Checkpoint) -> None:
         if isinstance(checkpoint, _Problem) and (running := checkpoint.command):
-            for workspace in running.failures:
-                self._notices(workspace).accept()
+            for root in running.failures:
+                self._notices(action.host, root).accept()
             await self._start(action, running, was_unmarked=True)
 
     async def command_ended(self, action: Action) -> None:
@@ -115,12 +124,12 @@ class WorkspaceCheckpointer(Checkpointer):
             self._workspaces.note_use(action.session_id, workspace.root)
             if not self._workspaces.options(action.session_id).auto_snapshot:
                 continue
-            failure = self._notices(workspace).failure()
+            failure = self._notices(workspace.host, workspace.root).failure()
             paths = {inner: path for path in missing if (inner := relative_to(workspace.root, path))}
             request = Request("auto", f"before: {text}", session, [running.mark_running()], note, paths.keys())
             outcome = failure if failure and not failure.worth_retrying else await self._snapshot(workspace, request)
             if isinstance(outcome, Failure):
-                running.failures[workspace] = outcome
+                running.failures[workspace.root] = outcome
                 continue
             running.saved[workspace] = outcome
             with suppress(QuayError):
@@ -128,7 +137,7 @@ class WorkspaceCheckpointer(Checkpointer):
         return missing
 
     async def _snapshot(self, workspace: Workspace, request: Request) -> Snapshot | Failure:
-        notices = self._notices(workspace)
+        host, root = workspace.host, workspace.root
         async with self._workspaces.lock(workspace):
             started = time.monotonic()
             try:
@@ -136,19 +145,32 @@ class WorkspaceCheckpointer(Checkpointer):
             except QuayError as error:
                 if error.code != "checkpoint_unavailable":
                     raise
-                return notices.failed(self._reports.text(error.message), time.monotonic() - started)
-        notices.forget_failure()
+                return self._failed(host, root, error.message, time.monotonic() - started)
+            except asyncio.CancelledError:
+                if (seconds := time.monotonic() - started) > _CLIENTS_GIVE_UP_SEC:
+                    self._failed(host, root, f"Its snapshot was cancelled after {seconds:.0f} s.", seconds)
+                raise
+        self._notices(host, root).forget_failure()
         return snapshot
+
+    def _failed(self, host: Host, root: str, message: str, seconds: float) -> Failure:
+        return self._notices(host, root).failed(self._reports.text(message), seconds)
 
     async def _start(self, action: Action, running: _Command, was_unmarked: bool = False) -> None:
         if was_unmarked or not running.saved or len(running.saved) < len(running.workspaces):
             # Without a snapshot of its own, a workspace's timeline must still show that a command ran.
-            roots = [each.root for each in running.workspaces]
-            await self._mark(action, command("mark_running", running.id, "", *roots, *running.changed_paths))
+            paths = [*_roots(action), *running.changed_paths]
+            marked = await self._mark(action, command("mark_running", running.id, "", *paths), 'printf %s "$marked"')
+            if not (marked or running.saved):
+                return
         self._running.setdefault(_identity(action), []).append(running)
 
-    async def _mark(self, action: Action, line: str) -> None:
-        await (await self._workspaces.get(action.host, "/")).run("timeline", line)
+    async def _mark(self, action: Action, *lines: str) -> bool:
+        """Return whether the lines printed anything. Storage that can't be written must not stop a command."""
+        try:
+            return any(await (await self._workspaces.get(action.host, "/")).run("timeline", *lines))
+        except ScriptFailed:
+            return False
 
     def _fields(self, running: _Command) -> Result:
         fields: Result = {}
@@ -162,9 +184,9 @@ class WorkspaceCheckpointer(Checkpointer):
         if action.host.settings.approval_mode == "auto":
             return ""
         problems = [
-            f"{self._reports.name(workspace.root)} can't be saved, so changes to it can't be undone. {failure.message}"
+            f"{self._reports.name(root)} can't be saved, so changes to it can't be undone. {failure.message}"
             + ("" if failure.accepted else " If you agree, later commands there run without this question.")
-            for workspace, failure in running.failures.items()
+            for root, failure in running.failures.items()
             if missing or not failure.accepted
         ]
         if missing and not problems:
@@ -176,7 +198,7 @@ class WorkspaceCheckpointer(Checkpointer):
         untold: dict[str, str] = {}
         for workspace, snapshot in running.saved.items():
             prefix = f"{workspace.root}/" if len(running.saved) > 1 else ""
-            new = self._notices(workspace).untold(snapshot.unprotected)
+            new = self._notices(workspace.host, workspace.root).untold(snapshot.unprotected)
             untold |= {prefix + path: reason for path, reason in new.items()}
         if not untold:
             return {}
@@ -184,8 +206,8 @@ class WorkspaceCheckpointer(Checkpointer):
         logger.warning("warning: undo can't bring back: %s", ", ".join(fields["not_saved"]))
         return fields | {"checkpoint_hint": "Tell the user that undo can't bring back the paths in not_saved."}
 
-    def _notices(self, workspace: Workspace) -> Notices:
-        return Notices(self._workspaces.server_home, workspace.host, workspace.root)
+    def _notices(self, host: Host, root: str) -> Notices:
+        return Notices(self._workspaces.server_home, host, root)
 
 
 def _roots(action: Action) -> list[str]:

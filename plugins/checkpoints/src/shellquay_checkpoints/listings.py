@@ -44,22 +44,23 @@ async def checkpoints(workspace: Workspace, reports: Reports, limit: int | None 
 
 
 async def stores(workspace: Workspace, reports: Reports) -> tuple[Result, str]:
-    found, space = await storage.measure(workspace)
-    found.sort(key=lambda store: -store.size)
+    found, _ = await storage.measure(workspace)
+    found.sort(key=lambda store: -store.most_bytes)
+    used = sum(store.most_bytes for store in found)
     cap = int(workspace.settings.checkpoint_max_total_mb * MB)
     listed = [
         {
             "workspace": reports.text(store.root),
-            "bytes": store.size,
+            "bytes": store.most_bytes,
             "checkpoints": len(store.history.checkpoints),
             "kept_for_deletions": len(store.kept),
         }
         for store in found
     ]
     folder = reports.text(workspace.storage.folder)
-    data = {"host": workspace.host.name, "folder": folder, "bytes": space.used, "max_bytes": cap, "workspaces": listed}
-    rows = [[megabytes(store.size), len(store.history.checkpoints), reports.text(store.root)] for store in found]
-    text = f"{folder} on {workspace.host.name} uses {megabytes(space.used)} of {megabytes(cap)}."
+    data = {"host": workspace.host.name, "folder": folder, "bytes": used, "max_bytes": cap, "workspaces": listed}
+    rows = [[megabytes(store.most_bytes), len(store.history.checkpoints), reports.text(store.root)] for store in found]
+    text = f"{folder} on {workspace.host.name} uses {megabytes(used)} of {megabytes(cap)}."
     return data, text + ("\n" + table([["SIZE", "CHECKPOINTS", "WORKSPACE"], *rows]) if rows else "")
 
 

@@ -16,6 +16,7 @@ from shellquay_checkpoints.timeline import Timeline
 from shellquay_checkpoints.workspace import Workspace
 
 CHANGED_BY_OTHERS = "someone else changed it"
+CLONE_REMOVED = "its large copy was deleted to make room"
 LIVE_DATABASE = "it belongs to a database that is in use"
 
 
@@ -77,15 +78,16 @@ class Planner:
     async def preview(self, checkpoint: Checkpoint) -> Preview:
         intervals = self._changes_by_others(checkpoint)
         pairs = [state.tree for pair in intervals if pair[0].tree != pair[1].tree for state in pair]
-        *sections, opened, _ = await self.workspace.run(
+        *sections, clones, opened, _ = await self.workspace.run(
             "compare",
             command("show_tree", self.current.tree),
             command("show_tree", checkpoint.tree),
             command("show_changes", *pairs),
+            "list_clones",
             "open_files",
         )
         current, saved = await asyncio.to_thread(lambda: (Tree(*sections[0:2]), Tree(*sections[2:4])))
-        target, left_alone = await asyncio.to_thread(self._target, current, saved, sections[4:], opened)
+        target, left_alone = await asyncio.to_thread(self._target, current, saved, sections[4:], clones, opened)
         difference = await asyncio.to_thread(Difference, current, target)
         checks = await asyncio.to_thread(_host_checks, difference, saved)
         results = await self.workspace.run("compare", *checks, command("ignored_by_current", self.current.tree))
@@ -118,7 +120,9 @@ class Planner:
         position = self.timeline.position(checkpoint)
         return self.timeline.changes_by_others(position) if self.selection.only_agents else []
 
-    def _target(self, current: Tree, saved: Tree, changes: Sequence[str], opened: str) -> tuple[Tree, dict[str, str]]:
+    def _target(
+        self, current: Tree, saved: Tree, changes: Sequence[str], clones: str, opened: str
+    ) -> tuple[Tree, dict[str, str]]:
         """Return the tree to restore, and the paths in which it differs from the checkpoint, with reasons.
 
         A path that someone else changed is restored to what they left, so only later changes by agents are reversed.
@@ -128,9 +132,13 @@ class Planner:
         for start in range(0, len(changes), 3):
             overlay |= _changes(changes[start : start + 3], ChainMap(overlay, entries))
         reasons = {path: CHANGED_BY_OTHERS for path, entry in overlay.items() if entry != saved.entries.get(path)}
+        stored = {"", *clones.split()}
+        for path, entry in (entries | overlay).items():
+            if entry and entry.clone not in stored:
+                overlay[path], reasons[path] = current.entries.get(path), CLONE_REMOVED
 
         paths = self.selection.paths
-        open_files = [path for line in opened.split("\n") if (path := relative_to(self.workspace.root, line))]
+        open_files = [inner for line in opened.split("\n") if (inner := relative_to(self.workspace.root, line))]
         live = live_databases({*current.entries, *current.manifest.skipped}, open_files)
         live = {path: name for path, name in live.items() if name not in paths and path not in paths}
         for path in {*current.entries, *saved.entries, *overlay} if live or paths != (ROOT,) else ():

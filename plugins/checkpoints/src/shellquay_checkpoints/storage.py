@@ -1,6 +1,7 @@
 """Keeps a host's checkpoint storage within its cap, and leaves free space on the disk."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from shellquay import QuayError
@@ -46,21 +47,38 @@ class Store:
     history: History
     kept: frozenset[str]
     """The checkpoints that allowed a deletion in the last seven days."""
+    old_clones: Mapping[str, bool]
+    """The reflinks of files that have changed since, and whether each may be deleted. They are not in `size`."""
+
+    @property
+    def most_bytes(self) -> int:
+        """Its size if the old reflinks no longer share anything, which can't be measured."""
+        return self.size + sum(map(_clone_size, self.old_clones))
 
 
 async def measure(workspace: Workspace) -> tuple[list[Store], Space]:
     """Measure all the stores on the workspace's host."""
     *sections, df_line = await workspace.run("storage", "list_stores")
     stores = []
-    for start in range(0, len(sections), 5):
-        key, root, facts, listing, kept = sections[start : start + 5]
+    for start in range(0, len(sections), 6):
+        key, root, facts, listing, kept, clones = sections[start : start + 6]
         size, *flags = facts.split()
         try:
             history = History(listing)
         except QuayError:
-            history, flags = History(""), []  # A newer release wrote it, so it counts but is never changed.
-        states = ("garbage" in flags, "running" in flags)
-        stores.append(Store(key, root.removesuffix("\n"), int(size) * 1024, *states, history, frozenset(kept.split())))
+            history, flags, clones = History(""), [], ""  # A newer release wrote it, so it counts but is never changed.
+        stores.append(
+            Store(
+                key,
+                root.removesuffix("\n"),
+                int(size) * 1024,
+                has_garbage="garbage" in flags,
+                is_in_use="running" in flags,
+                history=history,
+                kept=frozenset(kept.split()),
+                old_clones={name: use == "expendable" for name, use in map(str.split, clones.splitlines())},
+            )
+        )
     return stores, Space.of(sum(store.size for store in stores), df_line)
 
 
@@ -75,6 +93,10 @@ async def make_room(workspace: Workspace, report: str, needed: float, may_prune:
     if not may_prune or (is_known and needed <= space.room(cap)):
         return space
     stores, space = await measure(workspace)
+    over_cap = sum(store.most_bytes for store in stores) + needed - cap
+    if lines := list(_remove_old_clones(stores, math.inf if needed > space.spare else over_cap)):
+        await workspace.run("storage", *lines)
+        stores, space = await measure(workspace)
     # Deleting checkpoints can't make up for a disk that something else has filled.
     if needed <= space.room(cap) or space.spare + space.used <= 0:
         return space
@@ -99,6 +121,19 @@ async def make_room(workspace: Workspace, report: str, needed: float, may_prune:
 
 async def free(workspace: Workspace, stores: Sequence[Store]) -> None:
     await workspace.run("storage", *(command("in_store", store.key, "free_store") for store in stores))
+
+
+def _remove_old_clones(stores: Sequence[Store], excess: float) -> Iterator[str]:
+    """Old reflinks go before any checkpoint, so that one huge file that keeps changing can't displace the others."""
+    found = [(name, store.key) for store in stores for name, expendable in store.old_clones.items() if expendable]
+    for name, key in sorted(found, key=lambda pair: float(pair[0].rpartition("_")[2])):
+        if excess > 0:
+            excess -= _clone_size(name)
+            yield command("in_store", key, "remove_clones", name)
+
+
+def _clone_size(name: str) -> int:
+    return int(name.split("_")[3])
 
 
 def _expendable(stores: Sequence[Store], own_key: str) -> list[tuple[str, str]]:

@@ -52,6 +52,11 @@ ignored_by_current() {
 	next_section
 }
 
+list_clones() {
+	ls "$store/clones" 2>/dev/null || :
+	next_section
+}
+
 # Print the workspace's files that this user's processes have open, one on each line.
 open_files() {
 	if [ -d /proc/self/fd ]; then

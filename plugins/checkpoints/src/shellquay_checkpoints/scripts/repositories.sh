@@ -58,13 +58,14 @@ save_repositories() {
 # Refs are saved before objects, so that every saved ref's objects are saved too.
 save_history() {
 	pool=${1:-none} temp=$work/history
+	command -v cksum >/dev/null # Without it, later changes would go unnoticed.
 	mkdir "$temp"
 	cd /
 	while IFS= read -r path; do
 		printf '%s %s\n' "$(head_of "$path")" "$(print_list "$path" | stat_paths)"
 	done <"$work/repositories" >"$temp/heads"
-	in_git_folders "$work/repositories" '' \( -type f -o -type l -o -type d -empty \) -print >"$temp/metadata"
-	tar -cf "$temp/tar" -T "$temp/metadata"
+	in_git_folders "$work/repositories" '' \( -type f -o -type l -o -name refs -prune -o -empty \) -print >"$temp/metadata"
+	(set -f && IFS=$newline && tar -cf "$temp/tar" $(cat "$temp/metadata"))
 	spend "$temp/tar"
 
 	in_git_folders "$work/repositories" -print -name '' >"$temp/object-folders"

@@ -186,6 +186,7 @@ clone_files() {
 				! matches_clone "$1" "$2" || { print_list unsupported && return; }
 			elif matches_clone "$1" "$2"; then
 				mv -f "$work/clone" "$store/clones/$1"
+				echo "+$(du -k "$store/clones/$1" | cut -f 1)" >>"$store/usage"
 			fi
 		fi
 		[ ! -f "$store/clones/$1" ] || print_list "$1"

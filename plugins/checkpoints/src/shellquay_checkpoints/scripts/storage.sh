@@ -36,7 +36,7 @@ in_store() (
 	"$@"
 )
 
-# Print five sections for each store: key, workspace, size and flags, checkpoints, and kept ids.
+# Print six sections for each store: key, workspace, size and flags, checkpoints, kept ids, and old reflinks.
 list_stores() {
 	for each in "$storage"/*/HEAD; do
 		each=${each%/*}
@@ -61,15 +61,28 @@ describe_store() {
 	next_section
 	ls kept 2>/dev/null || :
 	next_section
+	[ ! -d clones ] || list_old_clones
+	next_section
 }
 
-# The space that the store shares with the workspace: objects that are also linked from outside, and reflinks of
-# files that were unchanged at the last scan.
+# Print "NAME needed" or "NAME expendable" for each reflink whose file has changed since.
+list_old_clones() {
+	current=$(cat work/*/manifest 2>/dev/null | clone_names)
+	needed=$({ ls kept 2>/dev/null || : && ls -t refs/checkpoints | head -n 2; } |
+		sed "s|.*|refs/checkpoints/&:$placeholder|" | git cat-file --batch | clone_names)
+	ls clones | grep -vxF "${current:-none}" | while read -r name; do
+		case $needed in *"$name"*) echo "$name needed" ;; *) echo "$name expendable" ;; esac
+	done
+}
+
+clone_names() { grep -o '[0-9a-f]*\(_[0-9.]*\)\{5\}' | sort -u; }
+remove_clones() { cd clones && rm -f -- "$@"; }
+
+# The space that the store shares with the workspace: objects that are also linked from outside, and reflinks.
 shared_kb() {
 	{
 		find history -type f -links +1 -exec ls -lniks {} + || :
-		cat work/*/manifest | grep -o '[0-9a-f]*\(_[0-9.]*\)\{5\}' | sort -u | sed 's|^|clones/|' |
-			while read -r file; do ls -lniks "$file" | awk '{ print $1, $2, $3, 2 }'; done
+		du -sk clones | awk '{ print "clones", $1, "-", 2 }'
 	} 2>/dev/null | awk '
 		{ size[$1] = $2; links[$1] = $4; seen[$1]++ }
 		END { for (inode in size) if (links[inode] > seen[inode]) total += size[inode]; printf "%d\n", total }'

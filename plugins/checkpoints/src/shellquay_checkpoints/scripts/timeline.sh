@@ -1,9 +1,9 @@
 # Records when agents' commands ran, relative to the snapshots. timeline.py explains the log and reads it.
 
 # mark_running ID OWN_STORES PATH...: a command is about to run in the OWN_STORES' workspaces, and may change the
-# paths. Any other workspace that overlaps one of the paths is marked too.
+# paths. Any other workspace that overlaps one of the paths is marked too, which sets $marked.
 mark_running() {
-	id=$1 own=$2
+	id=$1 own=$2 marked=
 	shift 2
 	for other in "$storage"/*/running; do
 		other=${other%/*}
@@ -12,7 +12,8 @@ mark_running() {
 		read_line "$other/workspace"
 		for path; do
 			case $path/ in "$line"/*) ;; *) case $line/ in "$path"/*) ;; *) continue ;; esac ;; esac
-			{ : >"$other/running/$id" && echo 'scan -' >>"$other/log"; } 2>/dev/null || :
+			{ true >"$other/running/$id" && echo 'scan -' >>"$other/log"; } 2>/dev/null || :
+			marked=marked
 			break
 		done
 	done
