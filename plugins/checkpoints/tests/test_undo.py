@@ -88,17 +88,16 @@ async def test_a_second_restore_does_nothing(open_workspace, role):
         assert ws.tree() == after
 
 
-@pytest.mark.parametrize("how", ["job", "leftover", "other server", "unsaved session"])
+@pytest.mark.parametrize("how", ["job", "leftover", "other server", "unsaved session", "outer workspace"])
 async def test_overlapping_commands_hide_no_change(open_project, undo, quay, how):
-    script = "until [ -e ../go ]; do sleep 0.02; done; echo agent >file"
+    script = f"until [ -e {quay.work}/go ]; do sleep 0.02; done; echo agent >file"
     async with open_project(**AUTO) as ws, open_project(**AUTO) as other:
         ws.write("file", "old")
-        first = (await ws.run("touch one"))["checkpoint_id"]
-        runner = other if how == "other server" else ws
-        if how == "unsaved session":
-            runner = await ws.new_session(cwd=str(ws.root), auto_snapshot=False)
+        arguments = {"unsaved session": {"auto_snapshot": False}, "outer workspace": {"workspace": str(quay.work)}}
+        client = other.client if how == "other server" else ws.client
+        runner = type(ws)(client, await client.session(cwd=str(ws.root), **arguments.get(how, {})), ws.root)
         job = await (runner.run(f"({script}) &") if how == "leftover" else runner.run(script, background=True))
-        await ws.run("touch two")
+        first = (await ws.run("touch two"))["checkpoint_id"]
         (quay.work / "go").touch()
         await runner.client.call("job_wait", job_id=job["job_id"])
         await ws.run("touch three")

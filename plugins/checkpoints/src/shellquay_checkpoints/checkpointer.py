@@ -159,8 +159,9 @@ class WorkspaceCheckpointer(Checkpointer):
     async def _start(self, action: Action, running: _Command, was_unmarked: bool = False) -> None:
         if was_unmarked or not running.saved or len(running.saved) < len(running.workspaces):
             # Without a snapshot of its own, a workspace's timeline must still show that a command ran.
-            paths = [*_roots(action), *running.changed_paths]
-            marked = await self._mark(action, command("mark_running", running.id, "", *paths), 'printf %s "$marked"')
+            lines = [command("prepare_log", each.key, each.root) for each in running.workspaces]
+            lines.append(command("mark_running", running.id, "", *_roots(action), *running.changed_paths))
+            marked = await self._mark(action, *lines, 'printf %s "$marked"')
             if not (marked or running.saved):
                 return
         self._running.setdefault(_identity(action), []).append(running)

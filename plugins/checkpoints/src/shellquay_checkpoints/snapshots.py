@@ -98,7 +98,7 @@ async def _take(workspace: Workspace, request: Request, from_scratch: bool) -> S
         assign("max_files", MAX_SCANNED_FILES),
         retry,
         "create_store",
-        "prepare_log",
+        command("prepare_log", workspace.key, workspace.root),
         *request.first,
         command("log_scan", json.dumps(request.note)),
         "scan",

@@ -1,5 +1,7 @@
 # Records when agents' commands ran, relative to the snapshots. timeline.py explains the log and reads it.
 
+overlap() { case $1/ in "$2"/*) ;; *) case $2/ in "$1"/*) ;; *) false ;; esac ;; esac; }
+
 # mark_running ID OWN_STORES PATH...: a command is about to run in the OWN_STORES' workspaces, and may change the
 # paths. Any other workspace that overlaps one of the paths is marked too, which sets $marked.
 mark_running() {
@@ -11,7 +13,7 @@ mark_running() {
 		case $own in *"${other##*/}"*) : >"$other/running/$id" && continue ;; esac
 		read_line "$other/workspace"
 		for path; do
-			case $path/ in "$line"/*) ;; *) case $line/ in "$path"/*) ;; *) continue ;; esac ;; esac
+			overlap "$path" "$line" || continue
 			{ true >"$other/running/$id" && echo 'scan -' >>"$other/log"; } 2>/dev/null || :
 			marked=marked
 			break
@@ -21,7 +23,16 @@ mark_running() {
 
 mark_ended() { for id; do rm -f "$storage"/*/running/"$id"; done; }
 
-prepare_log() { [ -d "$store/running" ] || mkdir -p "$store/running"; }
+# prepare_log KEY ROOT: a new store starts with the commands that are running in the workspaces that overlap its own.
+prepare_log() {
+	[ ! -d "$storage/$1/running" ] || return 0
+	mkdir -p "$storage/$1/running"
+	[ -f "$storage/$1/workspace" ] || printf '%s\n' "$2" >"$storage/$1/workspace"
+	for marker in "$storage"/*/running/*; do
+		read_line "${marker%/running/*}/workspace"
+		if [ -f "$marker" ] && overlap "$2" "$line"; then : >"$storage/$1/running/${marker##*/}"; fi
+	done
+}
 
 # Takes a note in JSON. Prints the ids of the running commands, and sets $activity.
 log_scan() {
