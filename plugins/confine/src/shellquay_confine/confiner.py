@@ -10,11 +10,13 @@ from shellquay_confine import daemons, data, landlock
 from shellquay_confine.environments import environments
 from shellquay_confine.limits import Limits
 from shellquay_confine.needs import Needs
+from shellquay_confine.new_places import CreatedPlaces
 from shellquay_confine.plan import ReadingPlan, TerminalPlan, WritingPlan
 from shellquay_confine.rules import rules_for, simplified
 from shellquay_confine.settings import ConfineSettings
 from shellquay_confine.writable import WritablePlaces, create_private
 
+# `$!` and job numbers, which another shell would lack.
 _OF_THIS_SHELL = re.compile(r"\$\{?!|\s%")
 
 
@@ -37,6 +39,7 @@ def why_off(host: Host) -> str | None:
 class LandlockConfiner(Confiner):
     def __init__(self) -> None:
         self._places: dict[str, tuple[object, WritablePlaces]] = {}
+        self._created = CreatedPlaces()
 
     def initial(self, host: Host, workspaces: Sequence[Workspace]) -> Limits | None:
         places = self._places_of(host)
@@ -50,26 +53,12 @@ class LandlockConfiner(Confiner):
         script = action.script
         inspection = script.inspection or Inspection()
         usual = cache(partial(usual_limits, places, inspection.workspaces, script, inspection.variables))
-        safe = action.verdict.grade == Grade.SAFE
-        inspectors = "inspectors" if safe else "process_viewers"
-        if (
-            any(command.program in data.programs(inspectors) for command in script.commands)
-            and _consists_of(script, data.programs(inspectors, "readers", "signalling"), functions)
-            and all(each.path == os.devnull for each in script.redirects if each.writes)
-            and action.verdict.grade <= Grade.ORDINARY
-            and not _OF_THIS_SHELL.search(action.text)
-        ):
+        if _only_inspects(action, functions):
             return ReadingPlan(usual, unconfined=True)
-        if safe:
+        if action.verdict.grade == Grade.SAFE:
             return ReadingPlan(usual, unconfined=False)
-        # A computed argument might name any file, unless the inspection has resolved it.
-        resolved = {change.excerpt for change in inspection.changes}
-        only_file_programs = _consists_of(script, data.programs("file_programs", "readers"), functions) and all(
-            not command.computed or command.text in resolved or command.program in data.programs("readers")
-            for command in script.commands
-        )
-        needs = Needs(action, usual().rules or (), functions, only_file_programs=only_file_programs)
-        return WritingPlan(action, places, usual(), needs)
+        needs = Needs(action, usual().rules or (), functions, self._created)
+        return WritingPlan(action, places, usual(), needs, self._created)
 
     def _places_of(self, host: Host) -> WritablePlaces | None:
         if why_off(host) or why_unavailable():
@@ -100,9 +89,14 @@ def usual_limits(
     return Limits(rules, daemons.shell_setup(places, workspace, multiplexers=True, build_servers=True), workspace)
 
 
-def _consists_of(script: Script, programs: Collection[str], functions: Collection[str]) -> bool:
-    """Whether it runs only these programs, and no function, alias or local file of the same name."""
-    return not script.unreadable and all(
-        command.program in programs and not command.path and command.program not in functions
-        for command in script.commands
+def _only_inspects(action: CommandAction, functions: Collection[str]) -> bool:
+    """Whether it can write nothing, and can't read what it wants while confined."""
+    script, grade = action.script, action.verdict.grade
+    inspectors = "inspectors" if grade == Grade.SAFE else "process_viewers"
+    return (
+        grade <= Grade.ORDINARY
+        and any(data.is_listed(command, inspectors) for command in script.commands)
+        and data.consists_of(script, (inspectors, "readers", "signalling"), functions)
+        and all(each.path == os.devnull for each in script.redirects if each.writes)
+        and not _OF_THIS_SHELL.search(action.text)
     )

@@ -1,9 +1,12 @@
 """The lists in writable.toml and programs.toml."""
 
 import tomllib
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from shellquay import Command, Script
 
 
 @cache
@@ -11,7 +14,19 @@ def load(name: str) -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text(encoding="utf-8"))
 
 
+def is_listed(command: Command, *lists: str) -> bool:
+    """Whether one of these lists in programs.toml has the command's program, or that with its subcommand."""
+    return any(":".join([command.program, *command.args[:words]]) in _entries(lists) for words in range(3))
+
+
+def consists_of(script: Script, lists: tuple[str, ...], functions: Collection[str]) -> bool:
+    """Whether it runs only listed programs, and no function, alias or local file of the same name."""
+    return not script.unreadable and all(
+        is_listed(command, *lists) and not command.path and command.program not in functions
+        for command in script.commands
+    )
+
+
 @cache
-def programs(*kinds: str) -> frozenset[str]:
-    """The programs in these lists of programs.toml."""
-    return frozenset(name for kind in kinds for name in load("programs")[kind].split())
+def _entries(lists: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(entry for name in lists for entry in load("programs")[name].split())

@@ -23,6 +23,6 @@ def hint_for(result: Result, script: Script) -> str | None:
             "This command was confined: it can write only to its workspace, temporary folders and caches, and can't "
             f"use setuid programs. If that is what stopped it, {_WAY_OUT}"
         )
-    if viewers := data.programs("process_viewers").intersection(command.program for command in script.commands):
-        return f"Beside other programs, {min(viewers)} is confined and can't see most processes. Run it by itself."
+    if viewers := [command.program for command in script.commands if data.is_listed(command, "process_viewers")]:
+        return f"Beside other programs, {viewers[0]} is confined and can't see most processes. Run it by itself."
     return None

@@ -4,13 +4,15 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from shellquay import ChangedPath, Command, Script
 from shellquay_confine import data
+from shellquay_confine.rules import is_within, rules_for
 
+_REMEMBERED = 1000
 _PLAIN_CP_OPTION = re.compile(r"-[aLPpRrv]+|--(?:archive|recursive|verbose)?")
 # These options make a program fail, skip its work or lose a mode if the place is already there.
 _MINDS_EXISTING = {
@@ -53,6 +55,22 @@ class NewPlace:
                 os.unlink(self.path)
 
 
+class CreatedPlaces:
+    """The latest places that were made for commands. A later command may add to one, or move it, without asking."""
+
+    def __init__(self) -> None:
+        self._inodes: dict[str, int] = {}
+
+    def add(self, paths: Iterable[str]) -> None:
+        self._inodes |= {path: inode for _, inode, path in rules_for(paths)}
+        while len(self._inodes) > _REMEMBERED:
+            del self._inodes[next(iter(self._inodes))]
+
+    def __contains__(self, path: str) -> bool:
+        enclosing = [each for each in self._inodes if is_within(path, [each])]
+        return any(self._inodes.get(each) == inode for _, inode, each in rules_for(enclosing))
+
+
 def new_place(
     change: ChangedPath, command: Command | None, script: Script, functions: Collection[str]
 ) -> NewPlace | None:
@@ -68,7 +86,7 @@ def new_place(
         option = "" if {"-p", "--parents"}.intersection(args) else "-p"
     elif program == "cp" and all(_PLAIN_CP_OPTION.fullmatch(arg) for arg in args if arg.startswith("-")):
         option = "-T" if change.makes_folder else "-p"
-    elif program and program not in data.programs("accept_empty"):
+    elif command and (not data.is_listed(command, "accept_empty")):
         return None
     # A shell function gives the option, and only a direct call by the command's own text goes through that.
     direct = (

@@ -11,7 +11,7 @@ from shellquay_confine.hints import hint_for
 from shellquay_confine.landlock import CREATE, REMOVE_FILE, REMOVE_FOLDER
 from shellquay_confine.limits import Limits
 from shellquay_confine.needs import Need, Needs
-from shellquay_confine.new_places import shell_functions
+from shellquay_confine.new_places import CreatedPlaces, shell_functions
 from shellquay_confine.rules import rules_for, simplified
 from shellquay_confine.writable import WritablePlaces
 
@@ -41,11 +41,14 @@ class ReadingPlan(ConfinementPlan):
 
 
 class WritingPlan(ConfinementPlan):
-    def __init__(self, action: CommandAction, places: WritablePlaces, usual: Limits, needs: Needs) -> None:
+    def __init__(
+        self, action: CommandAction, places: WritablePlaces, usual: Limits, needs: Needs, created: CreatedPlaces
+    ) -> None:
         self._action = action
         self._places = places
         self._usual = usual
         self._needs = needs
+        self._created = created
         self._confined = True
         findings = [*_known_needs(action.script)]
         if action.unconfined:
@@ -67,6 +70,7 @@ class WritingPlan(ConfinementPlan):
         await daemons.start_gpg_agent(self._action.host, self._places, self._action.script)
         created = [place for place in needs.new_places if place.create()]
         self.functions = shell_functions(created)
+        self._created.add(place.path for place in created)
         added = rules_for(place.path for place in created)
         for need in needs.access:
             added += rules_for([need.path], need.access) if approved or not need.asks else []

@@ -10,7 +10,7 @@ from string import Template
 
 from shellquay import Host
 from shellquay_confine import data
-from shellquay_confine.landlock import WRITE_FILE, Rule
+from shellquay_confine.landlock import CREATE, WRITE_FILE, Rule
 from shellquay_confine.rules import allows, rules_for
 from shellquay_confine.settings import ConfineSettings
 
@@ -20,7 +20,7 @@ class _Tool:
     programs: frozenset[str]
     folders: list[str]
     files: list[str]
-    logs: list[str]
+    add_only: list[str]
 
 
 class WritablePlaces:
@@ -38,7 +38,7 @@ class WritablePlaces:
         self._tools = [
             _Tool(
                 frozenset(tool["programs"].split()),
-                *(self._paths(tool.get(kind, ())) for kind in ("folders", "files", "logs")),
+                *(self._paths(tool.get(kind, ())) for kind in ("folders", "files", "add_only")),
             )
             for tool in listed["tool"]
         ]
@@ -60,15 +60,15 @@ class WritablePlaces:
     def rules(self) -> list[Rule]:
         paths = [match for path in self._always for match in (glob(path) if path.endswith("*") else [path])]
         paths += [path for tool in self._tools for path in (*tool.folders, *tool.files)]
-        logs = [path for tool in self._tools for path in tool.logs]
-        return rules_for([*paths, *self.configured]) + rules_for(logs, WRITE_FILE)
+        add_only = [path for tool in self._tools for path in tool.add_only]
+        return rules_for([*paths, *self.configured]) + rules_for(add_only, CREATE | WRITE_FILE)
 
     def missing(self, programs: Collection[str], search_path: str | None = None) -> Iterator[tuple[str, bool]]:
         """What these programs and the installed ones lack, each with whether it is a folder."""
         installed = _installed(search_path or self.variables.get("PATH", os.defpath))
         for tool in self._tools:
             if not (tool.programs.isdisjoint(programs) and tool.programs.isdisjoint(installed)):
-                paths = (*tool.folders, *tool.files, *tool.logs)
+                paths = (*tool.folders, *tool.files, *tool.add_only)
                 yield from ((path, path in tool.folders) for path in paths if not os.path.lexists(path))
         yield from ((path, True) for path in self.configured if not os.path.lexists(path))
 
