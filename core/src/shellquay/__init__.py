@@ -18,10 +18,10 @@ from shellquay.contracts.commands import Checkpoint, Checkpointer, Observer, Par
 from shellquay.contracts.confinement import Confinement, ConfinementPlan, Confiner
 from shellquay.contracts.grading import Finding, Grade, Verdict
 from shellquay.contracts.hosts import Host
-from shellquay.contracts.inspection import ChangedPath, FileInfo, Inspection, Workspace
+from shellquay.contracts.inspection import ChangedPath, Facts, FileInfo, Found, Inspection, Query, ShellState, Workspace
 from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret, mark_masked
 from shellquay.contracts.settings import Config, HostSettings, Settings, SettingsModels
-from shellquay.contracts.syntax import Command, FunctionDefinition, Parser, Redirect, Script, Source, Structure
+from shellquay.contracts.syntax import Command, FunctionDefinition, Parser, Redirect, Script, Source, Structure, Trace
 from shellquay.descriptors import original_descriptor_limit
 from shellquay.errors import ErrorCode, QuayError
 from shellquay.files import write_atomically
@@ -69,10 +69,12 @@ __all__ = [
     "ConnectionAction",
     "ErrorCode",
     "Execution",
+    "Facts",
     "Fence",
     "FileInfo",
     "FileWriteAction",
     "Finding",
+    "Found",
     "FunctionDefinition",
     "Grade",
     "Health",
@@ -91,6 +93,7 @@ __all__ = [
     "Principal",
     "ProcessTree",
     "QuayError",
+    "Query",
     "Redactor",
     "Redirect",
     "RestoreAction",
@@ -104,10 +107,12 @@ __all__ = [
     "SessionInfo",
     "Settings",
     "SettingsModels",
+    "ShellState",
     "Source",
     "Structure",
     "Subcommand",
     "Tool",
+    "Trace",
     "TransferAction",
     "Verdict",
     "Workspace",

@@ -50,6 +50,10 @@ class Checkpointer(ABC):
         """The absolute folder that the session named as its `workspace`, if it named one."""
         return None
 
+    def is_narrowed(self, session_id: str) -> bool:
+        """Whether the session's arguments narrow its checkpoints. Then every deletion asks."""
+        return False
+
     @abstractmethod
     def covers(self, action: Action, file: FileInfo) -> bool:
         """Whether a checkpoint taken now would hold the file, so that a deletion may rely on it. Does no I/O."""

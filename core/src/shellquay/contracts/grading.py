@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import IntEnum
 
+from shellquay.contracts.inspection import FileInfo
 from shellquay.errors import ErrorCode
 
 
@@ -36,6 +37,12 @@ class Finding:
     """Refuses the action in every approval mode, with this code and `reason` as the message."""
     places: tuple[str, ...] | None = None
     """The absolute paths whose change is all that it is about. None if it may reach further, or they are unknown."""
+    files_only: bool = False
+    """Whether it is only about changing files on this host, even if the `places` are unknown."""
+    loses: tuple[FileInfo, ...] | None = None
+    """Everything that the change can lose, if nobody need be asked when those files are safe."""
+    always_asks: bool = False
+    """Whether a person is asked even in `auto` mode."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any
 
 import anyio
@@ -12,11 +12,22 @@ from shellquay.audit import AuditRecord
 from shellquay.contracts.actions import Action
 from shellquay.contracts.audit import Outcome
 from shellquay.contracts.calls import Result
-from shellquay.contracts.commands import Rewrite
+from shellquay.contracts.commands import Checkpoint, Rewrite
 from shellquay.contracts.confinement import ConfinementPlan
 from shellquay.errors import QuayError
+from shellquay.inspection.inspector import NoteCreated
+from shellquay.inspection.waiver import Waiver
+
+_END_STEP_SEC = 5
 
 _background: set[asyncio.Task[bool]] = set()
+
+
+def _start(work: Coroutine[Any, Any, bool]) -> asyncio.Task[bool]:
+    task = asyncio.create_task(work)
+    _background.add(task)
+    task.add_done_callback(_background.discard)
+    return task
 
 
 class Execution:
@@ -28,6 +39,11 @@ class Execution:
         self.rewrite = rewrite
         self.fields: Result = {}
         """What the pipeline adds to the tool's result, such as `approval`."""
+        self.waiver: Waiver | None = None
+        """Why it runs unasked in spite of its grade."""
+        self.accepted: Checkpoint | None = None
+        """A checkpoint whose problem a person has agreed to."""
+        self.note_created: NoteCreated | None = None
         self.confinement: ConfinementPlan | None = None
         self.approved = False
         """Whether a person said yes."""
@@ -35,6 +51,7 @@ class Execution:
         self._outcome: Outcome | None = None
         self._details: dict[str, object] = {}
         self._continues = False
+        self._end_step: Callable[[str], Awaitable[None]] | None = None
 
     def report(self, outcome: Outcome | None = None, **details: object) -> None:
         """Set the outcome and further fields of the audit result, such as `exit_code`. They are masked later.
@@ -50,10 +67,7 @@ class Execution:
         The task's result says whether the record could be written.
         """
         self._continues = True
-        task = asyncio.create_task(self._run_rest(rest))
-        _background.add(task)
-        task.add_done_callback(_background.discard)
-        return task
+        return _start(self._run_rest(rest))
 
     @property
     def intent(self) -> Mapping[str, Any]:
@@ -63,6 +77,22 @@ class Execution:
     def hand_over(self) -> None:
         """For work that outlasts the server. Whoever stored `intent` ends the record, with `AuditRecorder.resume`."""
         self._continues = True
+
+    def outlived_by(self, has_ended: Callable[[], Awaitable[bool]]) -> None:
+        """Say that the command's processes go on. They count as ended once `has_ended` returns True."""
+        step, self._end_step = self._end_step, None
+
+        async def wait() -> bool:
+            if (ended := await has_ended()) and step:
+                await step("")
+            return ended
+
+        if step:
+            _start(wait())
+
+    def when_command_ends(self, step: Callable[[str], Awaitable[None]]) -> None:
+        """For the pipeline to call. `step` gets the start of the command's output, and must not raise."""
+        self._end_step = step
 
     async def end(self, error: BaseException | None = None) -> None:
         """For the pipeline to call."""
@@ -78,6 +108,9 @@ class Execution:
         return await self._finish(None)
 
     async def _finish(self, error: BaseException | None) -> bool:
+        if step := self._end_step:
+            with anyio.move_on_after(_END_STEP_SEC if error else None, shield=True):
+                await step(str(self._details.get("stdout", "")))
         if error is None:
             return await self._record.finish(self._outcome or "ok", **self._details)
         with anyio.CancelScope(shield=True):

@@ -36,27 +36,28 @@ class Grader:
         self._parser = parser
         self._classifiers = classifiers
 
-    def grade(self, action: ActionT, tool: str, fences: Sequence[Fence] = ()) -> ActionT:
-        """Return the action with its `script` and `verdict`. If a plugin fails, the verdict is a refusal."""
+    def grade(self, action: ActionT, tool: str, fences: Sequence[Fence] = (), script: Script | None = None) -> ActionT:
+        """Return the action with its `script` and `verdict`. If a plugin fails, the verdict is a refusal.
+
+        An inspected `script` is graded in place of the text.
+        """
         if isinstance(action, CommandAction):
             check_command(action.text)
         at_work: object = self._parser
         try:
-            action = replace(action, script=self._parse(action, tool))
+            action = replace(action, script=script or self._parse(action, tool))
             findings = list(action.script.unreadable)
             for at_work in self._classifiers:
                 findings += at_work.classify_action(action)
             # Classifiers find unreadable parts too, such as the program in `sed 'e…'`.
             unreadable = [each for each in findings if each.grade == Grade.OPAQUE]
         except Exception as error:
-            logger.exception("%s failed", type(at_work).__name__)
-            reason = f"It could not be graded, because {type(at_work).__name__} failed ({type(error).__name__})."
-            return replace(action, verdict=Verdict.of(Finding(Grade.OPAQUE, reason, refusal="command_denied")))
+            return refused_for_failure(action, at_work, error)
         findings += action.inherent_findings()
         if not findings:
             findings = unreadable = [Finding(Grade.OPAQUE, "no classifier has graded it")]
         verdict = Verdict.of(*findings, *action.findings)
-        if refusals := _refusals(action, verdict.grade, unreadable, fences):
+        if refusals := _fence_findings(action, verdict.grade, unreadable, fences):
             verdict = Verdict.of(*verdict.findings, *refusals)
         return replace(action, verdict=verdict)
 
@@ -74,7 +75,15 @@ class Grader:
         return Script(source, script.commands, (*script.unreadable, foreign))
 
 
-def _refusals(action: Action, grade: Grade, unreadable: Sequence[Finding], fences: Sequence[Fence]) -> list[Finding]:
+def refused_for_failure(action: ActionT, at_work: object, error: Exception) -> ActionT:
+    logger.error("%s failed", type(at_work).__name__, exc_info=error)
+    reason = f"It could not be graded, because {type(at_work).__name__} failed ({type(error).__name__})."
+    return replace(action, verdict=Verdict.of(Finding(Grade.OPAQUE, reason, refusal="command_denied")))
+
+
+def _fence_findings(
+    action: Action, grade: Grade, unreadable: Sequence[Finding], fences: Sequence[Fence]
+) -> list[Finding]:
     refusals = []
     is_command = isinstance(action, CommandAction)
     if is_command and grade > Grade.SAFE and MASK_PREFIX in action.text:
@@ -87,4 +96,9 @@ def _refusals(action: Action, grade: Grade, unreadable: Sequence[Finding], fence
         script = replace(action.script, unreadable=Verdict.of(*unreadable).findings if is_command else ())
         if objection := fence.objection(script):
             refusals.append(Finding(grade, f"Refused, because {objection}.", refusal="command_denied"))
+        elif script.unreadable:
+            excerpt = script.unreadable[0].excerpt
+            refusals.append(
+                Finding(Grade.OPAQUE, "it can't be checked against the deny list", excerpt, always_asks=True)
+            )
     return refusals

@@ -1,6 +1,7 @@
 """The one path that every action takes.
 
-authorise -> rewrite -> parse -> classify -> fence -> approve -> audit intent -> run -> audit result
+authorise -> rewrite -> parse -> inspect -> classify -> fence -> approve -> audit intent -> checkpoint -> run
+-> audit result
 
 Output is cleaned, masked and shaped as it is delivered, and dispatch masks the rest of every result.
 """
@@ -8,26 +9,31 @@ Output is cleaned, masked and shaped as it is delivered, and dispatch masks the 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from shellquay.audit import AuditRecorder
 from shellquay.contracts.actions import Action, CommandAction, ConnectionAction, KeystrokeAction
 from shellquay.contracts.approval import Answer, Approver
 from shellquay.contracts.calls import Arguments, Call, Result
-from shellquay.contracts.commands import Observer, Rewrite, Rewriter
+from shellquay.contracts.commands import Checkpointer, Observer, Rewrite, Rewriter
 from shellquay.contracts.grading import Grade
 from shellquay.contracts.hosts import Host
 from shellquay.errors import QuayError
 from shellquay.hosts import Hosts
+from shellquay.inspection.inspector import Inspector, NoteCreated
+from shellquay.inspection.waiver import Waiver, find_waiver
 from shellquay.output.masking import Masker
 from shellquay.pipeline import approvals
+from shellquay.pipeline.checkpoints import CheckpointSteps
 from shellquay.pipeline.execution import Execution
 from shellquay.pipeline.fence import Fence
-from shellquay.pipeline.grader import ActionT, Grader
+from shellquay.pipeline.grader import ActionT, Grader, refused_for_failure
 from shellquay.sessions import environment
 from shellquay.sessions.links import before_sending, connecting
 from shellquay.sessions.registry import Sessions
 
 _LONG_COMMAND_CHARS = 16_000
+_MANY_COMMANDS = 200
 
 Work = Callable[[Execution], Awaitable[Result]]
 
@@ -39,6 +45,8 @@ class Pipeline:
         sessions: Sessions,
         rewriters: Sequence[Rewriter],
         grader: Grader,
+        inspector: Inspector,
+        checkpointer: Checkpointer | None,
         approvers: Sequence[Approver],
         observers: Sequence[Observer],
         audit: AuditRecorder,
@@ -48,6 +56,8 @@ class Pipeline:
         self._sessions = sessions
         self._rewriters = rewriters
         self._grader = grader
+        self._inspector = inspector
+        self._checkpoints = CheckpointSteps(checkpointer)
         self._approvers = approvers
         self._observers = observers
         self._audit = audit
@@ -59,6 +69,8 @@ class Pipeline:
         Raises `QuayError` if the action is refused. Either way, the audit log gets its result.
         """
         execution = await self._admit(call, action)
+        while not await self._save_checkpoint(call, execution):
+            execution = await self._admit(call, action)
         try:
             if isinstance(action := execution.action, CommandAction):
                 async with before_sending(action.host, action.timeout_sec):
@@ -83,10 +95,15 @@ class Pipeline:
 
     def grade(self, action: ActionT, tool: str = "exec") -> ActionT:
         """Return the action with its verdict, under its host's fence and its session's. Nothing is run or recorded."""
-        fences = [Fence(action.host.settings.allow, action.host.settings.deny)]
-        if session := self._sessions.by_id(action.session_id):
-            fences.append(Fence(session.allow, session.deny))
-        return self._grader.grade(action, tool, fences)
+        return self._grader.grade(action, tool, self._fences(action))
+
+    async def inspect(self, call: Call, action: CommandAction) -> CommandAction:
+        """Grade a graded command again, with facts from its host. Nothing is run or recorded."""
+        return (await self._inspected(call, action))[0]
+
+    def waiver(self, action: Action) -> Waiver | None:
+        """Why an inspected action runs unasked in spite of its grade, if it does."""
+        return find_waiver(action, narrowed=self._checkpoints.is_narrowed(action))
 
     async def reach(
         self, call: Call, name: str | None, transport: str | None = None, arguments: Arguments | None = None
@@ -129,18 +146,60 @@ class Pipeline:
                 fields["parse_error"] = "not_rewritable"
             elif action.text != given:
                 fields["command"] = self._masker.command(action.text, action.script)
+        note_created = None
+        if isinstance(action, CommandAction) and not call.principal.read_only:
+            action, note_created = await self._inspected(call, action)
         action, confinement = self._sessions.plan_confinement(action)
         record = self._audit.record_for(call, action)
         execution = Execution(action, record, rewrite)
+        execution.note_created = note_created
         try:
-            answer = await self._approval(call, action)
+            answer = await self._approval(call, execution)
         except QuayError as error:
             await self._refuse(execution, error)
             raise
         execution.fields = fields | ({"approval": answer.note} if answer and answer.note else {})
+        if execution.waiver:
+            record.fields["allowed_by"] = execution.waiver.reason
         execution.confinement, execution.approved = confinement, answer is not None
         await record.begin(answer.by if answer else None)
         return execution
+
+    def _fences(self, action: Action) -> list[Fence]:
+        fences = [Fence(action.host.settings.allow, action.host.settings.deny)]
+        if session := self._sessions.by_id(action.session_id):
+            fences.append(Fence(session.allow, session.deny))
+        return fences
+
+    async def _inspected(self, call: Call, action: CommandAction) -> tuple[CommandAction, NoteCreated | None]:
+        if action.verdict.grade == Grade.SAFE or action.verdict.refusal or not action.cwd:
+            return action, None
+        try:
+            async with before_sending(action.host, action.timeout_sec):
+                script, note_created = await self._inspector.inspect(call, action)
+        except QuayError:
+            raise
+        except Exception as error:
+            return refused_for_failure(action, self._inspector, error), None
+        # The text has passed the allow lists, and allowing a program allows whatever it runs.
+        fences = [Fence(deny=fence.deny) for fence in self._fences(action)]
+        grade = partial(self._grader.grade, action, call.tool, fences, script)
+        return (await asyncio.to_thread(grade) if len(script.commands) > _MANY_COMMANDS else grade()), note_created
+
+    async def _save_checkpoint(self, call: Call, execution: Execution) -> bool:
+        """False if the command has to go back to approval. Its audit record has then ended."""
+        action = execution.action
+        if not isinstance(action, CommandAction) or not action.script.inspection:
+            return True
+        try:
+            async with before_sending(action.host, action.timeout_sec):
+                problem = await self._checkpoints.save(call, execution)
+        except BaseException as error:
+            await execution.end(error)
+            raise
+        if problem:
+            await self._refuse(execution, QuayError("approval_pending", f"It needs approval first: {problem}"))
+        return not problem
 
     async def _graded(self, call: Call, action: ActionT) -> ActionT:
         if len(action.text) > _LONG_COMMAND_CHARS:
@@ -160,14 +219,18 @@ class Pipeline:
                 return rewritten, offer
         return action, None
 
-    async def _approval(self, call: Call, action: Action) -> Answer | None:
+    async def _approval(self, call: Call, execution: Execution) -> Answer | None:
         """None if the action needs none."""
+        action = execution.action
         needed = self._needs_approval(call, action)
         if isinstance(action, KeystrokeAction):
             return Answer(True, f"access to {action.terminal_id}")
-        if not needed:
-            return None
-        answer = await approvals.ask(self._approvers, call, action, self._masker)
+        with self._checkpoints.question(call, execution) as about_problem:
+            if needed and not about_problem:
+                execution.waiver = self.waiver(action)
+            if not about_problem and (execution.waiver or not needed):
+                return None
+            answer = await approvals.ask(self._approvers, call, about_problem or action, self._masker)
         # The grant or the host's mode may have changed while the person was thinking.
         self._needs_approval(call, replace(action, host=self._hosts.current(action.host)))
         return answer
@@ -187,7 +250,7 @@ class Pipeline:
         mode = host.settings.approval_mode
         if principal.read_only and verdict.grade > Grade.SAFE:
             mode = "read-only"
-        decision = approvals.decide(mode, verdict.grade)
+        decision = approvals.decide(mode, verdict)
         if decision == "refuse":
             message = f"Refused: this is {approvals.why(action)}, and host {host.name} is in {mode} mode."
             raise QuayError("command_denied", message)

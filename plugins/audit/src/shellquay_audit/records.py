@@ -32,7 +32,7 @@ def _validator() -> SchemaValidator:
     optional: dict[str, core_schema.CoreSchema] = {
         "reasons": core_schema.list_schema(text),
         **dict.fromkeys(["exit_code", "duration_ms", "through_file"], number),
-        **dict.fromkeys(["session_id", "cwd", "command", "grade", "approved_by", "outcome"], text),
+        **dict.fromkeys(["session_id", "cwd", "command", "grade", "approved_by", "allowed_by", "outcome"], text),
         **dict.fromkeys(["error", "message", "stdout", "stderr"], text),
     }
     fields = {

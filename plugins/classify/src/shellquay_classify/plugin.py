@@ -11,13 +11,16 @@ from shellquay import (
     Classifier,
     CommandAction,
     Config,
+    Facts,
     Finding,
     Grade,
     Health,
     Parser,
     Runtime,
     Script,
+    ShellState,
     Source,
+    Trace,
 )
 
 if TYPE_CHECKING:
@@ -27,6 +30,11 @@ if TYPE_CHECKING:
 class ShellParser(Parser):
     def parse(self, source: Source) -> Script:
         return self._parse(source)
+
+    def trace(self, script: Script, shell: ShellState, facts: Facts) -> Trace:
+        from shellquay_classify.tracing.tracer import trace
+
+        return trace(script, shell, facts)
 
     @cached_property
     def _parse(self) -> Callable[[Source], Script]:
