@@ -33,7 +33,16 @@ async def test_a_cd_into_another_repository_keeps_state_and_background_work(pers
 async def test_everyday_commands_stay_in_the_first_shell(person):
     async with person.agent() as agent:
         first = await agent.succeeds("echo $$")
-        for command in ("write a", "mkdir b && cd b", "write a", "cd ~/docs", "ls", "cd ~/project", "git add ."):
+        for command in (
+            "write a",
+            "mkdir b && cd b",
+            "write a",
+            "cd ~/docs",
+            "ls",
+            "export A=1",
+            "cd ~/project",
+            "git add .",
+        ):
             await agent.succeeds(command)
             assert await agent.succeeds("echo $$") == first
 
@@ -44,6 +53,7 @@ async def test_exec_starts_one_shell(person, monkeypatch):
     starts, spawn = [], Limits.spawn
     monkeypatch.setattr(Limits, "spawn", lambda limits, start: starts.append(limits) or spawn(limits, start))
     async with person.agent() as agent:
+        await agent.exec("write a", cwd="~/docs")
         starts.clear()
         for command, cwd in (("write a", "~/project"), ("ls", "~/project"), ("write a", "~/docs")):
             assert (await agent.exec(command, cwd=cwd))["exit_code"] == 0

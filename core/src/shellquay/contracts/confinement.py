@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from shellquay.contracts.actions import CommandAction
@@ -62,5 +62,5 @@ class Confiner(ABC):
         """The limits for a new shell, whose commands will probably have these workspaces."""
 
     @abstractmethod
-    def plan(self, action: CommandAction, functions: Collection[str]) -> ConfinementPlan | None:
-        """The action has been inspected and graded. `functions` are the shell's functions and aliases."""
+    def plan(self, action: CommandAction) -> ConfinementPlan | None:
+        """The action has been graded, and inspected unless it is `safe`."""

@@ -99,7 +99,8 @@ class Pipeline:
 
     async def inspect(self, call: Call, action: CommandAction) -> CommandAction:
         """Grade a graded command again, with facts from its host. Nothing is run or recorded."""
-        return (await self._inspected(call, action))[0]
+        action, _ = await self._inspected(call, action)
+        return self._sessions.confinements.plan(action)[0] if action.script.inspection else action
 
     def waiver(self, action: Action) -> Waiver | None:
         """Why an inspected action runs unasked in spite of its grade, if it does."""
@@ -149,7 +150,7 @@ class Pipeline:
         note_created = None
         if isinstance(action, CommandAction) and not call.principal.read_only:
             action, note_created = await self._inspected(call, action)
-        action, confinement = self._sessions.plan_confinement(action)
+        action, confinement = self._sessions.confinements.plan(action)
         record = self._audit.record_for(call, action)
         execution = Execution(action, record, rewrite)
         execution.note_created = note_created

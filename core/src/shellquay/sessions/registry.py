@@ -10,10 +10,9 @@ from typing import Any
 import anyio
 
 from shellquay.audit import AuditRecorder
-from shellquay.contracts.actions import Action, CommandAction
 from shellquay.contracts.calls import Call
 from shellquay.contracts.commands import Observer
-from shellquay.contracts.confinement import Confinement, ConfinementPlan, Confiner
+from shellquay.contracts.confinement import Confinement, Confiner
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.settings import Config
 from shellquay.errors import QuayError
@@ -119,12 +118,6 @@ class Sessions:
 
     def by_id(self, session_id: str | None) -> Session | None:
         return self._named.get(session_id or "")
-
-    def plan_confinement(self, action: Action) -> tuple[Action, ConfinementPlan | None]:
-        if not isinstance(action, CommandAction):
-            return action, None
-        session = self.by_id(action.session_id)
-        return self.confinements.plan(action, session.tracker.callable_names if session else ())
 
     def find(self, call: Call, session_id: str) -> Session:
         session = self._named.get(session_id)

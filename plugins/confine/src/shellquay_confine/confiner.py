@@ -45,7 +45,7 @@ class LandlockConfiner(Confiner):
         places = self._places_of(host)
         return usual_limits(places, workspaces) if places else None
 
-    def plan(self, action: CommandAction, functions: Collection[str]) -> ConfinementPlan | None:
+    def plan(self, action: CommandAction) -> ConfinementPlan | None:
         if (places := self._places_of(action.host)) is None:
             return None
         if action.terminal:
@@ -53,11 +53,11 @@ class LandlockConfiner(Confiner):
         script = action.script
         inspection = script.inspection or Inspection()
         usual = cache(partial(usual_limits, places, inspection.workspaces, script, inspection.variables))
-        if _only_inspects(action, functions):
+        if _only_inspects(action):
             return ReadingPlan(usual, unconfined=True)
-        if action.verdict.grade == Grade.SAFE:
+        if action.verdict.grade == Grade.SAFE or _writes_nothing(action, "shell_state"):
             return ReadingPlan(usual, unconfined=False)
-        needs = Needs(action, usual().rules or (), functions, self._created)
+        needs = Needs(action, usual().rules or (), _functions(action), self._created)
         return WritingPlan(action, places, usual(), needs, self._created)
 
     def _places_of(self, host: Host) -> WritablePlaces | None:
@@ -89,14 +89,24 @@ def usual_limits(
     return Limits(rules, daemons.shell_setup(places, workspace, multiplexers=True, build_servers=True), workspace)
 
 
-def _only_inspects(action: CommandAction, functions: Collection[str]) -> bool:
+def _only_inspects(action: CommandAction) -> bool:
     """Whether it can write nothing, and can't read what it wants while confined."""
-    script, grade = action.script, action.verdict.grade
-    inspectors = "inspectors" if grade == Grade.SAFE else "process_viewers"
+    inspectors = "inspectors" if action.verdict.grade == Grade.SAFE else "process_viewers"
     return (
-        grade <= Grade.ORDINARY
-        and any(data.is_listed(command, inspectors) for command in script.commands)
-        and data.consists_of(script, (inspectors, "readers", "signalling"), functions)
-        and all(each.path == os.devnull for each in script.redirects if each.writes)
+        any(data.is_listed(command, inspectors) for command in action.script.commands)
+        and _writes_nothing(action, inspectors)
         and not _OF_THIS_SHELL.search(action.text)
     )
+
+
+def _writes_nothing(action: CommandAction, further_programs: str) -> bool:
+    script = action.script
+    return (
+        action.verdict.grade <= (Grade.SAFE if action.unconfined else Grade.ORDINARY)
+        and all(each.path == os.devnull for each in script.redirects if each.writes)
+        and data.consists_of(script, (further_programs, "readers", "signalling"), _functions(action))
+    )
+
+
+def _functions(action: CommandAction) -> Collection[str]:
+    return action.shell_state().functions if action.shell_state else ()
