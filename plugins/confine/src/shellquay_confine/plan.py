@@ -85,9 +85,9 @@ class WritingPlan(ConfinementPlan):
 
 
 def _needs_no_limits(finding: Finding) -> bool:
-    return finding.grade in (Grade.PRIVILEGED, Grade.OPAQUE) or (
-        finding.grade == Grade.DESTRUCTIVE and finding.places is None
-    )
+    if finding.grade == Grade.DESTRUCTIVE:
+        return finding.places is None and not finding.files_only
+    return finding.grade in (Grade.PRIVILEGED, Grade.OPAQUE)
 
 
 def _known_needs(script: Script) -> Iterator[Finding]:
