@@ -14,7 +14,7 @@ class Workflow:
     setup: str = ""
 
 
-_LIBRARY = "git init -q ~/library && git -C ~/library commit -q --allow-empty -m first"
+_HELPERS = "git init -q ~/helpers && git -C ~/helpers commit -q --allow-empty -m first"
 _WHEEL = """mkdir -p ~/wheels/tiny-1.dist-info && cd ~/wheels && echo 'x = 1' > tiny.py && cd tiny-1.dist-info &&
 printf 'Metadata-Version: 2.1\\nName: tiny\\nVersion: 1\\n' > METADATA && : > RECORD &&
 printf 'Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n' > WHEEL && cd .. &&
@@ -33,23 +33,35 @@ WORKFLOWS = {
     "git: submodules": Workflow(
         "git",
         [
-            "git submodule add ~/library library && git commit -m library",
-            "cd library",
+            "git submodule add ~/helpers helpers && git commit -m helpers",
+            "cd helpers",
             "echo a > a && git add a && git commit -m inner",
             "cd .. && git commit -am outer",
         ],
-        f"{_LIBRARY} && git config --global protocol.file.allow always",
+        f"{_HELPERS} && git config --global protocol.file.allow always",
     ),
     "git: a new worktree": Workflow(
-        "git", ["git worktree add ../tree -b topic", "cd ../tree", "echo b >> README && git commit -am second"]
+        "git",
+        [
+            "git worktree add ../tree -b topic",
+            "cd ../tree",
+            "echo b >> README && git commit -am second",
+            "cd ../project",
+            "git worktree remove ../tree",
+        ],
     ),
     "git: a clone beside the project": Workflow(
-        "git", ["git clone ~/library ~/copy", "cd ~/copy && git commit --allow-empty -m second"], _LIBRARY
+        "git", ["git clone ~/helpers ~/copy", "cd ~/copy && git commit --allow-empty -m second"], _HELPERS
     ),
     "git: another repository": Workflow(
         "git",
-        ["git -C ~/library commit --allow-empty -m second", "cd ~/library", "git commit --allow-empty -m third"],
-        _LIBRARY,
+        ["git -C ~/helpers commit --allow-empty -m second", "cd ~/helpers", "git commit --allow-empty -m third"],
+        _HELPERS,
+    ),
+    "git: a bare remote on this machine": Workflow(
+        "git",
+        ["git remote add origin ~/bare.git", "git push -u origin main", "git commit --allow-empty -m b && git push"],
+        "git init -q --bare ~/bare.git",
     ),
     "git: hooks": Workflow(
         "git",
@@ -87,7 +99,7 @@ WORKFLOWS = {
     ),
     "pytest": Workflow(
         "python",
-        ["python -m pytest -q"],
+        ["PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q"],
         "echo 'def test_a(tmp_path): (tmp_path / \"a\").touch()' > test_a.py",
     ),
     "multiprocessing, shared memory and a terminal": Workflow(

@@ -24,11 +24,14 @@ _BUILD_SERVERS = {
     "MSBUILDDISABLENODEREUSE": "1",
     "UseSharedCompilation": "false",
 }
-_USES_GPG = frozenset(["am", "cherry-pick", "commit", "merge", "pull", "rebase", "revert", "tag"])
+_USES_GPG = frozenset(
+    ["am", "cherry-pick", "commit", "merge", "pull", "rebase", "revert", "tag", "verify-commit", "verify-tag"]
+)
 _START_GPG = """\
 exec >/dev/null 2>&1
 gpgconf --homedir "$1" --launch gpg-agent
 [ ! -d "$1/public-keys.d" ] || gpgconf --homedir "$1" --launch keyboxd
+gpg --homedir "$1" --batch --check-trustdb
 """
 
 

@@ -8,7 +8,7 @@ from shellquay_confine import data
 _REFUSED = re.compile(
     r"permission denied(?! \(\w+[,)]|, please try again)|EACCES|AccessDenied(?:Exception)?: /|PermissionError"
     r"|operation not permitted|EPERM|cross-device link|(?:attempt to write a readonly|unable to open) database"
-    r"|not writ(?:e)?able|no.new.priv|setuid|effective uid is not 0|must be suid|snap-confine"
+    r"|(?<!trustdb )not writ(?:e)?able|no.new.priv|setuid|effective uid is not 0|must be suid|snap-confine"
     r"|Keine Berechtigung|Permission non accordée|Permiso denegado|Permissão negada|Permesso negato|Отказано в доступе"
     r"|权限不够|許可がありません",
     re.IGNORECASE,

@@ -13,6 +13,7 @@ from shellquay import Action, ChangedPath, Command, Grade
 from shellquay_confine import data
 from shellquay_confine.landlock import CREATE, EVERYTHING, REMOVE_FILE, REMOVE_FOLDER, WRITE_FILE, Rule
 from shellquay_confine.new_places import CreatedPlaces, NewPlace, new_place
+from shellquay_confine.remotes import pushed_to
 from shellquay_confine.rules import allows, is_within
 
 
@@ -56,6 +57,12 @@ class Needs:
         for place in self._flagged - {change.path for change in changes}:
             if os.path.exists(place) and not is_within(place, whole):
                 self.access.append(Need(place, EVERYTHING, asks=True))
+        for path, command in pushed_to(script):
+            if not is_within(path, whole):
+                asks = not data.consists_of(script, ("git", "readers"), functions)
+                self.access.append(
+                    Need(path, EVERYTHING, asks, ChangedPath("append", path, "folder", excerpt=command.text))
+                )
 
     def _of(self, change: ChangedPath) -> Iterator[Need]:
         command = self._commands.get(change.excerpt)

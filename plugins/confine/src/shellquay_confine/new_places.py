@@ -37,7 +37,8 @@ class NewPlace:
             if self.is_folder:
                 os.makedirs(self.path)
             else:
-                os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o666))
+                # `go build` keeps the mode of a file that it finds.
+                os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o777 if self.program == "go" else 0o666))
             # The file system's clock is coarse, so a write just after this might leave the time as it is.
             os.utime(self.path, (time.time() - 2,) * 2)
             self._untouched_ns = os.stat(self.path).st_mtime_ns
