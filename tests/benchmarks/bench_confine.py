@@ -18,10 +18,10 @@ def measure(server, root, label):
         report(f"{label}: {name}", timed(run, 60))
 
     row("safe command in a session", "session_exec", "echo {}", session_id=session)
-    row("ordinary command in a session", "session_exec", "echo {} > a", session_id=session)
-    row("the same in another repository", "session_exec", "cd ../{} && echo > a", session_id=session)
+    row("ordinary command in a session", "session_exec", "echo {} >> a", session_id=session)
+    row("the same in another repository", "session_exec", "cd ../{} && echo >> a", session_id=session)
     row("safe exec", "exec", "echo {}", cwd=f"{root}/0")
-    row("ordinary exec", "exec", "echo {} > a", cwd=f"{root}/0")
+    row("ordinary exec", "exec", "echo {} >> a", cwd=f"{root}/0")
 
 
 def main():
