@@ -1,12 +1,15 @@
 """Where a command that nobody was asked about can write."""
 
+import asyncio
 import json
 import shutil
+import subprocess
 import sys
 
 import pytest
 
 from shellquay.testing import eventually
+from shellquay_confine import confiner, health
 
 pytestmark = pytest.mark.anyio
 
@@ -98,8 +101,6 @@ async def test_settings_that_turn_it_off(person, setting):
 
 
 async def test_without_landlock_commands_run_and_doctor_says_so(person, monkeypatch):
-    from shellquay_confine import confiner, health
-
     for module in (confiner, health):
         monkeypatch.setattr(module, "why_unavailable", lambda: "this system has no Landlock")
     async with person.agent(host_role="server") as agent:
@@ -110,10 +111,8 @@ async def test_without_landlock_commands_run_and_doctor_says_so(person, monkeypa
 
 @pytest.mark.parametrize(("writable", "warns"), [([], False), (["~"], True)])
 async def test_doctor_says_when_our_folder_is_writable(person, writable, warns):
-    from shellquay_confine.health import check_confinement
-
     person.quay.configure("local", "confine", writable=writable)
-    messages = [each.message for each in await check_confinement(person.quay.runtime())]
+    messages = [each.message for each in await health.check_confinement(person.quay.runtime())]
     assert "confined with Landlock" in messages[0]
     assert any("shellquay's folder" in message for message in messages) == warns
 
@@ -135,13 +134,28 @@ async def test_a_process_viewer_sees_other_shells_processes(person):
         await agent.succeeds("kill $(lsof -t held)")
         assert (await finished(agent, job))["exit_code"] == 143
         assert (await agent.run("write ~/docs/notes"))["exit_code"] == 1
+        person.program("grep", "import os; open(os.path.expanduser('~/docs/notes'), 'w')")
+        assert (await agent.run("lsof -t held | grep a"))["exit_code"] == 1
+
+
+async def test_a_setuid_program_fails_with_the_hint(person):
+    if not shutil.which("sudo"):
+        pytest.skip("needs sudo")
+    person.program("helper", "import os; os.getuid() or os.setuid(65534); os.execvp('sudo', ['sudo', '-n', 'true'])")
+    async with person.agent() as agent:
+        result = await agent.run("helper")
+    assert (result["exit_code"], "unconfined: true" in result["hint"]) == (1, True)
+
+
+async def test_a_detached_job_cannot_change_its_stored_output(person):
+    person.program("spoil", "import glob, os; os.unlink(glob.glob(os.path.expanduser('~/.shellquay/jobs/*/run'))[0])")
+    async with person.agent() as agent:
+        result = await finished(agent, await agent.run("yes | head -1; spoil", detach=True))
+    assert (result["stdout"], "PermissionError" in result["stderr"], "pipe" in result["stderr"]) == ("y\n", True, False)
 
 
 async def test_the_console_refuses_a_confined_caller(person):
     """It has no marker and no server among its parents, like a job whose server has gone."""
-    import asyncio
-    import subprocess
-
     person.quay.configure("local", "classify", "approve", "confine", approval_wait_sec=0)
     runtime = person.quay.runtime()
     limits = runtime.confiner.initial(runtime.hosts.registered()["local"], [])

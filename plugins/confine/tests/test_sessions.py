@@ -3,6 +3,7 @@
 import pytest
 
 from shellquay.testing import process_alive
+from shellquay_confine.limits import Limits
 from support.shells import shell_command
 
 pytestmark = pytest.mark.anyio
@@ -48,8 +49,6 @@ async def test_everyday_commands_stay_in_the_first_shell(person):
 
 
 async def test_exec_starts_one_shell(person, monkeypatch):
-    from shellquay_confine.limits import Limits
-
     starts, spawn = [], Limits.spawn
     monkeypatch.setattr(Limits, "spawn", lambda limits, start: starts.append(limits) or spawn(limits, start))
     async with person.agent() as agent:

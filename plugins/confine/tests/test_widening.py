@@ -2,6 +2,8 @@
 
 import pytest
 
+from shellquay.testing import eventually
+
 pytestmark = pytest.mark.anyio
 
 
@@ -138,3 +140,19 @@ async def test_the_agents_own_file_outside_needs_no_yes(person):
         await agent.succeeds("echo a > ~/docs/own")
         # Removing it takes access to its folder, which another program could use too.
         assert (await agent.run("rm ~/docs/own; write a"))["error"] == "command_denied"
+
+
+async def test_the_prompt_for_a_terminal_says_that_it_is_unconfined(person):
+    person.quay.configure("local", "classify", "approve", "confine", "terminal", login_environment=False)
+    async with person.quay.client(answer=True) as client:
+        await client.call("shell_open", command="write ~/docs/notes")
+        await eventually(lambda: person.notes.read_text() == "changed\n")
+    assert "runs unconfined" in first_lines(client.prompts[0])
+
+
+async def test_a_push_to_a_local_repository_asks_only_beside_other_programs(person):
+    person.types("git init -q --bare ~/bare.git && git remote add origin ~/bare.git")
+    async with person.agent() as agent:
+        assert (await agent.run("write a; git push origin main"))["error"] == "command_denied"
+        await agent.succeeds("git push origin main")
+        assert (await agent.run("write ~/bare.git/HEAD"))["exit_code"] == 1

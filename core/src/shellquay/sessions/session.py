@@ -35,6 +35,7 @@ from shellquay.sessions.traps import Traps, other_output
 from shellquay.transports import STDERR
 
 _OWN_CHANGES = "any variables, functions or folder that this command itself set"
+_CLOSED_FIRST = "The session was closed before the command could run."
 _JOB_CONTROL = "$!, wait and job numbers for earlier background work (which still runs)"
 # How long a result waits for processes that are only finishing its output, and for those of `>(command)`.
 _FINISHING_SEC = 0.1
@@ -103,7 +104,13 @@ class Session:
 
     async def confine(self, confinement: Confinement | None, job: Job) -> None:
         """Change to a shell with this confinement, unless the present one has it. `job` is told of any loss."""
-        if losses := await self._change_shell(confinement):
+        old = self.shell
+        losses = await self._change_shell(confinement)
+        if self.closing and self.shell is not old:
+            await self._discard_parked()
+            await self._discard(self.shell)
+            raise QuayError("session_terminated", _CLOSED_FIRST)
+        if losses:
             job.fields["shell_restarted"] = True
             job.hints.append(
                 "The command needed other write access, so it got a new shell with the session's state, "
@@ -113,7 +120,7 @@ class Session:
     async def make_ready(self) -> None:
         """Deal with what has happened since the last command."""
         if self.closing:
-            raise QuayError("session_terminated", "The session was closed before the command could run.")
+            raise QuayError("session_terminated", _CLOSED_FIRST)
         shell, last = self.shell, self._last_job
         if last and not shell.ended.done() and any(each.received for each in shell.pipes.late_output):
             await self._adopt_processes(last, await self._tree.list())

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 
@@ -16,6 +17,7 @@ from shellquay_confine.rules import rules_for, simplified
 from shellquay_confine.settings import ConfineSettings
 from shellquay_confine.writable import WritablePlaces, create_private
 
+_SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/", "/nix/store/", "/run/wrappers/")
 # `$!` and job numbers, which another shell would lack.
 _OF_THIS_SHELL = re.compile(r"\$\{?!|\s%")
 
@@ -96,7 +98,17 @@ def _only_inspects(action: CommandAction) -> bool:
         any(data.is_listed(command, inspectors) for command in action.script.commands)
         and _writes_nothing(action, inspectors)
         and not _OF_THIS_SHELL.search(action.text)
+        and _runs_system_programs(action)
     )
+
+
+def _runs_system_programs(action: CommandAction) -> bool:
+    """A program of the same name elsewhere on PATH could do anything."""
+    path = action.shell_state().variables.get("PATH", "") if action.shell_state else ""
+    if not all(folder.startswith("/") for folder in path.split(":")):
+        return False
+    files = (shutil.which(name, path=path) for name in {command.program for command in action.script.commands})
+    return all(file is None or os.path.realpath(file).startswith(_SYSTEM_FOLDERS) for file in files)
 
 
 def _writes_nothing(action: CommandAction, further_programs: str) -> bool:

@@ -14,7 +14,7 @@ from shellquay_confine import data
 from shellquay_confine.landlock import CREATE, EVERYTHING, REMOVE_FILE, REMOVE_FOLDER, WRITE_FILE, Rule
 from shellquay_confine.new_places import CreatedPlaces, NewPlace, new_place
 from shellquay_confine.remotes import pushed_to
-from shellquay_confine.rules import allows, is_within
+from shellquay_confine.rules import allows, is_within, parents
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,11 @@ class Needs:
         elif change.change == "delete":
             yield from self._to_delete(change, command)
         elif is_within(change.path, self._deleted):
-            top = min((each for each in self._deleted if is_within(change.path, [each])), key=len)
+            top = min(self._deleted.intersection([change.path, *parents(change.path)]), key=len)
             yield Need(os.path.dirname(top), EVERYTHING, not self._plain, change)
         elif os.path.isdir(change.path):
             yield from self._to_fill(change, command)
-        else:
+        elif change.change != "create":
             yield from self._to_write(change, command)
 
     def _to_create(self, change: ChangedPath, command: Command | None) -> Iterator[Need]:
@@ -115,10 +115,7 @@ class Needs:
     def _to_write(self, change: ChangedPath, command: Command | None) -> Iterator[Need]:
         asks = not self._is_passed(change)
         if command and not data.is_listed(command, "write_in_place"):
-            if change.change != "create":
-                yield Need(os.path.dirname(change.path), EVERYTHING, asks or not self._plain, change)
-        elif command and command.program == "touch":
-            yield Need(change.path, WRITE_FILE, not self._plain, change)
+            yield Need(os.path.dirname(change.path), EVERYTHING, asks or not self._plain, change)
         else:
             yield Need(change.path, EVERYTHING if change.change == "overwrite" else WRITE_FILE, asks, change)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from shellquay import ChangedPath, Command, Script
 from shellquay_confine import data
-from shellquay_confine.rules import is_within, rules_for
+from shellquay_confine.rules import parents, rules_for
 
 _REMEMBERED = 1000
 _PLAIN_CP_OPTION = re.compile(r"-[aLPpRrv]+|--(?:archive|recursive|verbose)?")
@@ -68,7 +68,7 @@ class CreatedPlaces:
             del self._inodes[next(iter(self._inodes))]
 
     def __contains__(self, path: str) -> bool:
-        enclosing = [each for each in self._inodes if is_within(path, [each])]
+        enclosing = [each for each in (path, *parents(path)) if each in self._inodes]
         return any(self._inodes.get(each) == inode for _, inode, each in rules_for(enclosing))
 
 

@@ -27,26 +27,27 @@ def simplified(rules: Iterable[Rule]) -> frozenset[Rule]:
     return frozenset(
         (access, inode, path)
         for access, inode, path in rules
-        if whole.isdisjoint(_parents(path)) and (access == EVERYTHING or path not in whole)
+        if whole.isdisjoint(parents(path)) and (access == EVERYTHING or path not in whole)
     )
 
 
 def allows(rules: Iterable[Rule], path: str, access: int = EVERYTHING) -> bool:
     """Whether one of the rules gives this access to a real path."""
-    enclosing = {path, *_parents(path)}
+    enclosing = {path, *parents(path)}
     return any(place in enclosing and given & access == access for given, _, place in rules)
 
 
 def is_within(path: str, places: Collection[str]) -> bool:
     """Whether a real path is one of the places, or lies under one."""
-    return path in places or any(parent in places for parent in _parents(path))
+    return path in places or any(parent in places for parent in parents(path))
 
 
-@lru_cache(maxsize=1024)
-def _parents(path: str) -> tuple[str, ...]:
+@lru_cache(maxsize=8192)
+def parents(path: str) -> tuple[str, ...]:
+    """The nearest first."""
     return tuple(map(str, PurePosixPath(path).parents))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=8192)
 def _real_path(path: str, *identity: int) -> str:
     return os.path.realpath(path)
