@@ -4,6 +4,7 @@ import ast
 import importlib
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -22,8 +23,11 @@ def imports(package):
                 yield from ((node.module, alias.name) for alias in node.names)
 
 
-def test_core_imports_no_plugin():
-    assert [module for module, _ in imports(ROOT / "core/src") if module.startswith("shellquay_")] == []
+def test_import_linter_forbids_core_to_import_each_plugin():
+    """It takes no wildcard for part of a name, so pyproject.toml lists the plugins."""
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    (forbidden,) = (each["forbidden_modules"] for each in contracts if each.get("id") == "no-plugins")
+    assert sorted(forbidden) == sorted(package.name for package in PLUGINS)
 
 
 @pytest.mark.parametrize("package", PLUGINS, ids=lambda path: path.name)
@@ -36,11 +40,11 @@ def test_a_plugin_imports_only_the_public_api(package):
 
 def test_core_and_the_remote_transports_need_nothing_posix_only(quay):
     """The standard library copes with these being absent, or has already been imported."""
-    quay.configure("ssh", "docker", "transfers")
+    quay.configure("ssh", "docker", "transfers", "doctor", "hosts")
     script = """
 import asyncio, getpass, sys
 sys.modules.update(dict.fromkeys(["fcntl", "grp", "pty", "pwd", "resource", "termios", "tty", "sh"]))
-from shellquay.runtime import Runtime
-Runtime().check()
+from shellquay.assembly import Assembly
+Assembly().check()
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -8,7 +8,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from shellquay import Runtime
+from shellquay import Application
 from shellquay.gateway import Grant, Offer
 from shellquay_grants.address import ListenAddress
 from shellquay_grants.store import GrantStore
@@ -22,7 +22,7 @@ _TOKEN_REQUIRED = "Send a live grant's token as Authorization: Bearer TOKEN. The
 class AuthMiddleware:
     """An ASGI application that routes each authenticated MCP request to the `GrantServer` of its grant."""
 
-    def __init__(self, runtime: Runtime, offer: Offer, address: ListenAddress, store: GrantStore) -> None:
+    def __init__(self, runtime: Application, offer: Offer, address: ListenAddress, store: GrantStore) -> None:
         self._runtime = runtime
         self._offer = offer
         self._address = address

@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO
 
-from shellquay import Confinement
-from shellquay.transports import STDERR, STDOUT, Channel, Receiver
+from shellquay.transports import STDERR, STDOUT, Channel, Receiver, Spawner
 
 _DEFAULT_PIPE_BYTES = 64 * 1024
 _WIDE_PIPE_BYTES = 256 * 1024
@@ -17,7 +16,7 @@ _WIDE_PIPE_BYTES = 256 * 1024
 
 class Process(Channel):
     def __init__(
-        self, argv: Sequence[str], environment: Mapping[str, str], receiver: Receiver, confinement: Confinement | None
+        self, argv: Sequence[str], environment: Mapping[str, str], receiver: Receiver, confinement: Spawner | None
     ) -> None:
         def start() -> subprocess.Popen[bytes]:
             pipe = subprocess.PIPE

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     import psutil
 
 
-def refuse_agents(deed: str, pid: int | None = None) -> str:
+def refuse_agents(action: str, pid: int | None = None) -> str:
     """Return the user of this process, or of `pid`, unless one of a server's shells started it or it is confined.
 
-    For whatever would let a command reach around the policy that governs it.
+    Call this before anything that would let an agent's command bypass the policy.
     """
     import psutil
 
@@ -31,9 +31,9 @@ def refuse_agents(deed: str, pid: int | None = None) -> str:
         else:
             return caller.username()
     except (psutil.Error, OSError) as error:
-        message = f"This process may not {deed}, because its origin can't be checked: {error}"
+        message = f"This process may not {action}, because its origin can't be checked: {error}"
         raise QuayError("command_denied", message) from error
-    raise QuayError("command_denied", f"{who} can't {deed}. Run this in your own terminal.")
+    raise QuayError("command_denied", f"{who} can't {action}. Run this in your own terminal.")
 
 
 def _is_confined(pid: int | None) -> bool:
@@ -71,14 +71,14 @@ def _started_by_server(caller: "psutil.Process") -> bool:
         with suppress(psutil.Error):
             if process is not caller and _is_shellquay(process.cmdline()):
                 return True
-        for pid in _forebears(process) - seen:
+        for pid in _parent_and_session_leader(process) - seen:
             seen.add(pid)
             with suppress(psutil.Error):
                 waiting.append(psutil.Process(pid))
     return False
 
 
-def _forebears(process: "psutil.Process") -> set[int]:
+def _parent_and_session_leader(process: "psutil.Process") -> set[int]:
     import psutil
 
     found = set()
