@@ -52,10 +52,11 @@ class AuditRecorder:
         return lambda: self.note({"event": "session_closed", **fields}, host)
 
     def record_for(self, call: Call, action: Action) -> AuditRecord:
+        reasons = action.verdict.reasons[:10] + ([f"it {action.widening}"] if action.widening else [])
         fields = self._describe(call, action.host, action.session_id, action.cwd) | {
             "command": self._masker.command(action.text, action.script),
             "grade": str(action.verdict.grade),
-            "reasons": [self._masker.text(reason) for reason in action.verdict.reasons[:10]],
+            "reasons": [self._masker.text(reason) for reason in reasons],
         }
         return AuditRecord(self, self._masker, action.host, fields)
 

@@ -139,9 +139,9 @@ async def test_a_process_viewer_sees_other_shells_processes(person):
 
 
 async def test_a_setuid_program_fails_with_the_hint(person):
-    if not shutil.which("sudo"):
+    if not (sudo := shutil.which("sudo")):
         pytest.skip("needs sudo")
-    person.program("helper", "import os; os.getuid() or os.setuid(65534); os.execvp('sudo', ['sudo', '-n', 'true'])")
+    person.program("helper", f"import os; os.getuid() or os.setuid(65534); os.execv({sudo!r}, ['sudo', '-n', 'true'])")
     async with person.agent() as agent:
         result = await agent.run("helper")
     assert (result["exit_code"], "unconfined: true" in result["hint"]) == (1, True)

@@ -62,7 +62,7 @@ async def _run(runtime: Application, arguments: Namespace) -> int:
         cwd=arguments.cwd,
         timeout_sec=arguments.timeout,
         wait_sec=365 * 24 * 3600,
-        **({"unconfined": True} if arguments.unconfined and runtime.confiner else {}),
+        **({"unconfined": True} if arguments.unconfined else {}),
     )
     if arguments.json:
         print(json.dumps(result))

@@ -1,11 +1,11 @@
 """The `shellquay doctor` checks for confinement."""
 
+import inspect
 import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import shellquay
 from shellquay import Health, Host, Runtime
 from shellquay_confine import landlock
 from shellquay_confine.confiner import why_off, why_unavailable
@@ -43,7 +43,7 @@ def _check_host(host: Host, home: Path) -> Iterator[Health]:
 def _check_own_files(places: WritablePlaces, home: Path) -> Iterator[Health]:
     """A folder inside a writable one can't be taken out again."""
     writable = {path for _, _, path in (*places.rules(), *rules_for(environments(places, places.variables)))}
-    installed = [Path(shellquay.__file__).parent, Path(sys.prefix), Path(sys.base_prefix)]
+    installed = [Path(inspect.getfile(Health)).parent.parent, Path(sys.prefix), Path(sys.base_prefix)]
     for what, paths, mend in (
         ("shellquay's folder", [home], "Move it with SHELLQUAY_HOME, or narrow the writable setting."),
         ("shellquay's installation", installed, "Install it elsewhere, such as with `uv tool install` or pipx."),
