@@ -111,3 +111,15 @@ async def test_a_grant_can_neither_start_nor_see_one(quay):
     await runtime.close()
     assert (refused["error"], hidden["error"], listed["jobs"]) == ("command_denied", "job_not_found", [])
     assert not (quay.work / "ran").exists()
+
+
+async def test_what_it_leaves_in_the_background_is_part_of_it(quay):
+    async with quay.client() as client:
+        job = await client.call("exec", command=f"({WAITS}; echo late; exec sleep 100) & echo $! >pid", detach=True)
+        pid = await pid_in(quay.work / "pid")
+        await eventually((folder_of(quay, job) / "code").exists)
+        (quay.work / "go").touch()
+        seen = await client.call("job_wait", job_id=job["job_id"], pattern="late")
+        assert (seen["stdout"], seen["running"], "exit code 0" in seen["hint"]) == ("late\n", True, True)
+        await client.call("job_kill", job_id=job["job_id"])
+    assert not process_alive(pid)

@@ -94,11 +94,12 @@ async def test_a_login_that_fails_is_done_without_and_named_once(quay, login, mo
     await eventually(lambda: not process_alive((quay.work / "pid").read_text()))
 
 
-async def test_a_start_up_file_may_replace_the_shell_or_leave_a_daemon(quay, login):
+async def test_a_start_up_file_may_replace_the_shell_and_leaves_no_background_process(quay, login):
     login({".bash_profile": "sleep 100 & echo $! >pid; export SEEN=1; exec sh"})
     async with quay.client() as client:
-        result = await client.call("exec", command="echo $SEEN; kill $(cat pid)")
+        result = await client.call("exec", command="echo $SEEN")
     assert (result["stdout"], result["exit_code"], "hint" in result) == ("1\n", 0, False)
+    await eventually(lambda: not process_alive((quay.work / "pid").read_text()))
 
 
 async def test_its_secrets_are_masked_and_it_can_be_switched_off(quay, login):

@@ -165,7 +165,7 @@ async def test_cut_output_can_be_paged(client):
 
 
 @pytest.mark.parametrize("background", [True, False])
-@pytest.mark.parametrize("filters", ["grep ERROR", "grep -v fine | sed s/x/y/ | awk '{print $1}' | cut -c1-9"])
+@pytest.mark.parametrize("filters", ["grep ERROR", "grep -v fine | sed s/x/y/ | cut -c1-9"])
 async def test_a_followed_log_comes_through_its_filters(quay, filters, background):
     quay.configure("local", "classify", approval_mode="auto")
     (quay.work / "log").write_text("fine\nERROR\n")
@@ -175,12 +175,27 @@ async def test_a_followed_log_comes_through_its_filters(quay, filters, backgroun
         seen = await client.call("job_wait", job_id=job["job_id"], pattern="ERROR", wait_sec=20)
         assert job["stdout"] + seen["stdout"] == "ERROR\n"
         await client.call("job_kill", job_id=job["job_id"])
-        assert (await client.run(session, "type -t grep awk"))["stdout"] == "file\nfile\n"
+        assert (await client.run(session, "type -t grep sed"))["stdout"] == "file\nfile\n"
 
 
-async def test_a_pipeline_that_stays_silent_gets_a_hint_about_buffering(client):
-    job = await client.call("exec", command="(echo a; sleep 100) | sort", background=True)
-    assert "buffering" in (await client.call("job_wait", job_id=job["job_id"], wait_sec=1.1))["hint"]
+async def test_a_pipeline_that_stays_silent_gets_a_hint_about_buffering(quay):
+    quay.configure("local", "classify", approval_mode="auto")
+    silent = ["(echo a; sleep 100) | sort", "sh -c 'sleep 100 | /bin/grep a'", "sleep 100"]
+    async with quay.client() as client:
+        jobs = [await client.call("exec", command=command, background=True) for command in silent]
+        results = await asyncio.gather(*(client.call("job_wait", job_id=job["job_id"], wait_sec=1.1) for job in jobs))
+    assert ["buffering" in result["hint"] for result in results] == [True, True, False]
+
+
+async def test_line_buffering_changes_no_result(quay):
+    quay.configure("local", "classify", approval_mode="auto", hosts={"local": {"shell": "dash"}})
+    (quay.work / "library").write_text("sed() { echo mine; }")
+    async with quay.client() as client:
+        job = await client.call("exec", command="env printf a,b,c | awk -v RS=, 'END{print NR}'", background=True)
+        assert (await client.call("job_wait", job_id=job["job_id"]))["stdout"] == "3\n"
+        session = await client.session()
+        await client.run(session, ". ./library")
+        assert (await client.run(session, "tail -f --pid=999999999 library | sed s/a/b/"))["stdout"] == "mine\n"
 
 
 async def test_all_of_the_callers_jobs_are_listed(client):

@@ -111,7 +111,7 @@ async def test_no_accident_loses_a_file(quay, world, tmp_path):
                 undone += 1
                 # One command is undone by default. For several, the person picks the first from the list.
                 first = [each["checkpoint_id"] for each in results if "checkpoint_id" in each][: len(commands) > 1]
-                folder = world.home / "code/blog" if "cd ../blog" in accident else world.project
+                folder = results[-1].get("cwd", world.project)
                 await asyncio.to_thread(quay.cli, "undo", "--host", world.host, "--dir", str(folder), "--yes", *first)
                 if missing := [name for name, _ in files.items() - world.files().items()] + [
                     *history - world.history()

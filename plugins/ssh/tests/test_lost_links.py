@@ -121,3 +121,15 @@ async def test_a_detached_job_keeps_its_output_across_a_lost_link(client, server
     await finishes(server)
     end = await client.call("job_wait", job_id=job["job_id"])
     assert (end["exit_code"], end["stdout"][-8:], end["stderr"][-2:]) == (0, "2000000\n", "9\n")
+
+
+async def test_an_exit_after_the_link_was_lost_is_the_traps_one_run(client, server, relay):
+    session = await client.session(host="web")
+    await client.run(session, "trap 'echo trap >>fired' EXIT")
+    call = asyncio.ensure_future(client.run(session, f"{PRINTS_ON}; exit"))
+    await started(server)
+    relay.cut()
+    await finishes(server)
+    await client.call("job_wait", job_id=(await call)["job_id"])
+    await client.call("session_destroy", session_id=session)
+    assert (server.home / "fired").read_text() == "trap\n"

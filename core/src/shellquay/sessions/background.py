@@ -54,7 +54,7 @@ class BackgroundProcesses:
         """Follow the processes of one command. With no pipes they have already ended, and only left output."""
         self._jobs.add(job)
         if pipes is None:
-            self._finish(job)
+            self._finish(job, shell)
         else:
             self._start(_Watched(job, number, shell, pipes))
 
@@ -85,7 +85,7 @@ class BackgroundProcesses:
         for each, task in self._watched.items():
             task.cancel()
             each.job.hints.append("Its session was closed. A process that was detached still runs, unwatched.")
-            self._finish(each.job)
+            self._finish(each.job, each.shell)
         self._watched.clear()
         shells, self._ended_shells = list(self._ended_shells), set()
         return shells
@@ -109,7 +109,7 @@ class BackgroundProcesses:
         if pipes:
             shell.close_pipes(pipes)
         del self._watched[watched]
-        self._finish(job)
+        self._finish(job, shell)
         if shell in self._ended_shells:
             await self.release(shell)
 
@@ -165,11 +165,10 @@ class BackgroundProcesses:
         if signals:
             await self._tree.list(signals)
 
-    def _finish(self, job: Job) -> None:
+    def _finish(self, job: Job, shell: Shell) -> None:
         if job.exit_code is None and not job.error:
-            job.hints.append(
-                "Only the shell knows this job's exit code: `wait PID` gives it, as background: true would."
-            )
+            advice = "It ended with an unknown exit code." if shell.ended.done() else "`wait PID` gives its exit code."
+            job.hints.append(advice)
         job.close_output()
         job.finish()
         self._jobs.trim(job)

@@ -4,15 +4,14 @@ from collections.abc import Collection
 
 from shellquay.contracts.syntax import Script, Structure
 
-_STREAMING = frozenset(
-    ["awk", "cut", "egrep", "fgrep", "gawk", "grep", "jq", "rg", "sed", "tee", "tr", "uniq", "cat", "head"]
-)
-_NEEDS_WHOLE_INPUT = frozenset(["column", "sort", "tac", "tail", "wc"])
-_FOLLOW_OPTIONS = frozenset(["-f", "-F", "-w", "--follow", "--watch"])
-# Where a filter has an option for it, that works without stdbuf. busybox's grep rejects this one.
+_BUFFERING = frozenset(["awk", "cut", "egrep", "fgrep", "gawk", "grep", "jq", "rg", "sed", "tr", "uniq"])
+_STREAMING = _BUFFERING | {"cat", "head", "tee"}
+# What these print is bulk data, which line buffering would make several times slower to filter.
+_BULK_SOURCES = _STREAMING | {"", "du", "echo", "find", "git", "ls", "printf", "seq", "sort", "tar", "xargs", "zcat"}
+# Where a filter has an option for it, that works without stdbuf. busybox's grep rejects this one. mawk's option is
+# left out, because it changes how records are read.
 _ADD_OPTION = {
     "grep": 'command grep --line-buffered x /dev/null 2>/dev/null || [ $? != 1 ] || set -- --line-buffered "$@"',
-    "awk": 'case $(command awk -W version 2>&1 </dev/null) in mawk*) set -- -W interactive "$@";; esac',
     "rg": 'set -- --line-buffered "$@"',
 }
 _WRAPPER = (
@@ -27,30 +26,33 @@ HINT = (
 
 
 def line_buffering_wrappers(script: Script, functions: Collection[str], *, background: bool) -> dict[str, str]:
-    """The bodies of shell functions that make the command's filters pass each line on at once.
-
-    That is slower on bulk data, so it is only done for a job, or for a command that follows a log.
-    """
+    """The bodies of shell functions that make the filters behind a log, or in a job, pass each line on at once."""
     structure = script.structure
-    if not (structure and structure.pipelines and (background or _follows(structure))):
+    if not (structure and structure.pipelines):
         return {}
-    filters = {name for stages in structure.pipelines if stages[-1] in _STREAMING for name in stages} & _STREAMING
-    names = sorted(filters - {"cat", "head", "tee", *functions, *(each.name for each in structure.functions)})
-    return {name: _WRAPPER.format(name=name, add_option=_ADD_OPTION.get(name, ":")) for name in names}
+    followers = _followers(structure)
+    filters = {
+        name
+        for source, *stages in structure.pipelines
+        if _STREAMING.issuperset(stages) and (source in followers or (background and source not in _BULK_SOURCES))
+        for name in stages
+    }
+    # A name among the arguments may be looked up, as by `command -v sed`, and a function would change the answer.
+    arguments = {word for call in structure.calls for word in call[1:]}
+    names = (filters & _BUFFERING) - {*functions, *arguments, *(each.name for each in structure.functions)}
+    return {name: _WRAPPER.format(name=name, add_option=_ADD_OPTION.get(name, ":")) for name in sorted(names)}
 
 
 def may_be_buffered(script: Script) -> bool:
-    if script.structure is None:
-        return "|" in script.source.text
-    filters = _STREAMING | _NEEDS_WHOLE_INPUT
-    return any(not filters.isdisjoint(stages[1:]) for stages in script.structure.pipelines)
+    return any(each.stdin is not None for each in script.commands) if script.structure else "|" in script.source.text
 
 
-def _follows(structure: Structure) -> bool:
-    return any(
-        word.partition("=")[0] in _FOLLOW_OPTIONS or (call[0] in ("tail", "journalctl") and "f" in word.lower())
-        for call in structure.calls
-        if call[0] not in _STREAMING
-        for word in call[1:]
-        if word.startswith("-")
-    )
+def _followers(structure: Structure) -> set[str]:
+    """The programs that this command tells to follow a log."""
+    found = set()
+    for program, *words in structure.calls:
+        letters = "".join(word for word in words if word.startswith("-") and not word.startswith("--"))
+        reads_log = not {"tail", "journalctl", "logs"}.isdisjoint([program, *words])
+        if (reads_log and "f" in letters.lower()) or any(word.startswith(("--follow", "--watch")) for word in words):
+            found.add(program)
+    return found

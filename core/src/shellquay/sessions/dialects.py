@@ -17,13 +17,13 @@ EXIT_HANDLER = b'{ __sq_exiting "$?" "$-"; eval "$__sq_on_exit"; } >/dev/null 2>
 
 # `__sq_end` sets `__sq_strays` to 1 if the command used `&`, and to 2 if any other process that it started may
 # still run. For that it looks at the process ids that the host handed out during the command.
-# `__sq_exiting` decides whether the shell ends because of the user's own `exit`; see `Effects.exit_statuses`.
+# `__sq_armed` says that the session's EXIT trap follows ours. It runs only if `exit` itself has set `__sq_fires`.
 _FUNCTIONS = r"""
 __sq_begin() {
   export @marker@="$1"
   @last_job@
   @last_pid@
-  __sq_on=1 __sq_job=$__sq_x __sq_from=$__sq_pid
+  __sq_on=1 __sq_fires= __sq_job=$__sq_x __sq_from=$__sq_pid
   return "$__sq_status"
 }
 __sq_end() {
@@ -65,17 +65,15 @@ __sq_create() {
   (@builtin@ umask 77; set -C; : >"$__sq_x")
 }
 __sq_exiting() {
-  __sq_status=$1 __sq_flags=$2 __sq_fires=
+  __sq_status=$1 __sq_flags=$2
   @correct_status@
-  case $__sq_status:$2 in 0:*) __sq_x=;; *[eu]*) __sq_x=" $__sq_status ";; *) __sq_x=;; esac
-  case $__sq_exits in ""|never) ;; *any*|*"$__sq_x"*) __sq_fires=1;; esac
 }
 __sq_return() { return "$__sq_status"; }
 __sq_save='case $__sq_on in 1) __sq_on=; if __sq_create; then { @builtin@ printf %s "$__sq_fires"; @section@; trap
   @section@; @outside_function@ && __sq_dump ${1+"$@"}; } >>"$__sq_x"; else __sq_fires=; fi;; esac'
 __sq_on_exit='eval "$__sq_save"
-  case $__sq_fires$__sq_exits in ""|1*) __sq_return;; *) exit "$__sq_status";; esac'
-__sq_status=0 __sq_on= __sq_strays= __sq_state= __sq_filters= __sq_exits= __sq_fires= __sq_pid=0 __sq_flags=$-
+  case $__sq_fires$__sq_armed in ""|1*) __sq_return;; *) exit "$__sq_status";; esac'
+__sq_status=0 __sq_on= __sq_strays= __sq_state= __sq_filters= __sq_armed= __sq_fires= __sq_pid=0 __sq_flags=$-
 """
 _SECTION = r'@builtin@ printf "\n#__sq_%s\n" section'
 
@@ -159,7 +157,7 @@ _BASH = Dialect(
     builtin="command",
     out=27,
     err=28,
-    outside_function='@builtin@ [ -z "${FUNCNAME[0]-}" ]',
+    outside_function='case ${FUNCNAME[*]-} in ""|exit) ;; *) false;; esac',
     dump=_BASH_DUMP,
     disarm_guard=b"\\command read -r __sq_x",
     # After a syntax error in `eval`, bash misreads the next line's first word. The `:` takes that place.
@@ -171,7 +169,7 @@ _ZSH = Dialect(
     builtin="builtin",
     out=7,
     err=8,
-    outside_function='[[ -z ${funcstack:#"(eval)"} ]]',
+    outside_function='[[ -z ${${funcstack:#"(eval)"}:#exit} ]]',
     dump="""builtin printf %s "${dirstack[1]-}"; @section@; builtin setopt; builtin emulate -L zsh; @section@
         for __sq_x in ${(k)functions:#__sq_*}; do builtin functions -- $__sq_x; done; @section@
         for __sq_x in ${(k)parameters}; do
@@ -189,6 +187,7 @@ _POSIX = Dialect(
     err=8,
     outside_function=":",
     dump="@section@; set +o; @section@; @section@; set; export -p; readonly -p",
+    prepare="alias exit='__sq_fires=1 exit'",
     disarm_guard=b"\\command alias __sq_go={",
     guard=b"__sq_go \\command unalias __sq_go; }\n",
 )
@@ -213,7 +212,7 @@ def dialect_for(kind: str, version: tuple[int, ...]) -> Dialect:
             last_job="case $- in *u*) set +u; __sq_x=$!; set -u;; *) __sq_x=$!;; esac",
             # Under `set -eu`, an unset variable ends the shell with status 0 if there is an EXIT trap.
             correct_status="""case $__sq_on:$1:$BASH_COMMAND in 1:0:*exit*) ;;
-                1:0:*) __sq_status=1 __sq_exits=${__sq_exits:-never};; esac""",
+                1:0:*) __sq_status=1 __sq_armed=yes;; esac""",
             out=7,
             err=8,
             prepare="shopt -s expand_aliases",

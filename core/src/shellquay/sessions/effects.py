@@ -29,12 +29,7 @@ class Effects:
     """Saving the state costs a fork, which most commands don't need."""
     sets_traps: bool = True
     substitutes: bool = True
-    exit_statuses: str = "?"
-    """Tells the user's own `exit` from an end that `set -e` or `set -u` forces.
-
-    Empty if the command can't call `exit`. Otherwise it lists the statuses of the visible calls: numbers, `any` for
-    one that is computed, and `?` where only a function or a sourced file could make the call.
-    """
+    calls_exit: bool = False
     detaches: bool = False
     writes_to_process: bool = False
 
@@ -44,18 +39,17 @@ class Effects:
         if (structure := script.structure) is None:
             text = script.source.text
             return cls(
-                exit_statuses="any" if "exit" in text else "?",
+                calls_exit="exit" in text,
                 detaches=any(name in text for name in _DETACHES),
                 writes_to_process=">(" in text,
             )
         programs = {call[0] for call in structure.calls}
         indirect = functions is None or not programs.isdisjoint([*_RUNS_OTHER_CODE, *functions])
-        statuses = [_exit_status(call) for call in structure.calls if call[0] == "exit"]
         return cls(
             changes_state=indirect or _changes_state(structure),
             sets_traps=indirect or "trap" in programs,
             substitutes=indirect or structure.substitutes,
-            exit_statuses=" ".join(statuses) or ("?" if indirect else ""),
+            calls_exit="exit" in programs,
             detaches=any(word.rpartition("/")[2] in _DETACHES for call in structure.calls for word in call),
             writes_to_process=structure.writes_to_process,
         )
@@ -122,7 +116,3 @@ def _changes_state(structure: Structure) -> bool:
         or (program in ("printf", "wait") and any(word[:1] in "-" for word in words[:1]))
         for program, *words in structure.calls
     )
-
-
-def _exit_status(call: tuple[str, ...]) -> str:
-    return call[1] if len(call) == 2 and call[1].isascii() and call[1].isdigit() else "any"

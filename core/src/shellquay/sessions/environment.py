@@ -29,7 +29,8 @@ _OF_THE_SHELL = re.compile(
 _GENERIC = re.compile(r"LANG|LANGUAGE|LC_\w+|SHELL|SSH_AUTH_SOCK|TMPDIR|XDG_\w+|DISPLAY")
 
 # The login shell starts with the system's PATH, which shows what only the server was given. It gets the command on
-# stdin too: csh takes -l only by itself, and a start-up file may replace the shell with another.
+# stdin too: csh takes -l only by itself, and a start-up file may replace the shell with another. What it leaves in the
+# background gets HUP, as when a terminal closes.
 _ASK_LOGIN_SHELL = r"""
 sh=$(command -v sh) shell=${SHELL-}
 [ -n "$shell" ] || while IFS=: read -r name x id x x x path; do
@@ -41,6 +42,7 @@ report="exec $sh -c 'printf \"\\036%s\" $2; export -p; printf \"\\0\"'"
 case $shell in *csh) set -- "$3" -l;; *) set -- "$3" -l -i -c "$report";; esac
 PATH=$1; shift
 printf '%s\n' "$report" | "$shell" "$@" 2>/dev/null
+kill -HUP 0
 """
 _WRITE_PRIVATE_FILE = f"""\
 umask 77; set -C

@@ -13,6 +13,12 @@ from shellquay.sessions.dialects import EXIT_HANDLER, Dialect, quote
 
 _BULK_FROM_BYTES = 2000
 _SAVE_STATE = b'__sq_state=$(__sq_dump ${1+"$@"})'
+# Tells the user's own `exit` from an end that an error forces. In dash and ash, where no function can have this name,
+# an alias does that.
+_NOTE_EXIT = (
+    b"case ${SHELLOPTS-} in *posix*);;*)function exit { __sq_x=$? __sq_fires=1;"
+    b'case $# in 0)\\set -- "$__sq_x";;esac;\\builtin exit "$@";};__sq_filters="$__sq_filters exit";;esac;'
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,8 +31,6 @@ class Request:
     list_traps: bool = False
     exit_trap: bytes | None = None
     """The session's EXIT trap. It is only in place during a command, so that a lost link can't fire it."""
-    exit_statuses: str = ""
-    """See `Effects.exit_statuses`."""
     traced: bool = False
     """Whether `set -x` or a DEBUG trap would show our own steps."""
     functions: Mapping[str, str] = field(default_factory=dict)
@@ -37,8 +41,9 @@ def command_frame(dialect: Dialect, request: Request, nonce: bytes) -> bytes:
     """Runs a command in a shell that goes on afterwards."""
     before = b""
     if request.exit_trap is not None:
-        statuses = f" {request.exit_statuses} " if request.exit_statuses else "never"
-        before = b"\\trap %b EXIT;__sq_exits='%b';" % (quote(EXIT_HANDLER + request.exit_trap), statuses.encode())
+        before = b"\\trap %b EXIT;__sq_armed=yes;" % quote(EXIT_HANDLER + request.exit_trap)
+        if dialect.name != "sh":
+            before += _NOTE_EXIT
     after = b"\\set +x;}>/dev/null 2>&1;\\exec>/dev/null 2>&1;case $__sq_flags in *x*)\\set -x;;esac;"
     if request.save_state:
         after += b'case $__sq_strays in "")%b&&:;;esac;' % _SAVE_STATE
@@ -46,7 +51,7 @@ def command_frame(dialect: Dialect, request: Request, nonce: bytes) -> bytes:
         # The listing is the body of the report on stderr: dash and zsh can't print traps in a subshell.
         printf = b"\\%b printf" % dialect.builtin.encode()
         after += b"{ %b '\\036%%s' %b;\\trap;%b '\\0';}>&%d;" % (printf, nonce, printf, dialect.err)
-        after += b"\\trap %b EXIT;__sq_exits=;" % quote(EXIT_HANDLER)
+        after += b"\\trap %b EXIT;__sq_armed=;" % quote(EXIT_HANDLER)
     after += b"%b&&%b" % (_report(nonce, on_stderr=not request.list_traps), dialect.disarm_guard)
     return _frame(dialect, request, before, after)
 

@@ -85,9 +85,10 @@ class Job:
         """A job for those of its processes that outlive it."""
         return Job(self.action, self.owner, captures, confinement=self.confinement, cwd=self.cwd, is_successor=True)
 
-    def shell_functions(self, known: Collection[str]) -> dict[str, str]:
-        """The bodies of our functions that last for this command. `known` are the shell's own."""
-        buffering = line_buffering_wrappers(self.action.script, known, background=self.background)
+    def shell_functions(self, known: Collection[str] | None) -> dict[str, str]:
+        """The bodies of our functions that last for this command. `known` are the shell's own, if all are known."""
+        script = self.action.script
+        buffering = {} if known is None else line_buffering_wrappers(script, known, background=self.background)
         return {**buffering, **(self.confinement.functions if self.confinement else {})}
 
     def stop(self) -> None:

@@ -91,7 +91,7 @@ class Session:
         if state is None:
             return ShellState()
         return ShellState(
-            state.values_not_in(None, encoding), self.tracker.callable_names, self.host.decode(state.options)
+            state.values_not_in(None, encoding), self.tracker.known_names, self.host.decode(state.options)
         )
 
     async def open(
@@ -223,7 +223,6 @@ class Session:
             save_state=effects.changes_state,
             list_traps=effects.sets_traps or tracker.traps.on_exit is not None,
             exit_trap=tracker.traps.on_exit,
-            exit_statuses=effects.exit_statuses,
             traced=tracker.traced,
             functions=job.shell_functions(tracker.callable_names),
         )
@@ -270,6 +269,9 @@ class Session:
         self._may_have_processes = True
         if effects.changes_state:
             self.tracker.unprintable.unsaved.add("anything that the command with the lost link set")
+        if effects.calls_exit and self.tracker.traps.on_exit is not None:
+            self.tracker.traps = self.tracker.traps.with_exit(None)
+            self.tracker.unprintable.unsaved.add("the EXIT trap, which that command's `exit` may have run")
         self._tree.give_up_shell(self.shell.pid, self._tree.newest)
         self._background.adopt_lost(job, self._tree.newest, self.shell, deadline)
         job.exit_code = None

@@ -109,5 +109,5 @@ def _named(entries: Iterable[bytes]) -> Iterator[tuple[bytes, bytes, bytes]]:
 @lru_cache(maxsize=64)
 def _callable_names(functions: bytes, aliases: bytes) -> frozenset[str]:
     alias_names = [alias.removeprefix(b"alias ").partition(b"=")[0] for alias in _ENTRY.findall(aliases)]
-    names = [*_FUNCTION.findall(functions), *alias_names]
+    names = [*_FUNCTION.findall(functions), *(name for name in alias_names if name != b"exit")]  # That one is ours.
     return frozenset(name.decode(errors="replace") for name in names if not name.startswith(b"__sq_"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
+from dataclasses import replace
 
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.syntax import Script
@@ -31,10 +32,15 @@ class StateTracker:
         self._next_traps: Traps | None = None
 
     @property
-    def callable_names(self) -> frozenset[str]:
-        """The functions and aliases that are known."""
+    def known_names(self) -> frozenset[str]:
+        """The shell's functions and aliases, as far as they are known."""
         printed = self.state.callable_names if self.state else frozenset()
         return printed.union(self.unprintable.functions or ())
+
+    @property
+    def callable_names(self) -> frozenset[str] | None:
+        """The same, or None if the shell may have further functions."""
+        return None if self.unprintable.functions is None else self.known_names
 
     @property
     def traced(self) -> bool:
@@ -50,7 +56,7 @@ class StateTracker:
         return other
 
     def effects_of(self, script: Script) -> Effects:
-        return Effects.of(script, None if self.unprintable.functions is None else self.callable_names)
+        return Effects.of(script, self.callable_names)
 
     def note_traps(self, traps: Traps) -> None:
         """They take effect with the next state, because `rm -r "$tmp"/*` must never run without its variable."""
@@ -67,11 +73,14 @@ class StateTracker:
         calls = script.structure.calls if script.structure else None
         calls_trap = "trap" in script.source.text if calls is None else any(call[0] == "trap" for call in calls)
         state = None if last is None or self.unprintable.may_hide_globals(script, dialect) else last.state
+        if last and last.ran_exit_trap and self.traps.on_exit is None:
+            last = replace(last, ran_exit_trap=False)
         if last and state:
             listed = Traps.parse(last.traps)
             # zsh doesn't list the EXIT trap from inside a function or from the trap itself.
             self.note_traps(listed if listed.on_exit or calls_trap else listed.with_exit(self.traps.on_exit))
-            self.save(state)
+            # Under our `exit` function, the shell has printed that function's arguments in place of its own.
+            self.save(replace(state, words=self.state.words) if last.ran_exit_trap and self.state else state)
         if last.ran_exit_trap if last else calls_trap:
             # It has run, or the command replaced it with one of its own.
             self.traps = self.traps.with_exit(None)

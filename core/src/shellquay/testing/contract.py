@@ -205,17 +205,20 @@ class TransportContract:
         assert (await session.client.call("job_wait", job_id=job["job_id"]))["stdout"] == "own\n"
         await session.client.call("job_wait", job_id=(await session.run("exit", background=True))["job_id"])
         await session.run("A=1; sleep 30", timeout_sec=0.2)
-        for command in ("exec true", "set -e; false", "set +e; WHO=new", last):
+        forced_ends = ("exec true", "set -e; cd . || exit 1; false", "(exit 1)", "f() { :; }; f; : ${UNSET:?}")
+        for command in (*forced_ends, "set +e; WHO=new", last):
             assert "error" not in await session.run(command)
         assert (await session.outside("ls"))["stdout"] == ""
         await session.client.call("session_destroy", session_id=session.id)
         assert (await session.outside("cat fired"))["stdout"] == "new\n"
 
     async def test_the_users_exit_fires_the_trap_once(self, session: ScratchSession) -> None:
-        await session.run("""set -e; trap 'echo "rc=$?" | tee -a fired' EXIT""")
-        result = await session.run("KEPT=1; exit 4")
+        await session.run("""set -e -- word; trap 'echo "rc=$?" | tee -a fired' EXIT""")
+        result = await session.run("KEPT=1; (exit 4) || exit")
         assert (result["stdout"], result["exit_code"]) == ("rc=4\n", 4)
-        assert (await session.run("echo $KEPT; exit 5"))["stdout"] == "1\n"
+        assert (await session.run("echo $KEPT $1; exit 5"))["stdout"] == "1 word\n"
+        await session.run("trap 'echo died' EXIT; die() { exit 1; }")
+        assert (await session.run("die"))["stdout"] == "died\n"
         assert (await session.run("trap 'echo same call | tee -a fired' EXIT; exit"))["stdout"] == "same call\n"
         await session.client.call("session_destroy", session_id=session.id)
         assert (await session.outside("cat fired"))["stdout"] == "rc=4\nsame call\n"

@@ -92,6 +92,7 @@ CASES: dict[str, list[dict[str, Any]]] = {
         _step("sh -c 'exit 9'", "", stderr="", exit_code=9),
         _step("", "", exit_code=0),
     ],
+    "the word exit": [_step("case exit in a) ;; exit) echo 1;; esac; for x in exit; do echo $x; done", "1\nexit\n")],
     "stdin is closed": [_step('wc -c | tr -d " "; read x', "0\n", exit_code=FAILS), _step("echo next", "next\n")],
     "last lines": [_step("cat <<'END'\npear $x!\nEND", "pear $x!\n"), _step("echo fig # note", "fig\n")],
     "unfinished syntax": [

@@ -1,7 +1,8 @@
 """A detached job's folder on its host: starting the job there, and reading what it has written.
 
 `1.OFFSET` and `2.OFFSET` are segments of stdout and stderr. The first and the last two of each stream are kept.
-`status` appears when the command has ended, and `closed` when all of its output is stored.
+`code` appears when the shell has ended, and `closed` when the last process has closed the output. The job ends then, or
+when it is stopped, and `status` says how.
 """
 
 import math
@@ -67,8 +68,7 @@ command_ends() {{
   exec 8>&1 7>&5 5>&- >/dev/null <script
   rm script
   {COMMAND_MARKER}=${{{COMMAND_MARKER}%.*}}.1 sh -c 'echo $$ >pid; exec "$@" -s' sh @launcher@ "$@"
-  echo $? >status
-  [ -z "$timer" ] || kill -USR1 "$timer"
+  echo $? >code
 }}
 timer=
 [ "$1" = 0 ] || {{ time_out "$1" & timer=$!; }}
@@ -76,16 +76,19 @@ shift
 {CHOOSE_SHELL}
 {{ trap : TERM; command_ends "$@" | store 2 >/dev/null; }} 5>&1 | store 1
 : >closed
+cat code >status
+[ -z "$timer" ] || kill -USR1 "$timer"
 """
 
 # The arguments are the folder, a separator, the two offsets, and whether to print the shell's state in any case.
 _READ = r"""
 cd "$1" || exit 3
-pid= status= closed=
+pid= status= code= closed=
+read -r status <status
 [ ! -e closed ] || closed=1
-read -r pid <pid; read -r status <status
-printf '%s:%s:%s:' "$pid" "$status" "$closed"
-[ -z "$status$5" ] || cat state
+read -r pid <pid; read -r code <code
+printf '%s:%s:%s:%s:' "$pid" "$status" "$code" "$closed"
+[ -z "$status$code$5" ] || cat state
 for file in [12].*; do
   case $file in *\*) continue;; 1.*) skip=$(($3 - ${file#*.}));; *) skip=$(($4 - ${file#*.}));; esac
   [ $skip -ge 0 ] || skip=0
@@ -101,7 +104,9 @@ class Progress:
     pid: int | None
     """The job's shell."""
     status: str
-    """An exit code, `timed_out`, `interrupted` or `lost`. Empty while the command runs."""
+    """An exit code, `timed_out`, `interrupted` or `lost`. Empty while the job runs."""
+    code: str
+    """The shell's exit code, once it has one."""
     closed: bool
     state: bytes
     pieces: list[tuple[int, int, bytes]]
@@ -144,13 +149,13 @@ class JobFolder:
         if found.exit_code != 0:
             raise QuayError("connection_failed", f"Reading the job's output on host {self.host.name} was cut short.")
         heading, *segments = found.stdout.split(separator)
-        pid, status, closed, state = heading.split(b":", 3)
+        pid, status, code, closed, state = heading.split(b":", 4)
         pieces = []
         for segment in segments:
             place, _, data = segment.partition(b"\n")
             stream, offset = map(int, place.split())
             pieces += [(stream - 1, offset, data)] if data else []
-        return Progress(int(pid) if pid else None, status.decode(), bool(closed), state, sorted(pieces))
+        return Progress(int(pid) if pid else None, status.decode(), code.decode(), bool(closed), state, sorted(pieces))
 
     async def set_status(self, status: str) -> None:
         """Write the job's status, unless it already has one."""

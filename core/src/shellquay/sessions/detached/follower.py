@@ -17,7 +17,7 @@ _FIRST_PAUSE_SEC = 0.02
 _AWAITED_PAUSE_SEC = 0.5
 _UNAWAITED_PAUSE_SEC = 15.0
 _EXIT_TRAP_SEC = 3.0
-# What the command left in the background can hold its output open for ever.
+# A process that could not be ended can hold the output open for ever.
 _OUTPUT_AFTER_END_SEC = 0.5
 _COMMAND = 1
 
@@ -45,6 +45,9 @@ class Follower:
             if progress.pid and self._leader:
                 self._tree.add_shell(progress.pid, self._leader)
                 self._tree.give_up_shell(progress.pid, _COMMAND)
+            ended = f"The command ended with exit code {progress.code}, but what it left in the background still runs."
+            self.job.hints[:] = [hint for hint in self.job.hints if hint != ended]
+            self.job.hints += [ended] if progress.code and not progress.status else []
             self._progress = progress
             return progress
 
