@@ -197,5 +197,5 @@ def test_check_inspects_only_with_a_folder(quay):
     (quay.user_home / "notes").write_text("text")
     assert quay.cli("check", "ls > ~/notes").stdout.startswith("ordinary: runs")
     assert quay.cli("check", "--cwd", ".", "ls > ~/notes").stdout.startswith("destructive: asks")
-    assert '"run", "allowed_by": "nothing to lose"' in quay.cli("check", "--cwd", "~", "--json", "rm -f a").stdout
-    assert '"ask"' in quay.cli("check", "--cwd", "/missing", "--json", "rm -f a").stdout
+    assert '"run", "allowed_by": "nothing to lose"' in quay.cli("check", "--cwd", "~", "--json", "touch a; rm a").stdout
+    assert '"ask"' in quay.cli("check", "--cwd", "/missing", "--json", "touch a; rm a").stdout

@@ -86,6 +86,7 @@ async def test_overwrites(project, tools):
                 "cd .. | cat; echo x > notes",
                 "T=../notes true; echo x > $T",
                 "echo x > $(date).txt",
+                "cp a.txt /tmp/a.$$",
                 "make 2>&1 >/dev/null",
                 "cd .. && acme -o notes",
             ],
@@ -110,6 +111,7 @@ async def test_deletions(project, tools):
                 "rm *.txt",
                 "rm {a,b}.txt",
                 "rm link outside",
+                "ln -s src lib && rm a.txt",
                 "rm app/[id]/page",
                 "rm -r 'sub dir'",
                 "rm many/1*",
@@ -141,6 +143,8 @@ async def test_deletions(project, tools):
                 "rm -r many",
                 "rm many/1* many/2*; rm many/?.txt",
                 "rm big.bin",
+                "rm -rf ~/missing",
+                "rm -rf ~/missing/*",
                 "rm -r data",
                 "rm -r dist",
                 "rm -r odd",
@@ -205,6 +209,8 @@ async def test_no_waiver_when_the_line_may_change_what_a_path_means(project):
         "ln -s ../docs l; rm -r l/",
         "ln -sfn ../docs src; rm src/letter",
         "mv ../notes x; rm x",
+        "ln -sfn ../docs alias; rm alias/guide.md",
+        "rm alias; ln -s ../docs alias; rm alias/guide.md",
         "gzip big.bin && rm big.bin.gz",
         "mv ../notes docs; rm -r docs",
         "mv ../docs/* . && rm l*",
@@ -221,6 +227,7 @@ async def test_no_waiver_when_the_line_may_change_what_a_path_means(project):
         "git stash pop; git checkout .",
     ]
     project.write("../Documents/a.txt")
+    (project.root / "alias").symlink_to("docs")
     await project.expect({"asks": commands}, F="a.txt")
 
 

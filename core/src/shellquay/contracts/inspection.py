@@ -60,6 +60,8 @@ class Inspection:
     """The shell's variables. They may hold secrets."""
     covered: frozenset[str] = frozenset()
     """The files in `changes` that the command's checkpoint will hold."""
+    unprotected: frozenset[str] = frozenset()
+    """The paths that it deletes which don't exist yet, where nothing would protect a file that appeared meanwhile."""
 
 
 @dataclass(frozen=True, slots=True)

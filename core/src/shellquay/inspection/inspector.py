@@ -14,6 +14,7 @@ from shellquay.contracts.grading import Finding, Grade
 from shellquay.contracts.inspection import Inspection, Query, ShellState, Workspace
 from shellquay.contracts.syntax import Parser, Script, Trace
 from shellquay.inspection.own_files import OwnFiles, made_by_mktemp
+from shellquay.inspection.places import is_within
 from shellquay.inspection.probe import Probe, ProbeFailed, is_git_data
 
 INSPECT_WITHIN_SEC = 10.0
@@ -54,7 +55,8 @@ class Inspector:
         workspaces = tuple(dict.fromkeys(_workspaces(action, probe, named, trace.folders)))
         inspection = Inspection(workspaces, trace.changes, shell.variables)
         covered = self._covered(replace(action, script=replace(trace.script, inspection=inspection)), inspection)
-        script = replace(trace.script, inspection=replace(inspection, covered=covered))
+        unprotected = frozenset(self._unprotected(action, inspection, probe))
+        script = replace(trace.script, inspection=replace(inspection, covered=covered, unprotected=unprotected))
         creates = action.host.role != "disposable" and (trace.created or trace.temporary_names)
         return script, partial(_note_created, action, trace, shell, own, time.monotonic()) if creates else None
 
@@ -87,6 +89,17 @@ class Inspector:
             return frozenset()
         files = (file for change in inspection.changes for file in change.files or () if not is_git_data(file.path))
         return frozenset(file.path for file in files if self._checkpointer.covers(action, file))
+
+    def _unprotected(self, action: CommandAction, inspection: Inspection, probe: Probe) -> Iterator[str]:
+        saves = self._checkpointer and action.host.role == "development"
+        saved = [workspace.root for workspace in inspection.workspaces if saves]
+        made: set[str] = set()
+        for change in inspection.changes:
+            path = change.path
+            if change.existing is None and change.change != "delete":
+                made.add(path)
+            elif change.existing is None and not any(is_within(path, folder) for folder in (*saved, *made)):
+                yield from () if probe.user.is_temporary(path, inspection.variables) else (path,)
 
 
 def _shell_state(action: CommandAction) -> ShellState:

@@ -26,6 +26,8 @@ def find_waiver(action: Action, *, narrowed: bool) -> Waiver | None:
         return Waiver("disposable host") if all(finding.files_only for finding in risks) else None
     if narrowed or not inspection or any(finding.loses is None for finding in risks):
         return None
+    if any(place in inspection.unprotected for finding in risks for place in finding.places or ()):
+        return None
     grounds: dict[str, str] = {}
     for file in (file for finding in risks for file in finding.loses or ()):
         if file.expendable == "own" or (host.role == "development" and file.expendable in ("cache", "empty")):

@@ -101,7 +101,9 @@ class WordReader(ABC):
             if node.start_byte != at:
                 self.state.opaque("ambiguous", self.between(at, node.end_byte))
             at = node.end_byte
-            if kind == "$" and pending:  # $"…", or an expansion that the parser took apart
+            if kind == "$" and self.text(node) == "$$":  # at the end of a word, the parser doesn't see an expansion
+                pieces.append(Computed("$$"))
+            elif kind == "$" and pending:  # $"…", or an expansion that the parser took apart
                 pieces.append("" if pending[-1].type == "string" else Computed("$"))
             else:
                 pieces.append(self._piece(node, kind, context))

@@ -16,6 +16,8 @@ _SET_NAMED_VARIABLES = names("read unset mapfile readarray getopts let declare t
 _CHANGE_OPTIONS = names("shopt setopt unsetopt emulate")
 # These change PATH and the like, and leave the folder and other variables alone.
 _ACTIVATES = re.compile(r"(?:^|/)(?:activate|env|nvm\.sh|conda\.sh)$")
+KEEP_FOLDER = names("deactivate conda mamba micromamba nvm pyenv rbenv asdf mise sdk")
+"""Functions that well-known tools define, of which the same is true."""
 
 
 def enter(word: str, shell: Environment, resolve: Callable[[str], str | None] | None = None) -> Environment:

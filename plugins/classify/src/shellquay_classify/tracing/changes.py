@@ -31,6 +31,7 @@ class Changes:
         self._replaced: set[str] = set()
         """Paths that no longer hold what the host reported."""
         self._copied: set[str] = set()
+        self._removed: list[Path] = []
         self._anything_replaced = False
 
     def at(self, shell: Environment, excerpt: str, account: Account | None = None) -> Changer:
@@ -54,6 +55,14 @@ class Changes:
             if origin and len(self._origins) < _MAX_REPLACED:
                 self._origins[path] = origin
         self._anything_replaced |= paths is None or len(self._replaced) > _MAX_REPLACED
+
+    def note_removed(self, path: Path) -> None:
+        self._removed.append(path)
+
+    def was_removed(self, path: Path) -> bool:
+        """Whether the line has deleted or moved away what was at the path, or above it."""
+        parts = path.normal.split("/")
+        return any(all(map(fnmatchcase, parts, each.normal.split("/"))) for each in self._removed[-_MAX_REPLACED:])
 
     def note_copied(self, path: str) -> None:
         self._copied.add(path)
@@ -123,12 +132,15 @@ class Changer:
     def delete(self, word: str, *, follow: bool = False) -> None:
         for path in self.paths(word):
             self.lose("delete", path, self.answers("file" if follow else "tree", path))
+            self._changes.note_removed(path)
 
     def lose(self, change: str, path: Path, found: tuple[Found, ...]) -> None:
         """Record that the files found at or below a path will be lost."""
         self.check_not_replaced(path, found)
         start = self.answers("path", Path(path.fixed_part)) if path.is_pattern else ()
-        if start and any(each.files is None for each in found):
+        if start and not found:  # The program then gets the pattern itself.
+            found = (Found(posixpath.join(start[0].path, posixpath.basename(path.normal)), None),)
+        elif start and any(each.files is None for each in found):
             found = (replace(start[0], files=None),)
         for each in found:
             self.add(change, each)
@@ -178,10 +190,13 @@ class Changer:
         does, options = use.effect.does, use.call.options
         sources, target = use.transfer()
         targets = self.paths(target) if target else []
-        if does == "link" or (does == "move" and not (targets and target and is_certain(target, self.shell))):
+        if does != "copy" and not (targets and target and is_certain(target, self.shell)):
             self._changes.note_replaced(None)
         onto = use.call.command.program != "rsync" and options.has(["-T", "--no-target-directory"])
         onto |= does == "link" and options.has(["-n", "-h", "--no-dereference"])
+        # After `rm link`, the target is no longer the folder that the host reported.
+        if does != "copy" and any(self._changes.was_removed(path) for path in targets):
+            self._changes.note_replaced(path.normal for path in targets)
         pairs = []
         for source in sources:
             origins = candidates(source, self.shell)
@@ -189,6 +204,7 @@ class Changer:
                 for path in self.paths(source):
                     for found in self.answers("entry", path):
                         self.add("delete", found, loses=False)
+                    self._changes.note_removed(path)
             for path in targets:
                 for origin in origins or [Path("/unknown/\1")]:
                     pairs += self._transfer_one(use, source, origin, path, onto=onto)
@@ -198,12 +214,10 @@ class Changer:
         does = use.effect.does
         if target.is_pattern:
             self.account.complete = False
-            self._changes.note_replaced(None if does == "move" else ())
+            self._changes.note_replaced(() if does == "copy" else None)
             return []
         kind = "copy" if does == "copy" else "move"
-        if does == "move":
-            # A symlink that is replaced no longer leads where the host said.
-            self._changes.note_replaced([target.normal] if onto or not self._is_folder(target) else ())
+        replaces_folder_link = does != "copy" and onto and self._is_folder(target)
         is_folder = does != "link" and self._is_folder(origin)
         pairs = []
         answers = self.answers(kind, origin, target.absolute, "onto" if onto else "into")
@@ -220,6 +234,9 @@ class Changer:
             self._write("modify" if use.keeps_contents and found.existing else "overwrite", found)
             if does != "copy":
                 self._changes.note_replaced([found.path], came_from)
+                if found.existing == "file" and replaces_folder_link:
+                    # It replaces a symlink to a folder, so paths no longer lead where the host said.
+                    self._changes.note_replaced(None)
             elif is_folder:
                 self._changes.note_copied(found.path)
             pairs += [(found.path, came_from)] if came_from else []

@@ -195,7 +195,7 @@ class Tracer(ParseState):
         if program == "cat" and context.stdout:
             context.stdout.files += Options(command.args).operands or (context.stdin.files if context.stdin else [])
         self._follow(command, context)
-        is_function = not shell.file and program in self._session.functions
+        is_function = not shell.file and program in self._session.functions - builtins.KEEP_FOLDER
         self.shell = self.shell.doubting_all() if is_function else builtins.after(command, self.shell)
 
     def call_function(self, name: str, context: Context) -> bool:
