@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 
@@ -10,11 +11,14 @@ from shellquay_confine import daemons, data, landlock
 from shellquay_confine.environments import environments
 from shellquay_confine.limits import Limits
 from shellquay_confine.needs import Needs
+from shellquay_confine.new_places import CreatedPlaces
 from shellquay_confine.plan import ReadingPlan, TerminalPlan, WritingPlan
 from shellquay_confine.rules import rules_for, simplified
 from shellquay_confine.settings import ConfineSettings
 from shellquay_confine.writable import WritablePlaces, create_private
 
+_SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/", "/nix/store/", "/run/wrappers/")
+# `$!` and job numbers, which another shell would lack.
 _OF_THIS_SHELL = re.compile(r"\$\{?!|\s%")
 
 
@@ -37,12 +41,13 @@ def why_off(host: Host) -> str | None:
 class LandlockConfiner(Confiner):
     def __init__(self) -> None:
         self._places: dict[str, tuple[object, WritablePlaces]] = {}
+        self._created = CreatedPlaces()
 
     def initial(self, host: Host, workspaces: Sequence[Workspace]) -> Limits | None:
         places = self._places_of(host)
         return usual_limits(places, workspaces) if places else None
 
-    def plan(self, action: CommandAction, functions: Collection[str]) -> ConfinementPlan | None:
+    def plan(self, action: CommandAction) -> ConfinementPlan | None:
         if (places := self._places_of(action.host)) is None:
             return None
         if action.terminal:
@@ -50,26 +55,12 @@ class LandlockConfiner(Confiner):
         script = action.script
         inspection = script.inspection or Inspection()
         usual = cache(partial(usual_limits, places, inspection.workspaces, script, inspection.variables))
-        safe = action.verdict.grade == Grade.SAFE
-        inspectors = "inspectors" if safe else "process_viewers"
-        if (
-            any(command.program in data.programs(inspectors) for command in script.commands)
-            and _consists_of(script, data.programs(inspectors, "readers", "signalling"), functions)
-            and all(each.path == os.devnull for each in script.redirects if each.writes)
-            and action.verdict.grade <= Grade.ORDINARY
-            and not _OF_THIS_SHELL.search(action.text)
-        ):
+        if _only_inspects(action):
             return ReadingPlan(usual, unconfined=True)
-        if safe:
+        if action.verdict.grade == Grade.SAFE or _writes_nothing(action, "shell_state"):
             return ReadingPlan(usual, unconfined=False)
-        # A computed argument might name any file, unless the inspection has resolved it.
-        resolved = {change.excerpt for change in inspection.changes}
-        only_file_programs = _consists_of(script, data.programs("file_programs", "readers"), functions) and all(
-            not command.computed or command.text in resolved or command.program in data.programs("readers")
-            for command in script.commands
-        )
-        needs = Needs(action, usual().rules or (), functions, only_file_programs=only_file_programs)
-        return WritingPlan(action, places, usual(), needs)
+        needs = Needs(action, usual().rules or (), _functions(action), self._created)
+        return WritingPlan(action, places, usual(), needs, self._created)
 
     def _places_of(self, host: Host) -> WritablePlaces | None:
         if why_off(host) or why_unavailable():
@@ -100,9 +91,34 @@ def usual_limits(
     return Limits(rules, daemons.shell_setup(places, workspace, multiplexers=True, build_servers=True), workspace)
 
 
-def _consists_of(script: Script, programs: Collection[str], functions: Collection[str]) -> bool:
-    """Whether it runs only these programs, and no function, alias or local file of the same name."""
-    return not script.unreadable and all(
-        command.program in programs and not command.path and command.program not in functions
-        for command in script.commands
+def _only_inspects(action: CommandAction) -> bool:
+    """Whether it can write nothing, and can't read what it wants while confined."""
+    inspectors = "inspectors" if action.verdict.grade == Grade.SAFE else "process_viewers"
+    return (
+        any(data.is_listed(command, inspectors) for command in action.script.commands)
+        and _writes_nothing(action, inspectors)
+        and not _OF_THIS_SHELL.search(action.text)
+        and _runs_system_programs(action)
     )
+
+
+def _runs_system_programs(action: CommandAction) -> bool:
+    """A program of the same name elsewhere on PATH could do anything."""
+    path = action.shell_state().variables.get("PATH", "") if action.shell_state else ""
+    if not all(folder.startswith("/") for folder in path.split(":")):
+        return False
+    files = (shutil.which(name, path=path) for name in {command.program for command in action.script.commands})
+    return all(file is None or os.path.realpath(file).startswith(_SYSTEM_FOLDERS) for file in files)
+
+
+def _writes_nothing(action: CommandAction, further_programs: str) -> bool:
+    script = action.script
+    return (
+        action.verdict.grade <= (Grade.SAFE if action.unconfined else Grade.ORDINARY)
+        and all(each.path == os.devnull for each in script.redirects if each.writes)
+        and data.consists_of(script, (further_programs, "readers", "signalling"), _functions(action))
+    )
+
+
+def _functions(action: CommandAction) -> Collection[str]:
+    return action.shell_state().functions if action.shell_state else ()
