@@ -128,7 +128,9 @@ async def test_a_new_place_needs_no_yes_and_opens_no_other(person, command, chec
 async def test_a_command_that_would_notice_its_new_place_makes_it_itself(person):
     async with person.agent() as agent:
         await agent.succeeds("[ -d ~/new ] || { mkdir ~/new && echo a > ~/new/a; }")
-        await agent.succeeds("mkdir -m 700 ~/private")
+        await agent.succeeds("mkdir -m 700 ~/private; chmod +x ~/docs/notes; touch ~/docs/notes")
+        await agent.succeeds("set -C")
+        await agent.succeeds("echo a > ~/docs/new")
         assert (await agent.run("mkdir ~/new"))["exit_code"] == 1
     assert person.types("cat ~/new/a; stat -c %a ~/private") == "a\n700\n"
 

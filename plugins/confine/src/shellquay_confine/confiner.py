@@ -3,10 +3,10 @@
 import os
 import re
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 
-from shellquay import CommandAction, ConfinementPlan, Confiner, Grade, Host, Inspection, Script, Workspace
+from shellquay import CommandAction, ConfinementPlan, Confiner, Grade, Host, Inspection, Script, ShellState, Workspace
 from shellquay_confine import daemons, data, landlock
 from shellquay_confine.environments import environments
 from shellquay_confine.limits import Limits
@@ -59,7 +59,7 @@ class LandlockConfiner(Confiner):
             return ReadingPlan(usual, unconfined=True)
         if action.verdict.grade == Grade.SAFE or _writes_nothing(action, "shell_state"):
             return ReadingPlan(usual, unconfined=False)
-        needs = Needs(action, usual().rules or (), _functions(action), self._created)
+        needs = Needs(action, usual().rules or (), _shell(action), self._created)
         return WritingPlan(action, places, usual(), needs, self._created)
 
     def _places_of(self, host: Host) -> WritablePlaces | None:
@@ -104,7 +104,7 @@ def _only_inspects(action: CommandAction) -> bool:
 
 def _runs_system_programs(action: CommandAction) -> bool:
     """A program of the same name elsewhere on PATH could do anything."""
-    path = action.shell_state().variables.get("PATH", "") if action.shell_state else ""
+    path = _shell(action).variables.get("PATH", "")
     if not all(folder.startswith("/") for folder in path.split(":")):
         return False
     files = (shutil.which(name, path=path) for name in {command.program for command in action.script.commands})
@@ -116,9 +116,9 @@ def _writes_nothing(action: CommandAction, further_programs: str) -> bool:
     return (
         action.verdict.grade <= (Grade.SAFE if action.unconfined else Grade.ORDINARY)
         and all(each.path == os.devnull for each in script.redirects if each.writes)
-        and data.consists_of(script, (further_programs, "readers", "signalling"), _functions(action))
+        and data.consists_of(script, (further_programs, "readers", "signalling"), _shell(action).functions)
     )
 
 
-def _functions(action: CommandAction) -> Collection[str]:
-    return action.shell_state().functions if action.shell_state else ()
+def _shell(action: CommandAction) -> ShellState:
+    return action.shell_state() if action.shell_state else ShellState()

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from shellquay import Action, ChangedPath, Command, Grade
+from shellquay import Action, ChangedPath, Command, Grade, ShellState
 from shellquay_confine import data
 from shellquay_confine.landlock import CREATE, EVERYTHING, REMOVE_FILE, REMOVE_FOLDER, WRITE_FILE, Rule
 from shellquay_confine.new_places import CreatedPlaces, NewPlace, new_place
@@ -29,13 +29,11 @@ class Need:
 class Needs:
     """Sorts a command's changes into places to create for it, and access to give it."""
 
-    def __init__(
-        self, action: Action, rules: Collection[Rule], functions: Collection[str], created: CreatedPlaces
-    ) -> None:
+    def __init__(self, action: Action, rules: Collection[Rule], shell: ShellState, created: CreatedPlaces) -> None:
         self.new_places: list[NewPlace] = []
         self.access: list[Need] = []
         self._script = script = action.script
-        self._functions = functions
+        self._shell = shell
         self._created = created
         changes = script.inspection.changes if script.inspection else ()
         self._deleted = {change.path for change in changes if change.change == "delete"}
@@ -46,7 +44,7 @@ class Needs:
         self._new_folders: set[str] = set()
         # A computed argument might name any file, unless the inspection has resolved it.
         resolved = {change.excerpt for change in changes}
-        self._plain = data.consists_of(script, ("file_programs", "readers"), functions) and all(
+        self._plain = data.consists_of(script, ("file_programs", "readers"), shell.functions) and all(
             not command.computed or command.text in resolved or data.is_listed(command, "readers")
             for command in script.commands
         )
@@ -59,7 +57,7 @@ class Needs:
                 self.access.append(Need(place, EVERYTHING, asks=True))
         for path, command in pushed_to(script):
             if not is_within(path, whole):
-                asks = not data.consists_of(script, ("git", "readers"), functions)
+                asks = not data.consists_of(script, ("git", "readers"), shell.functions)
                 self.access.append(
                     Need(path, EVERYTHING, asks, ChangedPath("append", path, "folder", excerpt=command.text))
                 )
@@ -77,7 +75,7 @@ class Needs:
             yield Need(os.path.dirname(top), EVERYTHING, not self._plain, change)
         elif os.path.isdir(change.path):
             yield from self._to_fill(change, command)
-        elif change.change != "create":
+        elif change.change != "create" and not (command and command.program == "touch"):
             yield from self._to_write(change, command)
 
     def _to_create(self, change: ChangedPath, command: Command | None) -> Iterator[Need]:
@@ -85,7 +83,7 @@ class Needs:
         while not os.path.lexists(parent):
             parent = os.path.dirname(parent)
         stays = change.path not in self._deleted
-        if stays and (place := new_place(change, command, self._script, self._functions)):
+        if stays and (place := new_place(change, command, self._script, self._shell)):
             self.new_places.append(place)
             self._new_folders.update([place.path] if place.is_folder else [])
         elif stays and not self._plain and command and command.program in ("ln", "mv", "mkfifo"):

@@ -4,16 +4,17 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from shellquay import ChangedPath, Command, Script
+from shellquay import ChangedPath, Command, Script, ShellState
 from shellquay_confine import data
 from shellquay_confine.rules import parents, rules_for
 
 _REMEMBERED = 1000
 _PLAIN_CP_OPTION = re.compile(r"-[aLPpRrv]+|--(?:archive|recursive|verbose)?")
+_NOCLOBBER = re.compile(r"(?<!\+o )noclobber|set -\w*C")
 # These options make a program fail, skip its work or lose a mode if the place is already there.
 _MINDS_EXISTING = {
     "mkdir": re.compile(r"-\w*m|--mode"),
@@ -72,15 +73,16 @@ class CreatedPlaces:
         return any(self._inodes.get(each) == inode for _, inode, each in rules_for(enclosing))
 
 
-def new_place(
-    change: ChangedPath, command: Command | None, script: Script, functions: Collection[str]
-) -> NewPlace | None:
+def new_place(change: ChangedPath, command: Command | None, script: Script, shell: ShellState) -> NewPlace | None:
     """None if the command could notice that the place was made for it. No `command` stands for a redirection."""
     name = os.path.basename(change.path)
     if any(each.program in ("[", "[[", "test") and name in " ".join(each.args) for each in script.commands):
         return None
     program, args = (command.program, command.args) if command else ("", ())
     if program in _MINDS_EXISTING and any(map(_MINDS_EXISTING[program].match, args)):
+        return None
+    settings = " ".join([shell.options, *(each.text for each in script.commands if each.program in ("set", "setopt"))])
+    if command is None and _NOCLOBBER.search(settings):
         return None
     option = ""
     if program == "mkdir":
@@ -95,7 +97,7 @@ def new_place(
     )
     return (
         NewPlace(change.path, change.makes_folder, program, option)
-        if (direct and program not in functions) or not option
+        if (direct and program not in shell.functions) or not option
         else None
     )
 
@@ -110,5 +112,5 @@ def shell_functions(places: Sequence[NewPlace]) -> dict[str, str]:
             test += f' && [ -z "$(command ls -A {path})" ]'
         elif place.program == "cp":
             test = f'{{ {test} || [ "$__sq_x" -ef {shlex.quote(os.path.dirname(place.path))} ]; }} && [ ! -s {path} ]'
-        checks.setdefault(place.program, []).append(f'if {test}; then set -- {place.option} "$@"; fi;')
+        checks.setdefault(place.program, []).append(f'if {test}; then set -- {place.option} "$@"; break; fi;')
     return {name: f'for __sq_x do {" ".join(tests)} done; command {name} "$@"' for name, tests in checks.items()}
