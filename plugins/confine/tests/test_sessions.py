@@ -4,12 +4,12 @@ import pytest
 
 from shellquay.testing import process_alive
 from shellquay_confine.limits import Limits
-from support.shells import shell_command
+from support.shells import SHELLS, shell_command
 
 pytestmark = pytest.mark.anyio
 
 
-@pytest.fixture(params=["bash", "dash", "zsh"])
+@pytest.fixture(params=SHELLS)
 def shell(request):
     return {"hosts": {"local": {"transport": "local", "shell": shell_command(request.param)}}}
 
