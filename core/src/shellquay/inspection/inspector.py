@@ -92,14 +92,15 @@ class Inspector:
 
     def _unprotected(self, action: CommandAction, inspection: Inspection, probe: Probe) -> Iterator[str]:
         saves = self._checkpointer and action.host.role == "development"
-        saved = [workspace.root for workspace in inspection.workspaces if saves]
         made: set[str] = set()
         for change in inspection.changes:
             path = change.path
             if change.existing is None and change.change != "delete":
                 made.add(path)
-            elif change.existing is None and not any(is_within(path, folder) for folder in (*saved, *made)):
-                yield from () if probe.user.is_temporary(path, inspection.variables) else (path,)
+            elif change.existing is None and not any(is_within(path, folder) for folder in made):
+                in_workspace = any(is_within(path, each.root) for each in inspection.workspaces)
+                if not (saves if in_workspace else probe.user.is_temporary(path, inspection.variables)):
+                    yield path
 
 
 def _shell_state(action: CommandAction) -> ShellState:
