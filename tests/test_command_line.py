@@ -21,35 +21,35 @@ def test_run_prints_long_output_whole(quay):
 
 
 def test_run_asks_nobody_without_a_terminal(quay):
-    (quay.work / "file").touch()
-    refused = quay.cli("run", "--json", "--", "rm", "file", stdin="y\n")
+    (quay.user_home / "file").touch()
+    refused = quay.cli("run", "--json", "--", "rm", "../home/file", stdin="y\n")
     assert (refused.returncode, json.loads(refused.stdout)["error"]) == (1, "approval_unavailable")
-    assert quay.cli("run", "--yes", "--", "rm", "file").returncode == 0
-    assert not (quay.work / "file").exists()
+    assert quay.cli("run", "--yes", "--", "rm", "../home/file").returncode == 0
+    assert not (quay.user_home / "file").exists()
 
 
 def test_a_script_that_an_agent_runs_cannot_approve_for_itself(quay):
-    (quay.work / "file").touch()
-    (quay.work / "script").write_text(f"env -u _SHELLQUAY_COMMAND {shlex.join(quay.argv('run', '--yes', 'rm file'))}")
+    (quay.user_home / "file").touch()
+    (quay.work / "script").write_text(f"env -u _SHELLQUAY_COMMAND {shlex.join(quay.argv('run', '--yes', 'rm ~/file'))}")
     # Inspection would refuse the script before it ran, but it doesn't read what awk starts.
     (quay.work / "start.awk").write_text('BEGIN { system("sh script") }')
     assert "can't approve a command" in quay.cli("run", "--", "awk", "-f", "start.awk").stderr
-    assert (quay.work / "file").exists()
+    assert (quay.user_home / "file").exists()
 
 
 @pytest.mark.parametrize(("typed", "removed"), [(b"y\n", True), (b"\n", False)])
 def test_run_asks_on_its_terminal(quay, typed, removed):
-    (quay.work / "file").touch()
+    (quay.user_home / "file").touch()
     person, terminal = pty.openpty()
-    with subprocess.Popen(quay.argv("run", "--", "rm", "file"), stdin=terminal, stderr=terminal) as process:
+    with subprocess.Popen(quay.argv("run", "--", "rm", "../home/file"), stdin=terminal, stderr=terminal) as process:
         shown = b""
         while b"[y/N]" not in shown:
             shown += os.read(person, 4096)
         os.write(person, typed)
     os.close(person)
     os.close(terminal)
-    assert shown.startswith(b"rm file\r\nHost: local")
-    assert ((quay.work / "file").exists(), process.returncode) == (not removed, int(not removed))
+    assert shown.startswith(b"rm ../home/file\r\nHost: local")
+    assert ((quay.user_home / "file").exists(), process.returncode) == (not removed, int(not removed))
 
 
 def test_check_explains_without_running(quay):

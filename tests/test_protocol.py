@@ -24,10 +24,10 @@ MODERN = {
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 async def test_a_risky_command_waits_for_a_person(quay, mode):
     for name in ("spared", "doomed"):
-        (quay.work / name).touch()
+        (quay.user_home / name).touch()  # No checkpoint covers a home folder.
     async with quay.client(stdio=True, mode=mode, answer=lambda prompt: "doomed" in prompt) as client:
         assert (client.mcp.protocol_version == "2026-07-28") == (mode == "auto")
-        session = await client.session()
+        session = await client.session(cwd="~")
         assert (await client.run(session, "rm spared"))["error"] == "command_denied"
         assert (await client.run(session, "rm doomed"))["exit_code"] == 0
         assert (await client.run(session, "ls"))["stdout"] == "spared\n"

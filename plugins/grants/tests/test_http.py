@@ -64,7 +64,7 @@ async def test_approval_goes_to_the_console_and_never_to_the_grants_client(quay,
     async def elicit(context, params):
         asked.append(params)
 
-    (quay.work / "scratch").mkdir()
+    (quay.work / "scratch").touch()
     grant = server.grant(*CONTROL)
     console = quay.runtime().approvers[-1]
     await console.pending()
