@@ -464,7 +464,7 @@ async def test_workspaces(project):
         found = (await project.inspect(command, cwd)).script.inspection.workspaces
         return [each.root.removeprefix(f"{project.home}/") for each in found]
 
-    for name in ("Documents/paper", "Dropbox/plan", "Bureau", ".config/acme", "plain"):
+    for name in ("Documents/paper", "Dropbox/plan", "Bureau", ".config/acme", "plain", "library"):
         (project.home / name).mkdir(parents=True)
     project.write("../.config/user-dirs.dirs", 'XDG_DESKTOP_DIR="$HOME/Bureau"\n')
     project.git("worktree", "add", "-q", "../wt")
@@ -476,6 +476,7 @@ async def test_workspaces(project):
     assert await roots("make; cd ~/plain && make") == ["app", "plain"]
     assert await roots("ls; cd ../wt && make") == await roots("git -C ../wt commit") == ["wt"]
     assert await roots("make", "outside") == ["docs"]
+    assert await roots("make", "../library") == ["library"]
     assert await roots("make", "../Documents/paper") == ["Documents/paper"]
     for folder in ("..", "../..", "/", "/etc", "/usr/lib", "/tmp", "../Documents", "../Dropbox", "../Bureau"):
         assert await roots("make", folder) == [], folder

@@ -41,7 +41,7 @@ _SYNCED = r"Dropbox[^/]*|OneDrive[^/]*|Google ?Drive|iCloud ?Drive|Nextcloud|own
 _DOCUMENTS = r"Desktop|Documents|Downloads|Pictures|Music|Movies|Videos"
 _PERSONAL = re.compile(
     rf"(?:{_SYNCED}|Library/CloudStorage(?:/[^/]+(?:/My Drive)?)?|Library/Mobile Documents(?:/[^/]+)?)"
-    rf"(?:/(?:{_DOCUMENTS}))?|{_DOCUMENTS}|Library",
+    rf"(?:/(?:{_DOCUMENTS}))?|{_DOCUMENTS}|(?-i:Library)",
     re.IGNORECASE,
 )
 _SETTINGS = re.compile(r"\.|Library/(?!CloudStorage/|Mobile Documents/)")
