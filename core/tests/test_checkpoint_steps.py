@@ -1,5 +1,7 @@
 """Waivers, own files and the calls to a checkpointer, through a client."""
 
+import shutil
+
 import pytest
 
 from shellquay import AuditSink, Checkpoint, Checkpointer, hookimpl
@@ -79,12 +81,19 @@ async def test_a_safe_command_is_not_inspected_and_another_takes_one_round_trip(
         assert len(trips) == 1
 
 
-async def test_the_sessions_variables_are_resolved(quay, saver):
+@pytest.mark.parametrize("shell", ["bash", "dash", "zsh"])
+async def test_the_sessions_variables_are_resolved(quay, saver, shell):
+    if not shutil.which(shell):
+        pytest.skip(f"needs {shell}")
+    saver.configure(hosts={"local": {"shell": shell}})
+    (quay.work / "bin").mkdir()
+    (quay.work / "bin/tidy").symlink_to(shutil.which("rm"))
     async with quay.client(answer=False) as client:
         session = await client.session()
-        await client.run(session, "T=~/notes; P=touch")
+        await client.run(session, "T=~/notes; P=touch; PATH=$PWD/bin:$PATH")
         assert (await client.run(session, "sort file > $T"))["error"] == "command_denied"
-        assert (await client.run(session, "$P made"))["exit_code"] == 0
+        assert (await client.run(session, "tidy ~/notes"))["error"] == "command_denied"
+        assert (await client.run(session, "cd bin && $P made && rm made"))["exit_code"] == 0
     assert str(quay.user_home / "notes") in client.prompts[0].split("\n")[2]
 
 

@@ -43,7 +43,7 @@ def change_folder(command: Command, shell: Environment, resolve: Callable[[str],
         return shell.entering((), sure=False)
     target = operands[0] if operands else shell.value("HOME") or Computed("$HOME")
     entered = enter(target or ".", shell, resolve if options.has(["-P"]) else None)
-    searches = shell.session.get("CDPATH") or "CDPATH" in shell.assigned
+    searches = shell.session.get("CDPATH", "").strip("( )") or "CDPATH" in shell.assigned
     if searches and not posixpath.isabs(target) and not target.startswith("."):
         return entered._replace(knows_folders=False)
     return entered

@@ -44,8 +44,8 @@ class Environment(NamedTuple):
             sure = len(self.folders) == 1 and self.knows_folders
             return self.folders[0] if sure else Computed(self.folders[0] if self.folders else "$PWD")
         value = self.session.get(name)
-        if value is not None and value.startswith("("):  # an array
-            return Computed(f"${name}")
+        if value is not None and value.startswith("("):  # An array. That is also how zsh prints PATH.
+            return Computed(":".join(value.strip("()").split()) if name == "PATH" else f"${name}")
         if self.knows_variables or (name in _ALWAYS_INHERITED and not self.elsewhere):
             return value
         return Computed(f"${name}" if value is None else value)

@@ -86,7 +86,7 @@ class Tracer(ParseState):
             knows_folders=bool(start and start.existing == "folder"),
             knows_patterns=not _PATTERN_OPTIONS.search(shell.options) and "GLOBIGNORE" not in shell.variables,
         )
-        if shell.variables.get("IFS", " \t\n").strip():
+        if shell.variables.get("IFS", "").strip(" \t\n\0"):  # zsh adds NUL by default
             self.shell = self.shell.without_variable("IFS")
 
     def result(self) -> Trace:
