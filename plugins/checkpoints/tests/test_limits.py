@@ -45,6 +45,21 @@ async def test_an_oversized_workspace_saves_uncommitted_and_small_files_first_an
         assert (ws.root / "committed").read_bytes() == before
 
 
+@pytest.mark.parametrize("overwrite", ["echo x > {}", "cp small {}", "sed -i 1d {}"])
+async def test_a_file_that_was_left_out_is_saved_before_an_overwrite_or_that_asks(open_project, undo, overwrite):
+    async with open_project(checkpoint_max_snapshot_mb=0.1) as ws:
+        for name, size in {"small": 1, "fits": 60, "second": 70, "never": 200}.items():
+            fill(ws, name, size)
+        ws.commit("small")
+        before = {name: entry for name, entry in ws.tree().items() if not name.startswith(".")}
+        assert len((await ws.run("touch one"))["not_saved"]) == 2
+        assert (await ws.run(overwrite.format("never")))["error"] == "command_denied"
+        assert "no checkpoint could keep" in ws.client.prompts[0]
+        assert (await ws.run(overwrite.format("second")))["exit_code"] == 0
+        await undo(ws, "--yes")
+        assert {name: ws.tree()[name] for name in before} == before
+
+
 async def test_a_slow_failure_asks_once_and_is_not_waited_for_again(open_project, shim, tmp_path, monkeypatch):
     monkeypatch.setattr("shellquay_checkpoints.notices._QUICK_SEC", 0)
     shim("git", f'[ "$1" = write-tree ] && [ ! -e {tmp_path}/fixed ] && echo >>{tmp_path}/tries && exit 1')

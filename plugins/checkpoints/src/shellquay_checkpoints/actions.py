@@ -1,8 +1,19 @@
 """Takes manual checkpoints, restores and the freeing of storage through the pipeline."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
-from shellquay import Call, Execution, FileWriteAction, Finding, Grade, RestoreAction, Result, Runtime, mark_masked
+from shellquay import (
+    Action,
+    Call,
+    Execution,
+    FileWriteAction,
+    Finding,
+    Grade,
+    RestoreAction,
+    Result,
+    Runtime,
+    mark_masked,
+)
 from shellquay_checkpoints import storage
 from shellquay_checkpoints.listings import megabytes
 from shellquay_checkpoints.notices import Notices
@@ -12,10 +23,15 @@ from shellquay_checkpoints.snapshots import Request, take_snapshot
 from shellquay_checkpoints.workspace import Workspace
 from shellquay_checkpoints.workspaces import Workspaces
 
-_FREEING = Finding(Grade.DESTRUCTIVE, "deleted checkpoints can't be restored")
-
 Confirm = Callable[[str], Awaitable[None]]
 """Takes a description once the pipeline has allowed the action, and raises to stop it."""
+
+
+class _FreeAction(Action):
+    """Deletes checkpoints. A file write would be refused, as they are in shellquay's own folder."""
+
+    def inherent_findings(self) -> Sequence[Finding]:
+        return [Finding(Grade.DESTRUCTIVE, "deleted checkpoints can't be restored")]
 
 
 class Actions:
@@ -80,8 +96,5 @@ class Actions:
                 Notices(self._workspaces.server_home, workspace.host, each.root).forget_failure()
             return {}
 
-        action = FileWriteAction(
-            workspace.host, text, detail=detail, findings=[_FREEING], path=workspace.storage.folder
-        )
-        await self._runtime.pipeline.run(call, action, work)
+        await self._runtime.pipeline.run(call, _FreeAction(workspace.host, text, detail=detail), work)
         return size

@@ -12,6 +12,7 @@ import anyio
 from shellquay import Action, Checkpoint, Checkpointer, CommandAction, FileInfo, Host, QuayError, Result, mark_masked
 from shellquay_checkpoints.history import now
 from shellquay_checkpoints.notices import Failure, Notices
+from shellquay_checkpoints.paths import within
 from shellquay_checkpoints.scope import covered_by_default, relative_to
 from shellquay_checkpoints.script import ScriptFailed, command
 from shellquay_checkpoints.settings import MB, CheckpointSettings
@@ -116,8 +117,8 @@ class WorkspaceCheckpointer(Checkpointer):
                 await self._snapshot(workspace, Request(first=[ended]))
 
     async def _save(self, action: Action, running: _Command, required: Collection[str]) -> set[str]:
-        """Take the checkpoints. Return the required files that they don't hold."""
-        missing = set(required)
+        """Take the checkpoints. Return the required and the overwritten files that they don't hold."""
+        missing, overwritten = set(required), _overwritten(action)
         text, session = self._reports.command(action.text, action.script), action.session_id or ""
         note = {"command": text, "session_id": action.session_id, "started": now()}
         for workspace in running.workspaces:
@@ -125,8 +126,8 @@ class WorkspaceCheckpointer(Checkpointer):
             if not self._workspaces.options(action.session_id).auto_snapshot:
                 continue
             failure = self._notices(workspace.host, workspace.root).failure()
-            paths = {inner: path for path in missing if (inner := relative_to(workspace.root, path))}
-            request = Request("auto", f"before: {text}", session, [running.mark_running()], note, paths.keys())
+            paths, replaced = _inside(workspace.root, missing), _inside(workspace.root, overwritten)
+            request = Request("auto", f"before: {text}", session, [running.mark_running()], note, {*paths, *replaced})
             outcome = failure if failure and not failure.worth_retrying else await self._snapshot(workspace, request)
             if isinstance(outcome, Failure):
                 running.failures[workspace.root] = outcome
@@ -134,6 +135,7 @@ class WorkspaceCheckpointer(Checkpointer):
             running.saved[workspace] = outcome
             with suppress(QuayError):
                 missing -= {paths[each] for each in await pin(workspace, outcome, paths)} if paths else set()
+            missing |= {path for inner, path in replaced.items() if within(inner, outcome.unprotected)}
         return missing
 
     async def _snapshot(self, workspace: Workspace, request: Request) -> Snapshot | Failure:
@@ -214,6 +216,19 @@ class WorkspaceCheckpointer(Checkpointer):
 def _roots(action: Action) -> list[str]:
     inspection = action.script.inspection
     return list(dict.fromkeys(each.root for each in inspection.workspaces)) if inspection else []
+
+
+def _overwritten(action: Action) -> set[str]:
+    """The files that the command may overwrite without asking only because its checkpoint should hold them."""
+    if not (inspection := action.script.inspection):
+        return set()
+    files = (file for each in inspection.changes if each.change == "overwrite" for file in each.files or ())
+    return {file.path for file in files if file.path in inspection.covered and not file.expendable}
+
+
+def _inside(root: str, paths: Collection[str]) -> dict[str, str]:
+    """The paths that lie in the folder, by their relative form."""
+    return {inner: path for path in paths if (inner := relative_to(root, path))}
 
 
 def _identity(action: Action) -> tuple[str | None, ...]:
