@@ -75,7 +75,8 @@ def rig():
             "ssh-frozen": steady.host(port=relay.port, keepalive_sec=1, connect_timeout_sec=5),
             **{name: {"transport": "docker", "container": name} for name in ("docker", "docker-stopped")},
         }
-        home, environment = stack.enter_context(scratch_home(hosts=hosts))
+        # The sessions share one folder, whose snapshots would take turns and hold the load to a few commands a second.
+        home, environment = stack.enter_context(scratch_home(hosts=hosts, auto_workspace=False))
         made = Rig(home, environment | {"DOCKER_HOST": engine.url}, steady, killed, relay, engine)
         made.environment.pop("SSH_AUTH_SOCK", None)
         made.work.mkdir()

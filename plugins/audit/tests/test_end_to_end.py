@@ -16,6 +16,7 @@ async def test_actions_and_refusals_are_recorded_masked(log, quay):
     quay.configure("local", "classify", "approve", "redact", "audit")
     token = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL3oR6"
     (quay.work / "yes").touch()
+    (quay.work / "no").touch()
     async with quay.client(answer=lambda prompt: prompt.startswith("rm yes")) as client:
         session = await client.session()
         for command in (f"echo {token}; false", "rm yes", "rm no"):
@@ -37,9 +38,10 @@ async def test_metadata_only_keeps_no_word_of_a_command(log, quay):
     hosts = {"quiet": {"transport": "local", "audit_mode": "metadata-only", "deny": ["telltale"]}}
     quay.configure("local", "classify", "audit", hosts=hosts)
     (quay.work / "telltale").mkdir()
+    (quay.work / "telltale/telltale").touch()
     async with quay.client() as client:
         session = await client.session(host="quiet")
-        for command in ("cd telltale", "echo telltale; ls telltale", "telltale", "rm telltale"):
+        for command in ("cd telltale", "echo telltale; ls telltale.txt", "telltale", "rm telltale"):
             await client.run(session, command)
         await client.call("exec", command="echo elsewhere")
     assert "telltale" not in json.dumps(log.records())

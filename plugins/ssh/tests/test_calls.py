@@ -43,7 +43,7 @@ async def sleeper(server):
 
 
 async def run_after_the_warning(client, session, command):
-    assert "broken-off command" in (await client.run(session, command))["message"]
+    assert "the command with the lost link" in (await client.run(session, command))["message"]
     return await client.run(session, command)
 
 

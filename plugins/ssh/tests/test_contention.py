@@ -16,7 +16,7 @@ async def test_a_transfer_holds_up_neither_commands_nor_timeouts(quay, server, r
     source, destination = (quay.work, server.home) if tool == "upload" else (server.home, quay.work)
     (source / "data").touch()
     os.truncate(source / "data", 4 << 30)
-    quay.configure("ssh", approval_mode="auto", hosts={"web": server.host(port=relay.port)})
+    quay.configure("ssh", "transfers", approval_mode="auto", hosts={"web": server.host(port=relay.port)})
     async with quay.client() as client:
         session = await client.session(host="web")
         transfer = asyncio.create_task(client.call(tool, host="web", local_path="data", remote_path="data"))
@@ -39,7 +39,7 @@ async def test_transfers_reuse_their_connection_and_replace_a_dead_one(quay, sta
     server = start_sshd(config=config)
     (server.home / ".bashrc").write_text(bashrc)
     (quay.work / "file").write_text("sent")
-    quay.configure("ssh", approval_mode="auto", hosts={"web": server.host()})
+    quay.configure("ssh", "transfers", approval_mode="auto", hosts={"web": server.host()})
     async with quay.client() as client:
 
         async def upload(name):

@@ -103,15 +103,16 @@ async def test_on_a_silent_link_a_command_that_was_not_sent_never_is(client, ser
     assert (await client.call("exec", host="web", command="ls"))["stdout"] == ""
 
 
-async def test_on_a_silent_link_a_command_that_was_sent_may_have_started(client, server, relay):
+async def test_on_a_silent_link_a_command_that_was_sent_may_have_started(client, relay):
     session = await client.session(host="web")
     relay.freeze()
-    result = await client.run(session, SLEEPS, timeout_sec=0.5)
+    # Only a safe command is sent without being inspected first.
+    result = await client.run(session, "sleep 100; echo after", timeout_sec=0.5)
     assert (result["error"], result["timed_out"]) == ("connection_failed", True)
     assert "may have started" in result["message"]
     relay.thaw()
-    assert (await client.call("job_wait", job_id=result["job_id"]))["exit_code"] == 124
-    assert not (server.home / "after").exists()
+    ended = await client.call("job_wait", job_id=result["job_id"])
+    assert (ended["exit_code"], ended["stdout"]) == (124, "")
 
 
 async def test_a_detached_job_keeps_its_output_across_a_lost_link(client, server, relay):

@@ -25,7 +25,7 @@ def start(quay, start_sshd):
             authorized = server.home / ".ssh/authorized_keys"
             authorized.write_text(f"{line} {authorized.read_text()}")
         (server.home / ".zshrc").touch()
-        quay.configure("ssh", approval_mode="auto", hosts={"web": server.host(**keys)})
+        quay.configure("ssh", "transfers", approval_mode="auto", hosts={"web": server.host(**keys)})
         return server
 
     return start

@@ -146,6 +146,8 @@ async def test_an_approval_is_answered_only_after_it_was_opened(quay, key, ran):
 
 
 async def test_a_withdrawn_request_closes_and_leaves_the_next_unanswered(quay):
+    for name in ("first", "second"):
+        (quay.work / name).touch()
     quay.configure("local", "classify", "audit", "approve")
     async with quay.client() as client, viewer(quay) as view:
         await eventually((quay.home / "approvals/last-poll").exists)
