@@ -180,3 +180,16 @@ async def test_wrong_usage_is_explained(open_project, undo):
         await undo(ws, "--", "../other")
     with pytest.raises(QuayError, match="no checkpoint 'file'"):
         await undo(ws, "file")
+
+
+@pytest.mark.parametrize(("later", "rest"), [("mkdir -p .", ()), ("touch other", ("--", "src"))])
+async def test_a_restore_of_some_paths_leaves_the_rest_to_undo(open_project, undo, later, rest):
+    async with open_project(**AUTO) as ws:
+        ws.write("src/a"), ws.write("src/b")
+        await ws.run("rm src/a src/b")
+        await ws.run(later)
+    await undo(ws, "--yes", "--", "src/a")
+    assert os.listdir(ws.root / "src") == ["a"]
+    await undo(ws, "--yes", *rest)
+    assert sorted(os.listdir(ws.root / "src")) == ["a", "b"]
+    assert (await undo(ws, "--yes", *rest))[1] == "Nothing to undo.\n"

@@ -57,22 +57,26 @@ class Planner:
     async def choose(self, history: History) -> Checkpoint | None:
         """Return the newest checkpoint that differs from the present, unless nothing changed since the last restore."""
         timeline, only_agents, whole = self.timeline, self.selection.only_agents, self.selection.paths == (ROOT,)
-        restore = timeline.last_restore()
+        restore = timeline.last_restore(self.workspace.scope.paths if whole else ())
         if restore is not None and timeline.files_changed(restore, only_agents):
             restore = None
+        restored: set[str] = set()
         for each in history.checkpoints:
             position = timeline.position(each)
             settled = restore is not None and position < restore
             if each.kind == "undo":
-                # Only a restore of the same paths counts, so that `undo -- a` doesn't stop `undo -- b`.
-                if settled and not whole and await self._differs(each):
+                # Only a restore of the same paths counts, so that `undo -- a` doesn't stop `undo -- a b`.
+                restored.update(timeline.restored_paths(position) if settled and not whole else ())
+                if all(within(path, restored) for path in self.selection.paths) and await self._differs(each):
                     return None
             elif await self._has_lost_repositories(each):
                 return each
             elif settled and whole:
                 return None
             elif (not only_agents or timeline.files_changed(position, by_agents=True)) and await self._differs(each):
-                return each
+                # It may differ only in what was restored already.
+                if not restored or not (await self.preview(each)).plan.is_empty:
+                    return each
         return None
 
     async def preview(self, checkpoint: Checkpoint) -> Preview:

@@ -9,6 +9,7 @@ import anyio
 
 from shellquay import QuayError
 from shellquay_checkpoints.history import now
+from shellquay_checkpoints.paths import ROOT
 from shellquay_checkpoints.preview import Planner, Preview, Selection
 from shellquay_checkpoints.restore_steps import restore_steps
 from shellquay_checkpoints.script import command, split_list
@@ -35,6 +36,10 @@ class Restore:
     selection: Selection
     session: str = ""
 
+    @property
+    def _paths(self) -> tuple[str, ...]:
+        return self.workspace.scope.paths if self.selection.paths == (ROOT,) else self.selection.paths
+
     async def preview(self, checkpoint_id: str | None) -> Preview | None:
         """Plan the restore of a checkpoint, or of the default one. Return None if there is nothing to undo."""
         history = await read_history(self.workspace)
@@ -48,7 +53,7 @@ class Restore:
 
     async def present_checkpoint(self) -> str:
         """Where there is nothing to undo, return the checkpoint that the workspace is at."""
-        restored = (await read_timeline(self.workspace)).restored_checkpoint()
+        restored = (await read_timeline(self.workspace)).restored_checkpoint(self._paths)
         return restored or (await read_history(self.workspace)).checkpoints[0].id
 
     async def apply(self, approved: Preview, check_authority: Callable[[], None]) -> Outcome:
@@ -58,7 +63,7 @@ class Restore:
             outcome = await self._apply(approved, command_id, check_authority)
             return outcome
         finally:
-            note = {"restored": approved.checkpoint.id} if outcome and not outcome.failed else {}
+            note = {"restored": approved.checkpoint.id, "paths": self._paths} if outcome and not outcome.failed else {}
             request = Request(first=[command("mark_ended", command_id)], note=note, for_restore=True)
             with anyio.CancelScope(shield=True), suppress(QuayError):
                 await take_snapshot(self.workspace, request)
@@ -66,7 +71,12 @@ class Restore:
     async def _apply(self, approved: Preview, command_id: str, check_authority: Callable[[], None]) -> Outcome:
         workspace, target = self.workspace, approved.checkpoint
         running = command("mark_running", command_id, workspace.key, workspace.root)
-        note = {"command": f"restore {target.id}", "session_id": self.session or None, "started": now()}
+        note: dict[str, object] = {
+            "command": f"restore {target.id}",
+            "session_id": self.session or None,
+            "started": now(),
+        }
+        note |= {"paths": self._paths, "paths_from": None if self.selection.paths == (ROOT,) else target.scan}
         request = Request("undo", f"before restoring {target.id}", self.session, [running], note, for_restore=True)
         undo = await take_snapshot(workspace, request)
         plan = approved.plan

@@ -13,7 +13,7 @@ import json
 import os
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
@@ -22,6 +22,7 @@ from typing import Any
 import psutil
 
 from shellquay_checkpoints.history import Checkpoint, State
+from shellquay_checkpoints.paths import ROOT, within
 from shellquay_checkpoints.workspace import new_id
 
 _UNKNOWN_OWNER_SEC = 7 * 24 * 3600
@@ -62,13 +63,18 @@ class Timeline:
         """Return the index of the checkpoint's scan, or -1 if it is older than the log."""
         return next((index for index, scan in enumerate(self.scans) if scan.id == checkpoint.scan), -1)
 
-    def last_restore(self) -> int | None:
-        """Return the index of the scan that followed the last complete restore."""
-        return next((index for index, scan in reversed(list(enumerate(self.scans))) if "restored" in scan.note), None)
+    def restored_paths(self, position: int) -> list[str]:
+        """Return the paths of the restore that began or ended with that scan."""
+        return list(self.scans[position].note.get("paths", [ROOT])) if position >= 0 else [ROOT]
 
-    def restored_checkpoint(self) -> str | None:
-        """Return the checkpoint of the last complete restore, if no file has changed since."""
-        index = self.last_restore()
+    def last_restore(self, covering: Collection[str] = ()) -> int | None:
+        """Return the index of the scan that followed the last successful restore of at least these paths."""
+        ends = (index for index in reversed(range(len(self.scans))) if "restored" in self.scans[index].note)
+        return next((end for end in ends if all(within(path, self.restored_paths(end)) for path in covering)), None)
+
+    def restored_checkpoint(self, paths: Collection[str]) -> str | None:
+        """Return the checkpoint of the last successful restore of the paths, if no file has changed since."""
+        index = self.last_restore(paths)
         unchanged = index is not None and not self.files_changed(index, by_agents=False)
         return self.scans[index].note["restored"] if index is not None and unchanged else None
 
@@ -103,8 +109,12 @@ class Timeline:
 
     def _steps(self, position: int) -> Iterator[tuple[State | None, State | None, bool]]:
         state = self.scans[position].state if position >= 0 else None
+        earlier = {scan.id for scan in self.scans[: max(position, 0)]}
         for first, second in pairwise(self.scans[max(position, 0) :]):
-            by_others = first.idle and first.undisturbed and second.undisturbed and first.scope == second.scope
+            # Paths that the person took further back must stay there, unless that very restore is being reversed.
+            further_back = first.note.get("paths_from") in earlier and first is not self.scans[position]
+            no_agent = first.idle or (further_back and "restored" in second.note)
+            by_others = no_agent and first.undisturbed and second.undisturbed and first.scope == second.scope
             state = first.state or state
             yield state, second.state or state, by_others
 
