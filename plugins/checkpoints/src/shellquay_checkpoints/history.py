@@ -21,6 +21,11 @@ class State(NamedTuple):
     repositories: str
     """Names the saved history of the workspace's git repositories; or "none", or "unsaved"."""
 
+    @property
+    def pool(self) -> str:
+        """The folder that has the saved history's objects, if there is one."""
+        return self.repositories.rpartition("/")[0]
+
 
 def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -111,8 +111,8 @@ class Plan:
     """Folders to remove, provided that they are empty after the deletions."""
     left_alone: dict[str, str] = field(default_factory=dict)
     """Paths that may differ from the checkpoint but won't be changed, with reasons."""
-    repositories: list[str] = field(default_factory=list)
-    """The absolute paths of lost git folders to bring back."""
+    repositories: dict[str, str] = field(default_factory=dict)
+    """The absolute paths of git folders to bring back or repair, with their status from `check_repositories`."""
     repositories_state: str = ""
 
     @property

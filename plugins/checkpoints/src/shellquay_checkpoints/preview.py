@@ -42,7 +42,7 @@ class Preview:
 @dataclass
 class _Repositories:
     state: str
-    lost: list[str] = field(default_factory=list)
+    lost: dict[str, str] = field(default_factory=dict)
     moved_heads: list[str] = field(default_factory=list)
 
 
@@ -69,7 +69,7 @@ class Planner:
                 restored.update(timeline.restored_paths(position) if settled and not whole else ())
                 if all(within(path, restored) for path in self.selection.paths) and await self._differs(each):
                     return None
-            elif await self._has_lost_repositories(each):
+            elif (await self._repositories_to_restore(each)).lost:
                 return each
             elif settled and whole:
                 return None
@@ -103,10 +103,11 @@ class Planner:
         left_alone = {path: why for path, why in left_alone.items() if path not in changed} | plan.left_alone
         plan.left_alone = {path: why for path, why in left_alone.items() if within(path, self.selection.paths)}
 
-        repositories = await self._repositories(self._repositories_to_restore(checkpoint))
+        repositories = await self._repositories_to_restore(checkpoint)
         plan.repositories, plan.repositories_state = repositories.lost, repositories.state
-        if repositories.state != checkpoint.repositories:
-            repositories = await self._repositories(checkpoint.repositories)
+        repositories = await self._repositories(checkpoint.repositories)
+        for path in repositories.lost.keys() - plan.repositories.keys():
+            plan.left_alone[relative_to(self.workspace.root, path) or path] = CHANGED_BY_OTHERS
         ignored = [path for path in ignored if self.workspace.scope.contains(path.rstrip("/"))]
         return Preview(checkpoint, self.current, plan, ignored, repositories.moved_heads)
 
@@ -151,14 +152,22 @@ class Planner:
                 overlay[path], reasons[path] = entry, LIVE_DATABASE
         return saved.overlaid(overlay, current), reasons
 
-    def _repositories_to_restore(self, checkpoint: Checkpoint) -> str:
-        """Return the state of the history as the checkpoint saved it, or as someone else left it later."""
-        changes = self._changes_by_others(checkpoint)
-        later = [after.repositories for before, after in changes if after.repositories != before.repositories]
-        return [checkpoint.repositories, *(state for state in later if state != "unsaved")][-1]
-
-    async def _has_lost_repositories(self, checkpoint: Checkpoint) -> bool:
-        return bool((await self._repositories(self._repositories_to_restore(checkpoint))).lost)
+    async def _repositories_to_restore(self, checkpoint: Checkpoint) -> _Repositories:
+        """Return the history as the checkpoint saved it, or as someone else left it later."""
+        states = [checkpoint.repositories]
+        for before, after in self._changes_by_others(checkpoint):
+            if after.repositories not in (before.repositories, "unsaved"):
+                # A new pool means that they removed objects themselves.
+                if before.pool and before.pool != after.pool:
+                    states.clear()
+                states.append(after.repositories)
+        newest = await self._repositories(states.pop())
+        # They may have worked on in a new clone, which still lacks what an agent deleted.
+        for state in () if newest.lost else reversed(states):
+            found = await self._repositories(state)
+            if lost := {path: status for path, status in found.lost.items() if status == "lacks-objects"}:
+                return _Repositories(state, lost)
+        return newest
 
     async def _repositories(self, state: str) -> _Repositories:
         if state in self._checked:
@@ -166,14 +175,14 @@ class Planner:
         found = self._checked[state] = _Repositories(state)
         if state in ("none", "unsaved"):
             return found
-        listing, _ = await self.workspace.run("repositories", command("check_repositories", state))
+        listing, _ = await self.workspace.run("repositories repair", command("check_repositories", state))
         for line in split_list(listing):
             status, saved_head, head, path = line.split(" ", 3)
             inner = relative_to(self.workspace.root, path)
-            if status == "lost":
-                if within(inner or ".git", self.selection.paths) and self.workspace.scope.contains(inner or ".git"):
-                    found.lost.append(path)
-            elif inner and head != saved_head:
+            selected = within(inner or ".git", self.selection.paths) and self.workspace.scope.contains(inner or ".git")
+            if status != "present" and selected:
+                found.lost[path] = status
+            if status != "lost" and inner and head != saved_head:
                 where = "" if inner == ".git" else f" in {inner.removesuffix('/.git')}"
                 found.moved_heads.append(f"HEAD{where} has moved from {saved_head[:12]} to {head[:12]}.")
         return found

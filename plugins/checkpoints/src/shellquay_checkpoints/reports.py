@@ -56,7 +56,7 @@ class Reports:
             **self.listing("deleted", deleted),
             **self.listing("written", written),
             **self.listing("folders", folders),
-            **self.listing("repositories", plan.repositories),
+            **self.listing("repositories", list(plan.repositories)),
             **({"warning": self.head_warning(preview)} if preview.moved_heads else {}),
             **self.listing("failed", sorted(failed)),
             **self.listing("owner_not_restored", outcome.owner_not_restored if outcome else ()),
@@ -80,7 +80,7 @@ class Reports:
             "Overwrite": plan.overwritten,
             "Recreate": plan.created,
             "Recreate these folders or restore their permissions": plan.folders,
-            "Bring back the git history in": plan.repositories,
+            "Bring back the git history in": list(plan.repositories),
             "Leave unchanged": plan.left_alone,
         }
         text = (

@@ -19,6 +19,7 @@ from shellquay_checkpoints.workspace import Workspace
 
 # A restore gets a longer timeout than a snapshot, because stopping it leaves the workspace half restored.
 TIMEOUT_FACTOR = 10
+_LIBRARIES = "restore repositories repair"
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Restore:
         steps = await asyncio.to_thread(restore_steps, plan)
         timeout_sec = workspace.settings.checkpoint_timeout_sec * TIMEOUT_FACTOR
         try:
-            failed, unowned, first_error = await workspace.run("restore repositories", *steps, timeout_sec=timeout_sec)
+            failed, unowned, first_error = await workspace.run(_LIBRARIES, *steps, timeout_sec=timeout_sec)
         except QuayError as error:
             if error.code == "operation_conflict":
                 raise

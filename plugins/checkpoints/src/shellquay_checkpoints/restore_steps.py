@@ -20,6 +20,7 @@ def restore_steps(plan: Plan) -> list[str]:
     """Return the shell lines that apply the plan, in the order in which they must run."""
     blobs_to_replace = {plan.current.entries[path].blob for path in (*plan.deleted, *plan.overwritten)} - {""}
     temporary, final = _folder_permissions(plan)
+    repositories = [f"{status} {path}" for path, status in plan.repositories.items()]
     return [
         "begin",
         command("require_saved", *blobs_to_replace),
@@ -33,7 +34,7 @@ def restore_steps(plan: Plan) -> list[str]:
         *(command("make_folders", *paths) for _, paths in _grouped(plan.new_folders, depth)),
         *_verified_calls(plan, "overwrite", plan.overwritten),
         *(command("create", *paths) for _, paths in _grouped(plan.created, parent)),
-        command("restore_repositories", plan.repositories_state, *plan.repositories) if plan.repositories else "",
+        command("restore_repositories", plan.repositories_state, *repositories) if repositories else "",
         "remove_staging_dir",
         *(
             command("set_folder_permissions", f"0{permissions.mode:o}", permissions.uid, permissions.gid, *paths)

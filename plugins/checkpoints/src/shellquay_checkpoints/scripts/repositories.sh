@@ -139,8 +139,12 @@ link_or_copy() {
 }
 
 # Takes a state. Prints "STATUS SAVED_HEAD CURRENT_HEAD PATH" for each of its repositories. A repository is lost if
-# it is gone, or if it no longer has the commit that was checked out.
+# it is gone, or if it no longer has the commit that was checked out. repair.sh has the other statuses.
 check_repositories() {
+	state=$store/history/$1 copy=$work/saved
+	trap remove_work_dir EXIT
+	mkdir -p "$copy"
+	(cd "$copy" && tar -xf "$state.tar") 2>/dev/null || :
 	[ ! -f "$store/history/$1.heads" ] || while read -r head _ _ _ _ _ _ path; do
 		path=${path#.} && path=${path%//}
 		status=present now=$(head_of "$path")
@@ -152,13 +156,14 @@ check_repositories() {
 			unborn) [ "$now" != broken ] || status=lost ;;
 			*) users_git --git-dir="$path" cat-file -e "$head" || status=lost ;;
 			esac
+			[ "$status" = lost ] || [ "$now" = broken ] || status=$(damage)
 		fi
 		print_list "$status $head $now $path"
 	done <"$store/history/$1.heads"
 	next_section
 }
 
-# restore_repositories STATE PATH...: anything that is in the way is moved into the restored git folder.
+# restore_repositories STATE "STATUS PATH"...: whatever is in the place of a lost git folder is moved into it.
 restore_repositories() {
 	state=$store/history/$1 copy=$staging_dir/$staging_prefix
 	shift
@@ -167,7 +172,8 @@ restore_repositories() {
 	(umask 022 && cd "${state%/*}/files" && { cp -Rl . "$copy/" 2>/dev/null || cp -Rf . "$copy/"; })
 	while read -r _ mode user group _ _ _ saved; do
 		saved=${saved#.} && saved=${saved%//}
-		for path; do
+		for each; do
+			status=${each%% *} path=${each#* }
 			[ "$path" != "$saved" ] || restore_repository 2>>"$work/errors" || record_failure "${path#"$root"/}"
 		done
 	done <"$state.heads"
@@ -180,7 +186,9 @@ restore_repository() {
 		chown -Rh "$user:$group" "$copy$path" 2>/dev/null || :
 	fi
 	enter "${path%/*}" || return
-	if exists "$path"; then
+	if [ "$status" != lost ]; then
+		enter "$path" && (repair_repository)
+	elif exists "$path"; then
 		aside=$staging_prefix${work##*/}.git
 		mv "$path" "$aside" && mv "$copy$path" "$path" && mv "$aside" "$path/shellquay-replaced"
 	else
