@@ -193,3 +193,21 @@ async def test_a_restore_of_some_paths_leaves_the_rest_to_undo(open_project, und
     await undo(ws, "--yes", *rest)
     assert sorted(os.listdir(ws.root / "src")) == ["a", "b"]
     assert (await undo(ws, "--yes", *rest))[1] == "Nothing to undo.\n"
+
+
+@pytest.mark.parametrize("how", ["background", "&", "ended"])
+async def test_the_prompt_names_a_job_during_which_the_person_may_have_edited(open_project, undo, quay, how):
+    server = f"until [ -e {quay.work}/go ]; do sleep 0.05; done"
+    async with open_project(**AUTO) as ws:
+        await ws.run("touch before")
+        assert "your own" not in (await undo(ws, "--diff"))[2]
+        job = await (ws.run(f"touch up; {server} &") if how == "&" else ws.run(f"touch up; {server}", background=True))
+        ws.write("chapter.md")
+        if how == "ended":
+            await ws.run("touch meanwhile")
+            (quay.work / "go").touch()
+            await ws.client.call("job_wait", job_id=job["job_id"])
+        _, warning, advice, *_ = (await undo(ws, "--diff", job["checkpoint_id"]))[2].splitlines()
+        (quay.work / "go").touch()
+    assert "may be your own" in warning
+    assert ("`touch up; until" in warning, "meanwhile" in warning, "-- PATH" in advice) == (True, False, True)

@@ -37,6 +37,8 @@ class Preview:
     """Paths in the workspace that the current snapshot ignores. A long list is truncated."""
     moved_heads: list[str]
     """A sentence for each repository whose HEAD has moved since the checkpoint."""
+    jobs: list[str]
+    """The commands that ran so long that someone else's changes may have counted as theirs."""
 
 
 @dataclass
@@ -109,7 +111,8 @@ class Planner:
         for path in repositories.lost.keys() - plan.repositories.keys():
             plan.left_alone[relative_to(self.workspace.root, path) or path] = CHANGED_BY_OTHERS
         ignored = [path for path in ignored if self.workspace.scope.contains(path.rstrip("/"))]
-        return Preview(checkpoint, self.current, plan, ignored, repositories.moved_heads)
+        jobs = self.timeline.jobs(self.timeline.position(checkpoint)) if self.selection.only_agents and changed else []
+        return Preview(checkpoint, self.current, plan, ignored, repositories.moved_heads, jobs)
 
     async def _differs(self, checkpoint: Checkpoint) -> bool:
         if checkpoint.tree == self.current.tree:

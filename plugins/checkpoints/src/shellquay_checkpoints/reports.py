@@ -87,7 +87,8 @@ class Reports:
             f"Restore checkpoint {checkpoint_id}: delete {len(plan.deleted)}, overwrite {len(plan.overwritten)} "
             f"and recreate {len(plan.created)} files in {self.name(root)}"
         )
-        lines = [f"Label: {self.name(label)}"] if label else []
+        lines = [self._job_warning(preview.jobs)] if preview.jobs else []
+        lines += [f"Label: {self.name(label)}"] if label else []
         for title, paths in groups.items():
             if paths:
                 lines += [f"{title}:", *(f"  {line}" for line in self._lines(paths, NAMES_IN_PROMPT))]
@@ -97,6 +98,14 @@ class Reports:
             lines.append(f"Warning: {self.head_warning(preview)}")
         lines.append(f"The current files are saved first, so this can be undone. Plan {plan.digest}.")
         return text, "\n".join(lines)
+
+    def _job_warning(self, jobs: Sequence[str]) -> str:
+        names = ", ".join(f"`{self.name(job)}`" if job else "a command with no checkpoint here" for job in jobs[:3])
+        more = f" and {len(jobs) - 3} more" if len(jobs) > 3 else ""
+        return (
+            f"Warning: some of these changes may be your own, because an agent's job was running: {names}{more}.\n"
+            "To restore only some files, add: -- PATH…"
+        )
 
     def _lines(self, paths: Sequence[str] | Mapping[str, str], limit: int) -> list[str]:
         first = sorted(paths)[:limit]

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -100,7 +101,7 @@ async def _take(workspace: Workspace, request: Request, from_scratch: bool) -> S
         "create_store",
         command("prepare_log", workspace.key, workspace.root),
         *request.first,
-        command("log_scan", json.dumps(request.note)),
+        command("log_scan", json.dumps({**request.note, "time": round(time.time(), 2)})),
         "scan",
         work=work,
     )
@@ -118,7 +119,7 @@ async def _take(workspace: Workspace, request: Request, from_scratch: bool) -> S
         snapshot = Snapshot(State("", ""), await asyncio.to_thread(lambda: scan.manifest().dump()))
         lines += [
             retry,
-            assign("activity", "busy" if running else "idle"),
+            assign("activity", ",".join(split_list(running)) or "idle"),
             assign("follows", history.checkpoints[0].id if history.checkpoints and not request.kind else ""),
             *await asyncio.to_thread(scan.commands, snapshot.manifest_text),
         ]

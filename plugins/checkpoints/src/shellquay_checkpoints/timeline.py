@@ -3,6 +3,7 @@
 Each store has a log, to which every server appends. A snapshot adds `scan ID NOTE` before it looks at the workspace,
 and `state ID TREE REPOSITORIES SCOPE ACTIVITY` afterwards. A command has a file in the folder `running` from before
 its first snapshot until it has ended, and ACTIVITY is `idle` if that folder was empty when the scan began.
+Otherwise it lists their ids. NOTE has the `time`, and the id of the command that the scan `starts`.
 
 So no command ran between an idle snapshot and the next one, provided that no other line comes between theirs. Every
 other change counts as an agent's.
@@ -10,6 +11,7 @@ other change counts as an agent's.
 
 import hashlib
 import json
+import math
 import os
 import socket
 import time
@@ -26,6 +28,8 @@ from shellquay_checkpoints.paths import ROOT, within
 from shellquay_checkpoints.workspace import new_id
 
 _UNKNOWN_OWNER_SEC = 7 * 24 * 3600
+# A person is likely to go on working while a command runs for longer than this.
+_JOB_SEC = 10
 
 
 @dataclass
@@ -35,6 +39,7 @@ class _Scan:
     state: State | None = None
     scope: str = ""
     idle: bool = False
+    running: frozenset[str] = frozenset()
     undisturbed: bool = False
     """Whether its two lines are next to each other."""
 
@@ -53,6 +58,7 @@ class Timeline:
             if kind == "state" and scan_id in by_id and len(words := rest.split()) == 4:
                 scan = by_id[scan_id]
                 scan.state, scan.scope, scan.idle = State(*words[:2]), words[2], words[3] == "idle"
+                scan.running = frozenset(words[3].split(",")) - {"idle", "busy"}
                 scan.undisturbed = scan is scans[-1]
             elif line:
                 scans.append(_Scan(scan_id, _note(rest)))
@@ -94,6 +100,25 @@ class Timeline:
             not (before and after and before.tree == after.tree) and not (by_agents and by_others)
             for before, after, by_others in self._steps(position)
         )
+
+    def jobs(self, position: int) -> list[str]:
+        """Return the jobs and long commands during which files changed since that scan. An unknown one is ""."""
+        starts = {scan.note.get("starts"): scan.note for scan in self.scans}
+        ids: set[str] = set()
+        for first, second in self._changes_by_agents(position):
+            is_long = second.note.get("time", 0) - first.note.get("time", math.inf) > _JOB_SEC
+            # A short command runs only from its own scan to the next one.
+            short = set() if is_long else {first.note.get("starts")} - second.running
+            ids |= first.running - short
+        notes = (starts.get(each, {}) for each in ids)
+        return sorted({note.get("command", "") for note in notes if "paths" not in note})
+
+    def _changes_by_agents(self, position: int) -> Iterator[tuple[_Scan, _Scan]]:
+        """Yield the neighbouring scans between which files changed that count as an agent's."""
+        pairs = pairwise(self.scans[max(position, 0) :])
+        for pair, (before, after, by_others) in zip(pairs, self._steps(position), strict=True):
+            if before and after and before.tree != after.tree and not by_others:
+                yield pair
 
     def commands_after(self, checkpoints: list[Checkpoint]) -> dict[str, list[dict[str, Any]]]:
         """Return the commands that started after each checkpoint and before the next one."""

@@ -5,7 +5,7 @@ overlap() { case $1/ in "$2"/*) ;; *) case $2/ in "$1"/*) ;; *) false ;; esac ;;
 # mark_running ID OWN_STORES PATH...: a command is about to run in the OWN_STORES' workspaces, and may change the
 # paths. Any other workspace that overlaps one of the paths is marked too, which sets $marked.
 mark_running() {
-	id=$1 own=$2 marked=
+	id=$1 own=$2 marked= started=$1
 	shift 2
 	for other in "$storage"/*/running; do
 		other=${other%/*}
@@ -34,13 +34,14 @@ prepare_log() {
 	done
 }
 
-# Takes a note in JSON. Prints the ids of the running commands, and sets $activity.
+# Takes a note, a JSON object that isn't empty. Prints the ids of the running commands, and sets $activity.
 log_scan() {
-	printf 'scan %s %s\n' "${work##*/}" "$1" >>"$store/log"
-	activity=idle
+	printf 'scan %s %s, "starts": "%s"}\n' "${work##*/}" "${1%?}" "${started-}" >>"$store/log"
+	activity=
 	for marker in "$store"/running/*; do
-		[ ! -f "$marker" ] || { activity=busy && print_list "${marker##*/}"; }
+		[ ! -f "$marker" ] || { activity=${activity:+$activity,}${marker##*/} && print_list "${marker##*/}"; }
 	done
+	: "${activity:=idle}"
 	next_section
 }
 
