@@ -211,3 +211,14 @@ async def test_the_prompt_names_a_job_during_which_the_person_may_have_edited(op
         (quay.work / "go").touch()
     assert "may be your own" in warning
     assert ("`touch up; until" in warning, "meanwhile" in warning, "-- PATH" in advice) == (True, False, True)
+
+
+async def test_newer_changes_in_another_workspace_are_mentioned(open_project, undo, quay):
+    async with open_project(**AUTO) as ws:
+        blog = type(ws)(ws.client, ws.session, quay.work / "blog")
+        blog.write("post.md")
+        await ws.run("touch file")
+        await ws.run("cd ../blog; rm post.md")
+    assert f"shellquay undo --dir {blog.root}\n" in (await undo(ws, "--diff"))[2]
+    assert "another workspace" not in (await undo(blog, "--yes"))[2]
+    assert "another workspace" not in (await undo(ws, "--diff"))[2]

@@ -8,6 +8,7 @@ from shellquay_checkpoints.reports import Reports
 from shellquay_checkpoints.script import command
 from shellquay_checkpoints.settings import MB
 from shellquay_checkpoints.snapshots import Snapshot, read_history, read_timeline
+from shellquay_checkpoints.timeline import Timeline
 from shellquay_checkpoints.workspace import Workspace
 
 
@@ -41,6 +42,15 @@ async def checkpoints(workspace: Workspace, reports: Reports, limit: int | None 
             text += "\n  ".join(["\n\nNot in the newest checkpoint:", *unprotected["not_saved"]])
             text += f"\n  ({unprotected['not_saved_total']} in all)" if "not_saved_total" in unprotected else ""
     return data, text
+
+
+async def newer_changes_elsewhere(workspace: Workspace) -> str | None:
+    """Return the other workspace on the host that agents changed last, unless they changed this one later."""
+    own = (await read_timeline(workspace)).last_change()
+    *sections, _ = await workspace.run("timeline", "read_other_logs")
+    changes = {root: Timeline.parse(log).last_change() for root, log in zip(sections[::2], sections[1::2], strict=True)}
+    root = max(changes, key=changes.__getitem__, default=None)
+    return root if root and changes[root] > own else None
 
 
 async def stores(workspace: Workspace, reports: Reports) -> tuple[Result, str]:

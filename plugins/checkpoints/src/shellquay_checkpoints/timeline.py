@@ -113,6 +113,12 @@ class Timeline:
         notes = (starts.get(each, {}) for each in ids)
         return sorted({note.get("command", "") for note in notes if "paths" not in note})
 
+    def last_change(self) -> float:
+        """Return when the last command that changed files started, or 0 if there is none since the last restore."""
+        changes = self._changes_by_agents(self.last_restore([ROOT]) or 0)
+        notes = [first.note for first, _ in changes if "command" in first.note and "paths" not in first.note]
+        return float(notes[-1].get("time", 0)) if notes else 0
+
     def _changes_by_agents(self, position: int) -> Iterator[tuple[_Scan, _Scan]]:
         """Yield the neighbouring scans between which files changed that count as an agent's."""
         pairs = pairwise(self.scans[max(position, 0) :])

@@ -154,6 +154,8 @@ class _Undo:
         arguments = self._arguments
         restore = Restore(workspace, Selection(only_agents=not arguments.all, paths=paths))
         preview = await restore.preview(arguments.id)
+        if not (arguments.id or arguments.paths) and (other := await listings.newer_changes_elsewhere(workspace)):
+            _say(f"Agents' newest changes are in another workspace. To undo those: {self._command(other)}")
         if preview is None or preview.plan.is_empty:
             self._explain_nothing(preview)
             fields = self._reports.restored(preview) if preview else {}
@@ -205,11 +207,12 @@ class _Undo:
             _say(f"To restore a database, stop its program or name it: {preview.checkpoint.id} -- PATH")
 
     def _reverse_command(self, workspace: Workspace, checkpoint_id: str, paths: tuple[str, ...]) -> str:
-        host = ["--host", self._arguments.host] if self._arguments.host else []
         named = ["--", *paths] if self._arguments.paths else []
-        return self._reports.text(
-            shlex.join(["shellquay", "undo", *host, "--dir", workspace.root, checkpoint_id, *named])
-        )
+        return self._command(workspace.root, checkpoint_id, *named)
+
+    def _command(self, root: str, *words: str) -> str:
+        host = ["--host", self._arguments.host] if self._arguments.host else []
+        return self._reports.text(shlex.join(["shellquay", "undo", *host, "--dir", root, *words]))
 
     def _print(self, data: object, text: str) -> int:
         if self._arguments.json or text:

@@ -48,3 +48,16 @@ log_scan() {
 log_state() { echo "state ${work##*/} $tree $repositories $scope $activity" >>"$store/log"; }
 
 read_log() { cat "$store/log.old" "$store/log" 2>/dev/null || :; }
+
+# Print the workspace and the log of the few other stores that were used last.
+read_other_logs() {
+	cd "$storage"
+	ls -t -- */log 2>/dev/null | grep -vxF "${store##*/}/log" | head -n 5 | while read -r log; do
+		store=$storage/${log%/log}
+		read_line "$store/workspace"
+		printf %s "$line"
+		next_section
+		read_log
+		next_section
+	done
+}
