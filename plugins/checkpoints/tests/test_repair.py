@@ -24,14 +24,16 @@ def unpushed(ws):
     return [ws.git("stash", "list"), ws.git("rev-parse", "experiment"), ws.read(".git/hooks/pre-push")]
 
 
-@pytest.mark.parametrize("cloned_by", ["agent", "person"])
-async def test_a_new_clone_gets_unpushed_work_back_and_keeps_its_own(ws, undo, cloned_by):
+@pytest.mark.parametrize("repaired_by", ["agent", "person"])
+async def test_a_new_clone_gets_unpushed_work_back_and_keeps_its_own(ws, undo, repaired_by):
     before, ahead = unpushed(ws), ws.git("rev-parse", "ahead")
     first = (await ws.run("rm -rf .git file"))["checkpoint_id"]
-    if cloned_by == "agent":
+    if repaired_by == "agent":
         await ws.run("git clone -q ../origin.git .")
     else:
-        ws.git("clone", "--quiet", "../origin.git", ".")
+        ws.git("init", "--quiet")
+        ws.git("remote", "add", "--fetch", "origin", "../origin.git")
+        ws.git("reset", "origin/ahead")
     ws.git("branch", "ahead", "origin/ahead")
     ws.commit(ws.write("new"))
     head = ws.git("rev-parse", "HEAD")

@@ -77,7 +77,8 @@ class Planner:
                 return None
             elif (not only_agents or timeline.files_changed(position, by_agents=True)) and await self._differs(each):
                 # It may differ only in what was restored already.
-                if not restored or not (await self.preview(each)).plan.is_empty:
+                is_done = bool(restored) and (await self.preview(each)).plan.is_empty
+                if not is_done:
                     return each
         return None
 
