@@ -9,6 +9,7 @@ import anyio
 
 from shellquay import QuayError
 from shellquay_checkpoints.history import now
+from shellquay_checkpoints.paths import ROOT
 from shellquay_checkpoints.preview import Planner, Preview, Selection
 from shellquay_checkpoints.restore_steps import restore_steps
 from shellquay_checkpoints.script import command, split_list
@@ -18,6 +19,7 @@ from shellquay_checkpoints.workspace import Workspace
 
 # A restore gets a longer timeout than a snapshot, because stopping it leaves the workspace half restored.
 TIMEOUT_FACTOR = 10
+_LIBRARIES = "restore repositories repair"
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Restore:
     selection: Selection
     session: str = ""
 
+    @property
+    def _paths(self) -> tuple[str, ...]:
+        return self.workspace.scope.paths if self.selection.paths == (ROOT,) else self.selection.paths
+
     async def preview(self, checkpoint_id: str | None) -> Preview | None:
         """Plan the restore of a checkpoint, or of the default one. Return None if there is nothing to undo."""
         history = await read_history(self.workspace)
@@ -48,7 +54,7 @@ class Restore:
 
     async def present_checkpoint(self) -> str:
         """Where there is nothing to undo, return the checkpoint that the workspace is at."""
-        restored = (await read_timeline(self.workspace)).restored_checkpoint()
+        restored = (await read_timeline(self.workspace)).restored_checkpoint(self._paths)
         return restored or (await read_history(self.workspace)).checkpoints[0].id
 
     async def apply(self, approved: Preview, check_authority: Callable[[], None]) -> Outcome:
@@ -58,7 +64,7 @@ class Restore:
             outcome = await self._apply(approved, command_id, check_authority)
             return outcome
         finally:
-            note = {"restored": approved.checkpoint.id} if outcome and not outcome.failed else {}
+            note = {"restored": approved.checkpoint.id, "paths": self._paths} if outcome and not outcome.failed else {}
             request = Request(first=[command("mark_ended", command_id)], note=note, for_restore=True)
             with anyio.CancelScope(shield=True), suppress(QuayError):
                 await take_snapshot(self.workspace, request)
@@ -66,7 +72,12 @@ class Restore:
     async def _apply(self, approved: Preview, command_id: str, check_authority: Callable[[], None]) -> Outcome:
         workspace, target = self.workspace, approved.checkpoint
         running = command("mark_running", command_id, workspace.key, workspace.root)
-        note = {"command": f"restore {target.id}", "session_id": self.session or None, "started": now()}
+        note: dict[str, object] = {
+            "command": f"restore {target.id}",
+            "session_id": self.session or None,
+            "started": now(),
+        }
+        note |= {"paths": self._paths, "paths_from": None if self.selection.paths == (ROOT,) else target.scan}
         request = Request("undo", f"before restoring {target.id}", self.session, [running], note, for_restore=True)
         undo = await take_snapshot(workspace, request)
         plan = approved.plan
@@ -83,7 +94,7 @@ class Restore:
         steps = await asyncio.to_thread(restore_steps, plan)
         timeout_sec = workspace.settings.checkpoint_timeout_sec * TIMEOUT_FACTOR
         try:
-            failed, unowned, first_error = await workspace.run("restore repositories", *steps, timeout_sec=timeout_sec)
+            failed, unowned, first_error = await workspace.run(_LIBRARIES, *steps, timeout_sec=timeout_sec)
         except QuayError as error:
             if error.code == "operation_conflict":
                 raise

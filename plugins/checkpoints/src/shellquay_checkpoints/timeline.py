@@ -3,6 +3,7 @@
 Each store has a log, to which every server appends. A snapshot adds `scan ID NOTE` before it looks at the workspace,
 and `state ID TREE REPOSITORIES SCOPE ACTIVITY` afterwards. A command has a file in the folder `running` from before
 its first snapshot until it has ended, and ACTIVITY is `idle` if that folder was empty when the scan began.
+Otherwise it lists their ids. NOTE has the `time`, and the id of the command that the scan `starts`.
 
 So no command ran between an idle snapshot and the next one, provided that no other line comes between theirs. Every
 other change counts as an agent's.
@@ -10,10 +11,11 @@ other change counts as an agent's.
 
 import hashlib
 import json
+import math
 import os
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
@@ -22,9 +24,12 @@ from typing import Any
 import psutil
 
 from shellquay_checkpoints.history import Checkpoint, State
+from shellquay_checkpoints.paths import ROOT, within
 from shellquay_checkpoints.workspace import new_id
 
 _UNKNOWN_OWNER_SEC = 7 * 24 * 3600
+# A person is likely to go on working while a command runs for longer than this.
+_JOB_SEC = 10
 
 
 @dataclass
@@ -34,6 +39,7 @@ class _Scan:
     state: State | None = None
     scope: str = ""
     idle: bool = False
+    running: frozenset[str] = frozenset()
     undisturbed: bool = False
     """Whether its two lines are next to each other."""
 
@@ -52,6 +58,7 @@ class Timeline:
             if kind == "state" and scan_id in by_id and len(words := rest.split()) == 4:
                 scan = by_id[scan_id]
                 scan.state, scan.scope, scan.idle = State(*words[:2]), words[2], words[3] == "idle"
+                scan.running = frozenset(words[3].split(",")) - {"idle", "busy"}
                 scan.undisturbed = scan is scans[-1]
             elif line:
                 scans.append(_Scan(scan_id, _note(rest)))
@@ -62,13 +69,18 @@ class Timeline:
         """Return the index of the checkpoint's scan, or -1 if it is older than the log."""
         return next((index for index, scan in enumerate(self.scans) if scan.id == checkpoint.scan), -1)
 
-    def last_restore(self) -> int | None:
-        """Return the index of the scan that followed the last complete restore."""
-        return next((index for index, scan in reversed(list(enumerate(self.scans))) if "restored" in scan.note), None)
+    def restored_paths(self, position: int) -> list[str]:
+        """Return the paths of the restore that began or ended with that scan."""
+        return list(self.scans[position].note.get("paths", [ROOT])) if position >= 0 else [ROOT]
 
-    def restored_checkpoint(self) -> str | None:
-        """Return the checkpoint of the last complete restore, if no file has changed since."""
-        index = self.last_restore()
+    def last_restore(self, covering: Collection[str] = ()) -> int | None:
+        """Return the index of the scan that followed the last successful restore of at least these paths."""
+        ends = (index for index in reversed(range(len(self.scans))) if "restored" in self.scans[index].note)
+        return next((end for end in ends if all(within(path, self.restored_paths(end)) for path in covering)), None)
+
+    def restored_checkpoint(self, paths: Collection[str]) -> str | None:
+        """Return the checkpoint of the last successful restore of the paths, if no file has changed since."""
+        index = self.last_restore(paths)
         unchanged = index is not None and not self.files_changed(index, by_agents=False)
         return self.scans[index].note["restored"] if index is not None and unchanged else None
 
@@ -89,6 +101,31 @@ class Timeline:
             for before, after, by_others in self._steps(position)
         )
 
+    def jobs(self, position: int) -> list[str]:
+        """Return the jobs and long commands during which files changed since that scan. An unknown one is ""."""
+        starts = {scan.note.get("starts"): scan.note for scan in self.scans}
+        ids: set[str] = set()
+        for first, second in self._changes_by_agents(position):
+            is_long = second.note.get("time", 0) - first.note.get("time", math.inf) > _JOB_SEC
+            # A short command runs only from its own scan to the next one.
+            short = set() if is_long else {first.note.get("starts")} - second.running
+            ids |= first.running - short
+        notes = (starts.get(each, {}) for each in ids)
+        return sorted({note.get("command", "") for note in notes if "paths" not in note})
+
+    def last_change(self) -> float:
+        """Return when the last command that changed files started, or 0 if there is none since the last restore."""
+        changes = self._changes_by_agents(self.last_restore([ROOT]) or 0)
+        notes = [first.note for first, _ in changes if "command" in first.note and "paths" not in first.note]
+        return float(notes[-1].get("time", 0)) if notes else 0
+
+    def _changes_by_agents(self, position: int) -> Iterator[tuple[_Scan, _Scan]]:
+        """Yield the neighbouring scans between which files changed that count as an agent's."""
+        pairs = pairwise(self.scans[max(position, 0) :])
+        for pair, (before, after, by_others) in zip(pairs, self._steps(position), strict=True):
+            if before and after and before.tree != after.tree and not by_others:
+                yield pair
+
     def commands_after(self, checkpoints: list[Checkpoint]) -> dict[str, list[dict[str, Any]]]:
         """Return the commands that started after each checkpoint and before the next one."""
         ids = {each.scan: each.id for each in checkpoints}
@@ -103,8 +140,12 @@ class Timeline:
 
     def _steps(self, position: int) -> Iterator[tuple[State | None, State | None, bool]]:
         state = self.scans[position].state if position >= 0 else None
+        earlier = {scan.id for scan in self.scans[: max(position, 0)]}
         for first, second in pairwise(self.scans[max(position, 0) :]):
-            by_others = first.idle and first.undisturbed and second.undisturbed and first.scope == second.scope
+            # Paths that the person took further back must stay there, unless that very restore is being reversed.
+            further_back = first.note.get("paths_from") in earlier and first is not self.scans[position]
+            no_agent = first.idle or (further_back and "restored" in second.note)
+            by_others = no_agent and first.undisturbed and second.undisturbed and first.scope == second.scope
             state = first.state or state
             yield state, second.state or state, by_others
 

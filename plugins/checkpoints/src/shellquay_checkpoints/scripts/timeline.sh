@@ -5,7 +5,7 @@ overlap() { case $1/ in "$2"/*) ;; *) case $2/ in "$1"/*) ;; *) false ;; esac ;;
 # mark_running ID OWN_STORES PATH...: a command is about to run in the OWN_STORES' workspaces, and may change the
 # paths. Any other workspace that overlaps one of the paths is marked too, which sets $marked.
 mark_running() {
-	id=$1 own=$2 marked=
+	id=$1 own=$2 marked= started=$1
 	shift 2
 	for other in "$storage"/*/running; do
 		other=${other%/*}
@@ -34,16 +34,30 @@ prepare_log() {
 	done
 }
 
-# Takes a note in JSON. Prints the ids of the running commands, and sets $activity.
+# Takes a note, a JSON object that isn't empty. Prints the ids of the running commands, and sets $activity.
 log_scan() {
-	printf 'scan %s %s\n' "${work##*/}" "$1" >>"$store/log"
-	activity=idle
+	printf 'scan %s %s, "starts": "%s"}\n' "${work##*/}" "${1%?}" "${started-}" >>"$store/log"
+	activity=
 	for marker in "$store"/running/*; do
-		[ ! -f "$marker" ] || { activity=busy && print_list "${marker##*/}"; }
+		[ ! -f "$marker" ] || { activity=${activity:+$activity,}${marker##*/} && print_list "${marker##*/}"; }
 	done
+	: "${activity:=idle}"
 	next_section
 }
 
 log_state() { echo "state ${work##*/} $tree $repositories $scope $activity" >>"$store/log"; }
 
 read_log() { cat "$store/log.old" "$store/log" 2>/dev/null || :; }
+
+# Print the workspace and the log of the few other stores that were used last.
+read_other_logs() {
+	cd "$storage"
+	ls -t -- */log 2>/dev/null | grep -vxF "${store##*/}/log" | head -n 5 | while read -r log; do
+		store=$storage/${log%/log}
+		read_line "$store/workspace"
+		printf %s "$line"
+		next_section
+		read_log
+		next_section
+	done
+}
