@@ -1,5 +1,6 @@
 """What kind of place a path is: a workspace, a cache, or a temporary folder."""
 
+import fnmatch
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,12 +10,23 @@ from shellquay.contracts.inspection import Workspace
 
 DEPENDENCY_FOLDERS = "node_modules bower_components .pnpm-store .venv venv site-packages .tox .nox .bundle Pods"
 CACHE_FOLDERS = (
-    f"{DEPENDENCY_FOLDERS} build _build dist target out obj _site htmlcov coverage .nyc_output .eggs __pycache__ "
-    ".cache .mypy_cache .pytest_cache .ruff_cache .hypothesis .next .nuxt .output .svelte-kit .angular .turbo "
-    ".parcel-cache .vite .docusaurus .gradle .dart_tool .build .zig-cache zig-out .stack-work dist-newstyle "
-    "DerivedData CMakeFiles cmake-build-debug cmake-build-release storybook-static playwright-report test-results"
+    f"{DEPENDENCY_FOLDERS} .nyc_output .eggs __pycache__ .cache .mypy_cache .pytest_cache .ruff_cache .hypothesis "
+    ".next .nuxt .svelte-kit .angular .turbo .parcel-cache .vite .docusaurus .gradle .dart_tool .build .zig-cache "
+    ".stack-work dist-newstyle DerivedData CMakeFiles"
 )
-"""Folders with these names are caches or build output, if git ignores them."""
+"""Folders with these names are caches wherever they are, if git ignores them."""
+BUILD_FOLDERS = (
+    "build _build dist target out obj _site htmlcov coverage .output zig-out cmake-build-debug cmake-build-release "
+    "storybook-static playwright-report test-results"
+)
+"""These hold build output if git ignores them, but not all that lies beside them."""
+COPIED_FOLDERS = "_deps classes test-classes resources certifi"
+"""In a build folder, these hold what the build has fetched or copied."""
+CREDENTIAL_FILES = (
+    ".env .env.* *.env .envrc .netrc .pgpass .my.cnf .npmrc .pypirc .git-credentials .vault-token "
+    "id_rsa id_dsa id_ecdsa id_ed25519 *.pem *.key *.p12 *.pfx *.jks *.keystore"
+)
+"""A build doesn't make these again."""
 INSTALLED = (
     *(f"*/{name}/*" for name in (*DEPENDENCY_FOLDERS.split(), "miniconda*", "anaconda*", "miniforge*", ".nvm")),
     *("/bin/*", "/sbin/*", "/usr/*bin/*", "/usr/lib*", "/usr/share/*", "/usr/local/lib*", "/etc/profile*"),
@@ -23,6 +35,9 @@ INSTALLED = (
 """Shell patterns for the files of installed packages, which the agent did not write."""
 
 _CACHE_NAMES = frozenset(CACHE_FOLDERS.split())
+_COPIED_NAMES = frozenset(COPIED_FOLDERS.split())
+_CREDENTIAL_FILE = re.compile("|".join(map(fnmatch.translate, CREDENTIAL_FILES.split())))
+_PUBLIC_FILES = (".env.example", ".env.sample", ".env.template", "cacert.pem")
 _BUILT_FILE = re.compile(
     r"\.egg-info/|(?:\.(?:py[co]|o|lo|class|gcda|gcno|tsbuildinfo)|/\.coverage|/coverage\.xml|/\.eslintcache"
     r"|/\.DS_Store)$"
@@ -52,9 +67,16 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
-def is_build_output(path: str) -> bool:
-    """Whether an ignored file has the name of a cache or of build output. `path` starts at its work tree."""
+def has_cache_name(path: str) -> bool:
+    """Whether an ignored file is named like a compiled file, or lies in a cache. `path` starts at its work tree."""
     return not _CACHE_NAMES.isdisjoint(path.split("/")[:-1]) or bool(_BUILT_FILE.search(path))
+
+
+def is_credential(path: str) -> bool:
+    """Whether a file may be the only copy of a secret. `path` starts at its build folder."""
+    *folders, name = path.split("/")
+    copied = not (_COPIED_NAMES.isdisjoint(folders) and _CACHE_NAMES.isdisjoint(folders))
+    return not copied and name not in _PUBLIC_FILES and bool(_CREDENTIAL_FILE.match(name))
 
 
 @dataclass

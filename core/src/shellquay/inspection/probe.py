@@ -12,7 +12,8 @@ from typing import Literal
 
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.inspection import FileInfo, Found, Query
-from shellquay.inspection.places import CACHE_FOLDERS, INSTALLED, UserFolders, WorkTree, is_build_output, is_within
+from shellquay.inspection import places
+from shellquay.inspection.places import UserFolders, WorkTree, has_cache_name, is_credential, is_within
 from shellquay.programs import run_script
 
 MAX_ENTRIES = 4000
@@ -54,6 +55,7 @@ class Probe:
         self._own = own
         self._sizes: dict[str, int] = {}
         self._tagged: set[str] = set()
+        self._build_folders: set[str] = set()
         self._git_status: dict[str, str] = {}
         self._readable_trees: set[str] = set()
         self._texts: dict[str, str] = {}
@@ -82,8 +84,11 @@ class Probe:
     def _script(self, queries: Sequence[Query], separator: str) -> str:
         settings = {
             "separator": separator,
-            "cache_names": CACHE_FOLDERS,
-            "installed": "\n".join(INSTALLED),
+            "cache_names": places.CACHE_FOLDERS,
+            "build_names": places.BUILD_FOLDERS,
+            "copied_names": places.COPIED_FOLDERS,
+            "credentials": places.CREDENTIAL_FILES,
+            "installed": "\n".join(places.INSTALLED),
             "max_entries": str(MAX_ENTRIES),
             "max_bytes": str(MAX_TEXT_BYTES),
         }
@@ -133,6 +138,8 @@ class Probe:
                 listings.append(_Listing(posixpath.normpath(path), _TYPES[kind], complete="/../" not in f"{path}/"))
             elif kind == "T":
                 self._tagged.add(path)
+            elif kind == "B":
+                self._build_folders.add(path)
             elif kind == "?" and not listings:
                 return None
             elif kind == "?":
@@ -183,7 +190,12 @@ class Probe:
             yield file
 
     def _is_cache(self, file: FileInfo, tree: str) -> bool:
-        if tree and file.ignored and is_build_output(file.path.removeprefix(tree)):
+        build = max((folder for folder in self._build_folders if is_within(file.path, folder)), key=len, default="")
+        if tree and file.ignored and has_cache_name(file.path.removeprefix(tree)):
+            return True
+        if build and is_credential(file.path.removeprefix(build)):
+            return False
+        if tree and file.ignored and build.startswith(f"{tree}/"):
             return True
         return any(is_within(file.path, folder) for folder in self._tagged)
 

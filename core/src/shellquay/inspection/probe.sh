@@ -1,11 +1,13 @@
 # Answers the queries of contracts/inspection.py, and changes nothing. It runs before most commands, so it prefers
-# builtins. The caller sets `separator`, `cache_names`, `installed`, `max_entries` and `max_bytes`.
+# builtins. The caller sets `separator`, `cache_names`, `build_names`, `copied_names`, `credentials`, `installed`,
+# `max_entries` and `max_bytes`.
 #
 # The report has one line for each fact, whose first character says what it is:
 #   Q  the next query begins       ?  the query, or after a path that path, can't be answered in full
 #   f d o -  a path that is a file, a folder, something else, or missing
 #   F E C  a file, an empty folder or a whole cache folder in that path
 #   R  the work tree around that path        T  a folder that CACHEDIR.TAG marks
+#   B  a build folder, whose ignored files are build output
 #   W G M S  a work tree, its git folder, its common git folder, and a submodule's path in it
 #   X  a file whose text is wanted
 
@@ -13,6 +15,7 @@ nl='
 '
 tab='	'
 IFS=$nl
+ignoring=
 unset CDPATH GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
 export LC_ALL=C GIT_OPTIONAL_LOCKS=0 GIT_NO_LAZY_FETCH=1
 
@@ -68,6 +71,31 @@ is_tagged() {
 	case $line in 'Signature: 8a477f597d28d172789f06886806bc55'*) say T "$1" ;; *) return 1 ;; esac
 }
 
+# Whether git would ignore a new file in folder $1, whatever its name.
+ignores_all_in() {
+	case $ignoring in *"$nl+$1$nl"*) return 0 ;; *"$nl-$1$nl"*) return 1 ;; esac
+	git_in "$top" check-ignore -q -- "$1/any-name"
+	# If git fails, assume that it does.
+	if [ $? = 1 ]; then ignoring=$ignoring$nl-$1$nl; else ignoring=$ignoring$nl+$1$nl; fi
+	ignores_all_in "$1"
+}
+
+# A name such as `target` means nothing in a folder that is ignored as a whole, such as `data`.
+is_build_folder() {
+	case " $build_names " in *" ${1##*/} "*) ! ignores_all_in "${1%/*}" && say B "$1" ;; *) return 1 ;; esac
+}
+
+# Set `in_cache` and `in_build` if folder $1, or one above it in its work tree, is of that kind.
+classify_folder() {
+	above=$1 in_cache= in_build=
+	while [ "$top" ] && [ ${#above} -gt ${#top} ]; do
+		case " $cache_names " in *" ${above##*/} "*) in_cache=$above ;; esac
+		case $above in *.egg-info) in_cache=$above ;; esac
+		is_build_folder "$above" && in_build=1
+		above=${above%/*}
+	done
+}
+
 # Set `top` to the work tree around $1, and `tagged` if $1 is in a cache folder below that.
 locate() {
 	top=$1 tagged=
@@ -75,27 +103,43 @@ locate() {
 		is_tagged "$top" && tagged=1
 	done
 	[ -z "$top" ] || say R "$top"
+	classify_folder "${1%/*}"
 }
 
-# Whether a folder is a cache with nothing tracked in it, so that its files need not be listed.
+# Whether a folder is a cache or build output with nothing tracked in it, so that its files need not be listed.
 is_cache() {
-	[ ! -e "$1/.git" ] || return
+	classify_folder "$1"
+	# Only an installed package's repository can be fetched again.
+	if [ "${in_cache:-$1}" = "$1" ]; then
+		case $1/ in */.git/*) return 1 ;; esac
+		[ ! -e "$1/.git" ] || return
+	fi
 	if [ "$tagged" ] || is_tagged "$1"; then
 		[ -z "$top" ] || [ -z "$(git_in "$1" ls-files || echo failed)" ]
-		return
+	else
+		[ "$in_cache$in_build" ] && git_in "$top" check-ignore -q -- "$1"
 	fi
-	[ "$top" ] || return
-	path=${1#"$top"}
-	case $path in *.egg-info) path=/build ;; esac
-	while [ "$path" ]; do
-		case " $cache_names " in *" ${path##*/} "*)
-			git_in "$top" check-ignore -q -- "$1"
-			return
-			;;
-		esac
-		path=${path%/*}
+}
+
+# Print the repositories and credential files in a build folder, which no build would make again.
+find_irreplaceable() (
+	folder=$1
+	set -f
+	IFS=' '
+	set -- -name .git -prune -print -o -type d '(' -name '*.egg-info'
+	for name in $cache_names $copied_names; do set -- "$@" -o -name "$name"; done
+	set -- "$@" ')' -prune -o -type d -name '*.git' -prune -print -o -type f '(' -name .env
+	for name in $credentials; do set -- "$@" -o -name "$name"; done
+	{ find "$folder" "$@" ')' -print || echo failed; } | head -n $((max_entries + 1))
+)
+
+list_irreplaceable() {
+	set -f
+	for kept in $(find_irreplaceable "$1"); do
+		has_room || break
+		case $kept in *.git | [!/]*) echo '?' ;; *) say F "$kept" ;; esac
 	done
-	return 1
+	set +f
 }
 
 # Count one more entry, or report that there are too many.
@@ -113,6 +157,7 @@ list() {
 		echo '?'
 	elif is_cache "$1"; then
 		say C "$1"
+		[ -z "$in_build" ] || [ "$in_cache" ] || list_irreplaceable "$1"
 	else
 		empty=1
 		for entry in "${1%/}"/* "${1%/}"/.[!.]* "${1%/}"/..?*; do
@@ -131,6 +176,7 @@ merge() {
 		exists "$entry" && exists "$other" || continue
 		has_room || return
 		if [ -d "$entry" ] && [ -d "$other" ]; then
+			[ -z "$top" ] || is_build_folder "$other"
 			merge "$entry" "$other" || return
 		elif [ -f "$other" ]; then
 			resolve "$other" follow
