@@ -48,3 +48,32 @@ async def test_credentials_in_a_build_folder_are_not_build_output(project):
             CACHE: ["rm -rf node_modules target", "rm build/app node_modules/a/.env"],
         }
     )
+
+
+async def test_moving_an_unsaved_file_to_an_expendable_place_asks(project, tmp_path):
+    project.write(".gitignore", "node_modules/\n/build/\ndist/\ndata/\n")
+    write(project, "data/target/labels.csv", "src/build/icon.png")
+    await project.expect(
+        {
+            "asks": [
+                *("mv data/db.sqlite build/", "mv data/* node_modules/a", "mv data dist", "mv big.bin build/app"),
+                *(f"mv ../notes {tmp_path}/n", "mv ../docs ~/.cache/docs", 'd=$(mktemp -d); mv big.bin "$d"'),
+                "mv ../notes t; mv t build/",
+            ],
+            "runs": [
+                *("mv a.txt build/", f"mv docs node_modules {tmp_path}", "mv build/app build/old", "mv build dist"),
+                *("mv big.bin data/target/", "mv big.bin src/build/", "cp big.bin build/", "ln -s ../big.bin build/"),
+                "echo x > t; mv t build/",
+            ],
+        },
+        TMPDIR=str(tmp_path.parent),
+    )
+    action = await project.inspect("mv big.bin build/")
+    assert any("it moves a file that no checkpoint covers" in each.reason for each in action.verdict.findings)
+
+
+async def test_on_a_server_build_output_is_what_is_deployed(project):
+    project.configure(host_role="server")
+    await project.expect(
+        {"asks": ["echo x > build/app", "cp a.txt node_modules/a/index.js"], "runs": ["echo x > build/new"]}
+    )

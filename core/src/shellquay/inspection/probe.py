@@ -37,6 +37,8 @@ class _Listing:
     work_tree: str = ""
     entries: dict[str, str] = field(default_factory=dict)
     """The letter that the report gives each path in it."""
+    landing: dict[str, str] = field(default_factory=dict)
+    """The same, for where a moved file would land. If that is expendable, the answer lists the target's folder."""
     complete: bool = True
 
 
@@ -146,6 +148,8 @@ class Probe:
                 listings[-1].complete = False
             elif kind == "R" and listings:
                 listings[-1].work_tree = path
+            elif kind in "IN":
+                listings[-1].landing[path] = kind
             elif kind in "FEC":
                 listings[-1].entries[path] = kind
             elif kind == "W":
@@ -172,15 +176,16 @@ class Probe:
         in_project = bool(tree) and not self.user.is_too_wide(tree)
         for path, kind in listing.entries.items():
             if kind == "C":
-                yield FileInfo(path, 0, ignored=bool(tree), expendable="cache")
+                deployed = in_project and self._host.role == "server"
+                yield FileInfo(path, 0, ignored=bool(tree), expendable=None if deployed else "cache")
                 continue
             if kind == "E":
                 yield FileInfo(path, 0, expendable="own" if path in self._own else "empty")
                 continue
+            temporary = not in_project and self.user.is_temporary(path, self._variables)
             known = tree in self._readable_trees and is_within(path, tree)
             status = self._git_status.get(path)
             file = FileInfo(path, self._sizes[path], known and status not in (None, "?"), known and status is None)
-            temporary = not in_project and self.user.is_temporary(path, self._variables)
             if self.versions[path] in self._own and (temporary or not is_git_data(path)):
                 file = replace(file, expendable="own")
             elif not file.tracked and not is_git_data(path) and self._is_cache(file, tree if in_project else ""):
@@ -188,8 +193,15 @@ class Probe:
             elif temporary:
                 file = replace(file, expendable="temporary")
             yield file
+        for path, kind in listing.landing.items():
+            if not in_project and self.user.is_temporary(path, self._variables):
+                yield FileInfo(posixpath.dirname(listing.path), 0, expendable="temporary")
+            elif self._is_cache(FileInfo(path, 0, ignored=kind == "I"), tree if in_project else ""):
+                yield FileInfo(posixpath.dirname(listing.path), 0, expendable="cache")
 
     def _is_cache(self, file: FileInfo, tree: str) -> bool:
+        if tree and self._host.role == "server":  # There, build output is what is deployed.
+            return False
         build = max((folder for folder in self._build_folders if is_within(file.path, folder)), key=len, default="")
         if tree and file.ignored and has_cache_name(file.path.removeprefix(tree)):
             return True

@@ -8,6 +8,7 @@
 #   F E C  a file, an empty folder or a whole cache folder in that path
 #   R  the work tree around that path        T  a folder that CACHEDIR.TAG marks
 #   B  a build folder, whose ignored files are build output
+#   I N  where a moved file would land: in an ignored cache or build folder, or not
 #   W G M S  a work tree, its git folder, its common git folder, and a submodule's path in it
 #   X  a file whose text is wanted
 
@@ -236,7 +237,10 @@ query_copy() {
 query_move() {
 	set_target "$@"
 	found "$target"
-	{ [ -L "$real" ] || [ -f "$real" ]; } && locate "$real" && list "$real"
+	if [ -d "$1" ] && [ ! -L "$1" ]; then landing=$real/any-name; else landing=$real; fi
+	locate "$landing"
+	if [ "$in_cache$in_build" ] && ignores_all_in "${landing%/*}"; then say I "$landing"; else say N "$landing"; fi
+	{ [ -L "$real" ] || [ -f "$real" ]; } && list "$real"
 }
 
 # Run function $1 for each line of $3, as a path relative to folder $2.

@@ -10,6 +10,8 @@ from shellquay_classify.grading.paths import HOME, normalize
 from shellquay_classify.tracing.paths import is_within
 from shellquay_classify.tracing.result import AccountKey, TracedScript, excerpt_of
 
+_DISCARDS = "it moves a file that no checkpoint covers into a cache, build or temporary folder"
+
 
 def counts_in_script(finding: Finding, file: str, script: TracedScript) -> bool:
     """Only a definite finding counts against a script. One that starts programs or deletes a computed path runs."""
@@ -43,14 +45,16 @@ def implied_findings(script: TracedScript) -> Iterator[Finding]:
 
 def uncovered_overwrites(inspection: Inspection) -> Iterator[Finding]:
     rule = _rule("paths.overwrite")
+    removed = {(change.path, change.excerpt) for change in inspection.changes if change.change == "delete"}
     for change in inspection.changes:
         if change.change != "overwrite":
             continue
         lost = [file.path for file in _at_risk(change) if file.path not in inspection.covered]
-        if change.files is None and change.existing and not _in_workspace(change.path, inspection):
+        moved = (change.path, change.excerpt) in removed
+        if change.files is None and change.existing and (moved or not _in_workspace(change.path, inspection)):
             lost = [change.path]
         if lost:
-            reason = f"{rule['reason']}: {shorten(printable(lost[0]), 200)}"
+            reason = f"{_DISCARDS if moved else rule['reason']}: {shorten(printable(lost[0]), 200)}"
             yield Finding(Grade.DESTRUCTIVE, reason, change.excerpt, "paths.overwrite", None, (change.path,), True)
 
 

@@ -223,7 +223,11 @@ class Changer:
         answers = self.answers(kind, origin, target.absolute, "onto" if onto else "into")
         if origin.is_pattern and not answers:  # An earlier command may yet make the sources.
             answers = self.answers("path", target)
+        to_expendable = False
         for found in answers:
+            # The answer for a move lists the target's folder if what lands there is expendable.
+            if found.files and found.files[-1].path == posixpath.dirname(found.path):
+                found, to_expendable = replace(found, files=found.files[:-1]), True
             if found.path.endswith("/\1"):  # The name of the source is unknown.
                 found = Found(posixpath.dirname(found.path), "folder")
             came_from = None if origin.is_pattern else origin.absolute
@@ -240,7 +244,17 @@ class Changer:
             elif is_folder:
                 self._changes.note_copied(found.path)
             pairs += [(found.path, came_from)] if came_from else []
+        if to_expendable and does == "move":
+            self._discard(origin)
         return pairs
+
+    def _discard(self, path: Path) -> None:
+        """Files that are moved to where later commands may lose them unasked are as good as overwritten."""
+        earlier = self._changes.origin(path.normal)
+        for each in (path, Path(earlier)) if earlier else (path,):
+            for found in self.answers("tree", each):
+                if found.existing:
+                    self.add("overwrite", found)
 
     def _is_folder(self, path: Path) -> bool:
         return any(found.existing == "folder" for found in self.ask("path", path) or ())
