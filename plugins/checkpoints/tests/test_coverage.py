@@ -142,3 +142,22 @@ async def test_submodules_and_linked_work_trees_come_back(open_workspace, quay):
             shutil.rmtree(each.root)
             await each.restore(checkpoint)
             assert (each.git("log", folder=folder), each.git("status", "--short", folder=folder)) == (log, "")
+
+
+async def test_build_names_mean_nothing_in_an_ignored_folder(open_workspace):
+    saved = ["data/target/labels.csv", "data/a/build/b/c", "keys/dist/signing.p12"]
+    never = ["data/__pycache__/a", "data/target/node_modules/a", "data/target/a.tmp", "build/dist/a", "src/build/a"]
+    async with open_workspace(checkpoint_ignores=["*.tmp"]) as ws:
+        ws.write(".gitignore", "data/\nkeys/*\nbuild/\n")
+        ws.commit(ws.write("build/tracked"))
+        for name in (*saved, *never):
+            ws.write(name, "old")
+        ws.write("data/target/large", OVER_1_MB)
+        first = await ws.save()
+        assert await ws.save() == first
+        ws.write("data/dist/later", "old")
+        checkpoint = await ws.save()
+        for name in (*saved, *never, "data/dist/later"):
+            ws.write(name, "new")
+        result = await ws.restore(checkpoint)
+    assert (result["written"], result["deleted"]) == (sorted([*saved, "data/dist/later"]), [])

@@ -16,7 +16,8 @@ DEPENDENCIES_AND_CACHES = (
     *("__pycache__/", ".cache/", ".mypy_cache/", ".pytest_cache/", ".ruff_cache/", ".hypothesis/", ".turbo/"),
     *(".parcel-cache/", ".angular/", ".dart_tool/", ".stack-work/", ".zig-cache/", ".ccache/", ".direnv/"),
 )
-# These names are also used for source code, so they are left out only where git ignores them.
+# These names are also used for source code, so they are left out only where git ignores them. In a folder that is
+# ignored as a whole, snapshot.sh saves them anyway, which `covered_by_default` doesn't count on.
 BUILD_FOLDERS = (
     *("build/", "dist/", "target/", "vendor/", "_build/", ".build/", "deps/", "obj/", "Pods/", "DerivedData/"),
     *("dist-newstyle/", "CMakeFiles/", "htmlcov/", ".yarn/"),

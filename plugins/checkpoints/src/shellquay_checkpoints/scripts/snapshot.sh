@@ -53,12 +53,33 @@ is_unchanged() {
 	for check in $checks; do wait "$check" || return; done
 }
 
-new_ignored_paths() { [ "$copies_ignored" = 0 ] || not_indexed_even_if_ignored --exclude-from="$1/crowded"; }
+# In the folders that `data-folders` lists, names such as `target` don't mean build output. Paths may repeat.
+new_ignored_paths() {
+	[ "$copies_ignored" = 1 ] || return 0
+	not_indexed_even_if_ignored --exclude-from="$1/crowded" || return
+	[ ! -s "$1/data-folders" ] ||
+		with_patterns xargs -0 git ls-files -z --others --directory --exclude-from="$1/crowded" <"$1/data-folders"
+}
+
+# List the outermost folders in which git ignores everything, apart from build folders. Fail if nothing is new.
+find_data_folders() (
+	export GIT_INDEX_FILE="$work/data.index"
+	cat "$work/folders" "$work/new-folders" | tr '\n\0' '\1\n' | grep -vx '\.' | tr '\n' '\0' >"$work/data-candidates"
+	add_placeholders data-candidates any-name
+	with_patterns_for_ignored indexed_but_ignored >"$work/generated"
+	remove_from_index generated
+	indexed_but_ignored --exclude-per-directory=.gitignore | tr '\0' '\n' | sed 's|any-name$||' | sort |
+		while IFS= read -r folder; do
+			case $folder in "${outer:-/}"*) ;; *) outer=$folder && print_list "./$folder" ;; esac
+		done >"$work/data-folders.new"
+	rm -f "$GIT_INDEX_FILE" "$work/data-candidates" "$work/generated"
+	! cmp -s "$work/data-folders.new" "$work/data-folders" && mv -f "$work/data-folders.new" "$work/data-folders"
+)
 
 find_changes() {
 	export GIT_INDEX_FILE="$work/index"
 	mkdir -p "$work"
-	carried='recent folders manifest seen crowded forced tracked narrowed git-index fingerprint state'
+	carried='recent folders manifest seen crowded data-folders forced tracked narrowed git-index fingerprint state'
 	if ! (cd "$last" && cp -p index $carried "$work/") 2>/dev/null; then
 		rm -f "$work/index"
 		for name in $carried; do write_list "$name"; done
@@ -82,6 +103,9 @@ find_changes() {
 		remove_from_index ignored
 		cat "$work/ignored" >>"$work/unindexed"
 		[ ! -s "$work/ignored" ] || find_new_paths
+	fi
+	if [ "$copies_ignored" = 1 ] && { [ -s "$work/new-folders" ] || [ "$rules_changed" ]; } && find_data_folders; then
+		find_new_paths
 	fi
 	find_repositories
 	find_tracked_files
@@ -122,10 +146,11 @@ find_new_paths() {
 	done
 }
 
+# add_placeholders LIST [NAME]
 add_placeholders() {
 	[ -s "$work/$1" ] || return 0
 	: "${empty_blob:=$(git hash-object -w --stdin)}"
-	xargs -0 printf "100644 $empty_blob\\t%s/$placeholder\\0" <"$work/$1" | git update-index -z --index-info
+	xargs -0 printf "100644 $empty_blob\\t%s/${2:-$placeholder}\\0" <"$work/$1" | git update-index -z --index-info
 }
 
 # List the tracked files that the patterns exclude in `tracked`, and those that the session excludes in `narrowed`.
