@@ -95,7 +95,7 @@ async def flood(load, host, count):
     samples = []
     for _ in range(count):
         started = time.perf_counter()
-        await other.step()
+        await other.step(may_write=False)
         samples.append((time.perf_counter() - started) * 1000)
     killed = await load.server.call("job_kill", job_id=job["job_id"])
     require(killed.get("exit_code") == 130, f"the flood did not last: {killed}")
@@ -118,7 +118,7 @@ async def endure(hosts, options):
     ran = load.check_books()
     report = await hosts.verify_audit()
     require(not report["torn"], f"the audit log has torn lines: {report}")
-    say(f"{ran:,} commands ran once each, and are among the {report['records']:,} records that verify")
+    say(f"{ran:,} commands that write ran once each, and are among the {report['records']:,} records that verify")
     say(f"errors while a fault lasted: {dict(load.errors)}")
     return slowest
 

@@ -1,6 +1,7 @@
 """Sessions that run commands without pause, and the books that are kept on them.
 
-Each command first appends its own token to a file. That tells what really ran, whatever the server said.
+Some commands first append their own token to a file. That tells what really ran, whatever the server said. The others
+are `safe`, so they are not inspected and keep the load high.
 """
 
 import asyncio
@@ -15,6 +16,7 @@ from soak.rig import SESSIONS
 
 RAN, DID_NOT_RUN, MAY_HAVE_RUN = {1}, {0}, {0, 1}
 RECOVER_WITHIN_SEC = 60
+SHARE_THAT_WRITES = 0.1
 
 
 def command_for(token, name, chance):
@@ -49,19 +51,21 @@ class Worker:
     async def call(self, command, **options):
         return await self._load.server.call("session_exec", session_id=self.session_id, command=command, **options)
 
-    async def step(self):
+    async def step(self, may_write=True):
         """Run one command. Return whether it gave its own result; anything else must be excused."""
         token = next(self._tokens)
         command, *expected = command_for(token, self.name, self._chance)
-        result = await self.call(f"echo {token} >> {self.name}.ran; {command}")
+        writes = may_write and self._chance.random() < SHARE_THAT_WRITES
+        claims = self._load.claims if writes else {}
+        result = await self.call(f"echo {token} >> {self.name}.ran; {command}" if writes else command)
         if [result.get(key) for key in ("stdout", "stderr", "exit_code")] == expected:
-            self._load.claims[token] = RAN
+            claims[token] = RAN
             self._load.completed += 1
             self.completed += 1
             return True
         error = result.get("error") or (result.get("shell_restarted") and result.get("exit_code") and "shell_restarted")
         require(error in self._load.excused.get(self.host, ()), f"{token}: expected {expected}, got {result}")
-        self._load.claims[token] = DID_NOT_RUN if error == "audit_unavailable" else MAY_HAVE_RUN
+        claims[token] = DID_NOT_RUN if error == "audit_unavailable" else MAY_HAVE_RUN
         self._load.errors[error] += 1
         return False
 
@@ -139,7 +143,7 @@ class Load:
         for file in self.rig.audit_files:
             for record in map(json.loads, file.read_text().splitlines()):
                 words = record.get("command", "").split()
-                if words[2:3] == [">>"]:
+                if words[2:3] == [">>"] and record["tool"] != "job_kill":
                     logged[record["event"]][words[1]] += 1
         for event, counts in logged.items():
             wrong = [token for token in self.claims if not ran[token] <= counts[token] <= 1]

@@ -88,6 +88,7 @@ class Query(NamedTuple):
     | `entry` | what is at the path, not following a last symlink |
     | `tree` | the same, with all files in it |
     | `copy`, `move` | what copying or moving the path would replace; `arguments` are the target, and `into` or `onto` |
+    | `move` | also the target's folder, as a last file, if it is expendable |
     | `find` | as `tree`, for each path that `find` selects with `arguments` in this folder |
     | `changed` | files under git's pathspecs `arguments[1:]` that differ from HEAD or the revision `arguments[0]` |
     | `tracked`, `untracked` | such files under git's pathspecs `arguments` |
