@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -103,3 +104,15 @@ class Project:
 @pytest.fixture
 def project(quay):
     return Project(quay)
+
+
+@pytest.fixture(params=["system", "busybox", "bash"])
+def tools(request, tmp_path, monkeypatch):
+    """The host's `sh` and basic programs."""
+    if request.param == "system":
+        return
+    if not (program := shutil.which(request.param)):
+        pytest.skip(f"needs {request.param}")
+    for name in ("sh", "stat", "find", "head", "readlink") if request.param == "busybox" else ("sh",):
+        (tmp_path / name).symlink_to(program)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
