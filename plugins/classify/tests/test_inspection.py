@@ -219,6 +219,27 @@ async def test_no_waiver_when_the_line_may_change_what_a_path_means(project):
     await project.expect({"asks": commands}, F="a.txt")
 
 
+async def test_a_trap_that_removes_what_mktemp_made(project):
+    start = """T=$(mktemp -d); trap 'rm -rf "$T"' EXIT; """
+    later = ["T=../docs", "export T=src", "read T", "source x.sh", "for T in src; do ls; done", 'mv ../notes "$T"']
+    await project.expect(
+        {
+            NOTHING: [
+                start + 'cp a.txt "$T"; cd "$T" && make',
+                "cd src && a=$(mktemp) && b=$(mktemp) && trap 'rm -f $a ${b}' EXIT INT && ls > $a",
+            ],
+            "asks": [
+                *(start + command for command in later),
+                "T=$(mktemp -d); trap 'rm -r $T a.txt' EXIT",
+                "T=$(mktemp -d); trap 'rm -r $T/../x' EXIT",
+                "T=$(mktemp -d); trap 'T=src; rm -r $T' EXIT",
+                "T=$PWD/src; trap 'rm -r $T' EXIT",
+                "T=$(mktemp -d); f() { trap 'rm -r $T' EXIT; }",
+            ],
+        }
+    )
+
+
 async def test_git_checkout(project, tools):
     project.git("branch", "fix/a.b")
     project.git("branch", "src")

@@ -158,3 +158,15 @@ async def test_a_push_to_a_local_repository_asks_only_beside_other_programs(pers
         assert (await agent.run("write a; git push origin main"))["error"] == "command_denied"
         await agent.succeeds("git push origin main")
         assert (await agent.run("write ~/bare.git/HEAD"))["exit_code"] == 1
+
+
+async def test_a_trap_for_a_temporary_folder_asks_only_when_its_variable_is_reused(person):
+    command = """t=$(mktemp -d); trap 'rm -rf "$t"' EXIT; echo a > "$t/a\""""
+    async with person.agent() as agent:
+        assert (await agent.exec(command))["exit_code"] == 0
+        await agent.succeeds(command)
+        await agent.succeeds('other=1; rm -r "$t"; t=$(mktemp -d)')
+        for reuse in ("t=~/docs", "for t in *; do echo $t; done"):
+            assert (await agent.run(reuse)).get("error") == "command_denied"
+        await agent.succeeds('rm -r "$t"; trap - EXIT')
+        await agent.succeeds("t=~/docs")

@@ -75,6 +75,8 @@ class ShellState:
     """Its options, as it prints them."""
     own_folders: tuple[str, ...] = ()
     """The temporary folders that the session has made."""
+    exit_trap: str = ""
+    """The action of its EXIT trap."""
 
 
 class Query(NamedTuple):

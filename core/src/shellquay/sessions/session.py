@@ -91,7 +91,10 @@ class Session:
         if state is None:
             return ShellState()
         return ShellState(
-            state.values_not_in(None, encoding), self.tracker.known_names, self.host.decode(state.options)
+            state.values_not_in(None, encoding),
+            self.tracker.known_names,
+            self.host.decode(state.options),
+            exit_trap=self.host.decode(self.tracker.traps.on_exit or b""),
         )
 
     async def open(

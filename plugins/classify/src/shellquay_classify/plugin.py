@@ -24,6 +24,7 @@ from shellquay import (
     Source,
     Trace,
 )
+from shellquay_classify.grading.exit_trap import redirected_trap_findings
 
 if TYPE_CHECKING:
     from shellquay_classify.grading.classifier import ScriptGrader
@@ -52,7 +53,9 @@ class RuleClassifier(Classifier):
     def classify_action(self, action: Action) -> list[Finding]:
         if isinstance(action, FileWriteAction) and action.overwrites:
             return self._grader.write_findings(posixpath.join(action.cwd or "", action.path))
-        return self._grader.findings(action.script, action.host) if isinstance(action, CommandAction) else []
+        if not isinstance(action, CommandAction):
+            return []
+        return [*self._grader.findings(action.script, action.host), *redirected_trap_findings(action)]
 
     @cached_property
     def _grader(self) -> ScriptGrader:

@@ -29,6 +29,8 @@ class Environment(NamedTuple):
     """False if an option may have changed what patterns match."""
     in_order: bool = True
     """False for commands that run later or under a program that may run them differently."""
+    in_trap: bool = False
+    """Whether they are the action of a trap that the command line sets."""
     elsewhere: bool = False
     """Whether commands run on another host or in a container."""
     file: str = ""

@@ -28,6 +28,7 @@ from shellquay_classify.tracing.paths import TEMPORARY, Questions, candidates, i
 from shellquay_classify.tracing.result import Account, AccountKey, Revealed, TracedScript, excerpt_of
 from shellquay_classify.tracing.scripts import Scripts
 from shellquay_classify.tracing.selections import Git, delete_found
+from shellquay_classify.tracing.traps import Cleanups
 from shellquay_classify.tracing.walker import TracingWalker
 
 _IN_THIS_SHELL = names("eval command builtin time noglob nocorrect")
@@ -68,6 +69,7 @@ class Tracer(ParseState):
         self._session = shell
         self._changes = Changes(self.questions)
         self._git = Git()
+        self._cleanups = Cleanups(shell.own_folders)
         self._accounts: dict[AccountKey, Account] = {}
         self._implied: list[AccountKey] = []
         self._folders: dict[str, None] = {}
@@ -101,6 +103,7 @@ class Tracer(ParseState):
             unreadable += (_TOO_MANY,)
         for account in self._accounts.values() if UNRELIABLE_TREE.intersection(self.unreadable) else ():
             account.complete = False
+        self._cleanups.settle(self._changes)
         revealed = tuple(self._revealed.values())
         known = {field.name: getattr(script, field.name) for field in fields(Script)}
         known |= {"commands": (*script.commands, *(each.command for each in revealed)), "unreadable": unreadable}
@@ -119,6 +122,7 @@ class Tracer(ParseState):
 
     def set_variable(self, name: str, value: str) -> None:
         self.shell = self.shell.with_variable(name, Computed(value))
+        self._cleanups.note_assigned(name)
         if name == "GLOBIGNORE":
             self.shell = self.shell._replace(knows_patterns=False)
 
@@ -161,6 +165,8 @@ class Tracer(ParseState):
             for folder in Options(wrapper.args, chdir).values(chdir)[:1] if chdir else ():
                 shell = self._enter(folder, shell)
             self._in_child(shell.for_child(wrapper.env) if name in _SHELLS else shell, run)
+        elif name == "trap" and shell.in_order and not shell.file:
+            self._in_child(self._cleanups.environment(" ".join(wrapper.args), shell, self._later()), run)
         elif name != "alias" or not shell.file:
             self._in_child(self._later(), run)
 
@@ -197,6 +203,7 @@ class Tracer(ParseState):
         self._follow(command, context)
         is_function = not shell.file and program in self._session.functions - builtins.KEEP_FOLDER
         self.shell = self.shell.doubting_all() if is_function else builtins.after(command, self.shell)
+        self._cleanups.note_command(shell, self.shell)
 
     def call_function(self, name: str, context: Context) -> bool:
         """Read the function of that name as if it were called here. False if there is none."""
@@ -284,7 +291,13 @@ class Tracer(ParseState):
                 self.scripts.note_copied(target, source)
         elif does == "delete":
             for word in use.paths():
-                changer.delete(word, follow=effect.follows_links)
+                if shell.in_trap and self._cleanups.is_temporary(word):
+                    self._cleanups.note_removal(changer.account, word)
+                    self._changer(shell._replace(in_order=True), command.text, effect.rules).delete(
+                        word, follow=effect.follows_links
+                    )
+                else:
+                    changer.delete(word, follow=effect.follows_links)
         elif does == "find":
             self._deleting_find = command.text if delete_found(changer, list(command.args)) else ""
             if "-delete" in command.args and "-exec" in command.args:
@@ -367,7 +380,7 @@ class Tracer(ParseState):
 
     def _later(self) -> Environment:
         """For commands that may run at another time, or in another folder."""
-        return self.shell.doubting_all()._replace(in_order=False)
+        return self.shell.doubting_all()._replace(in_order=False, in_trap=False)
 
     def _logs_in(self, wrapper: Command) -> bool:
         return wrapper.program == "sudo" and Options(wrapper.args, stop=True).has(["-i", "--login"])

@@ -156,6 +156,7 @@ class TracingWalker(Walker):
         values = self.words(node.children_by_field_name("value"), context)
         if variable and body and 0 < len(values) <= _MAX_UNROLLED and state.take_budget(self.text(node) * len(values)):
             may_leave = any(word in self.text(body) for word in ("break", "continue"))
+            state.set_variable(self.text(variable), values[0])
             for value in values:
                 before = state.shell
                 # A pattern stands for each of its matches in turn.
