@@ -314,6 +314,12 @@ async def test_every_visible_write_is_listed(project):
         "tar -xf a.tar -C outside": ("append", "docs", False),
         "unzip a.zip -d ~/new": ("create", "new", True),
         "make && cp out/*.bin ~/docs": ("overwrite", "docs", False),
+        "docker save app -o ~/a.tar": ("overwrite", "a.tar", False),
+        "pg_dump app -f ~/a.sql": ("overwrite", "a.sql", False),
+        "pytest --junitxml ~/a.xml": ("overwrite", "a.xml", False),
+        "pip download a -d ~/new": ("create", "new", True),
+        "uv build -o ~/new": ("create", "new", True),
+        "tsc --outDir ~/new": ("create", "new", True),
         "rm ../notes": ("delete", "notes", False),
     }
     for command, (change, path, makes_folder) in table.items():

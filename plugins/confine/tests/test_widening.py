@@ -112,6 +112,9 @@ async def test_deny_mode_refuses_to_widen(person):
         ("ln -s $PWD/README ~/docs/new", "test -L ~/docs/new"),
         ("tar czf ~/docs/new.tgz README", "tar tzf ~/docs/new.tgz"),
         ("git clone -q . ~/new", "test -f ~/new/README"),
+        ("git format-patch -1 -o ../patches", "ls ~/patches/0001-*"),
+        ("git archive -o ../a.tar main", "tar tf ~/a.tar"),
+        ("git log --output ../log", "test -s ~/log"),
         ("git clone -q missing ~/new 2>&1; true", "test ! -e ~/new"),
         ("false && echo a > ~/docs/new; true", "test ! -e ~/docs/new"),
     ],
@@ -170,3 +173,14 @@ async def test_a_trap_for_a_temporary_folder_asks_only_when_its_variable_is_reus
             assert (await agent.run(reuse)).get("error") == "command_denied"
         await agent.succeeds('rm -r "$t"; trap - EXIT')
         await agent.succeeds("t=~/docs")
+
+
+async def test_a_program_that_needs_the_folder_of_its_new_file_gets_it_only_when_alone(person):
+    async with person.agent() as agent:
+        for command in ["git bundle create ../b.bundle main"]:
+            assert (await agent.run(f"{command}; write ~/docs/notes")).get("error") == "command_denied", command
+            await agent.succeeds(command)
+        for command in ["git bundle create ../docs/notes main", "git format-patch -1 -o ../docs"]:
+            assert (await agent.run(command)).get("error") == "command_denied", command
+    person.types("git bundle verify ../b.bundle")
+    assert person.notes.read_text() == "mine\n"

@@ -18,6 +18,7 @@ _NOCLOBBER = re.compile(r"(?<!\+o )noclobber|set -\w*C")
 # These options make a program fail, skip its work or lose a mode if the place is already there.
 _MINDS_EXISTING = {
     "mkdir": re.compile(r"-\w*m|--mode"),
+    "git": re.compile(r"bundle$"),  # It writes a lock file beside the bundle, and renames that.
     "wget": re.compile(r"-nc|--no-clobber"),
     "curl": re.compile(r"--no-clobber|--skip-existing|-z|--time-cond"),
 }
