@@ -320,6 +320,10 @@ async def test_every_visible_write_is_listed(project):
         "pip download a -d ~/new": ("create", "new", True),
         "uv build -o ~/new": ("create", "new", True),
         "tsc --outDir ~/new": ("create", "new", True),
+        "bzip2 -k ~/notes": ("create", "notes.bz2", False),
+        "xz -dk ~/a.txz": ("create", "a.tar", False),
+        "zstd -19 ~/notes": ("create", "notes.zst", False),
+        "zstd -f a.txt -o ~/notes": ("overwrite", "notes", False),
         "rm ../notes": ("delete", "notes", False),
     }
     for command, (change, path, makes_folder) in table.items():

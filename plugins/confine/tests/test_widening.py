@@ -176,11 +176,20 @@ async def test_a_trap_for_a_temporary_folder_asks_only_when_its_variable_is_reus
 
 
 async def test_a_program_that_needs_the_folder_of_its_new_file_gets_it_only_when_alone(person):
+    person.types("""mkdir -p bin ~/.cargo/bin; printf '#!/bin/sh\\nmkdir "$2"' > bin/cargo; chmod +x bin/cargo""")
+    person.types("cp bin/cargo ~/.cargo/bin")
     async with person.agent() as agent:
-        for command in ["git bundle create ../b.bundle main"]:
+        for command in ("git bundle create ../b.bundle main", "gzip -k ~/docs/notes", "~/.cargo/bin/cargo new ~/p3"):
             assert (await agent.run(f"{command}; write ~/docs/notes")).get("error") == "command_denied", command
             await agent.succeeds(command)
-        for command in ["git bundle create ../docs/notes main", "git format-patch -1 -o ../docs"]:
+        for command in (
+            "git bundle create ../docs/notes main",
+            "git format-patch -1 -o ../docs",
+            "gzip ~/letters/letter",
+            "gunzip -kf ~/docs/notes.gz",
+            "gzip -k ~/letters/*",
+            "$PWD/bin/cargo new ~/p4",
+        ):
             assert (await agent.run(command)).get("error") == "command_denied", command
-    person.types("git bundle verify ../b.bundle")
+    person.types("git bundle verify ../b.bundle && gzip -t ~/docs/notes.gz && test -d ~/p3")
     assert person.notes.read_text() == "mine\n"

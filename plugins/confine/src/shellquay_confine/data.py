@@ -19,10 +19,17 @@ def is_listed(command: Command, *lists: str) -> bool:
     return any(":".join([command.program, *command.args[:words]]) in _entries(lists) for words in range(3))
 
 
-def consists_of(script: Script, lists: tuple[str, ...], functions: Collection[str]) -> bool:
-    """Whether it runs only listed programs, and no function, alias or local file of the same name."""
+def consists_of(
+    script: Script, lists: tuple[str, ...], functions: Collection[str], installed: Collection[str] = ()
+) -> bool:
+    """Whether it runs only listed programs, and no function, alias or local file of the same name.
+
+    `installed` has the paths, as written, that are known to name the real programs.
+    """
     return not script.unreadable and all(
-        is_listed(command, *lists) and not command.path and command.program not in functions
+        is_listed(command, *lists)
+        and (not command.path or command.path in installed)
+        and command.program not in functions
         for command in script.commands
     )
 

@@ -5,6 +5,7 @@ to the folder that holds it. Without a person's yes, that is only given to progr
 """
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -42,13 +43,14 @@ class Needs:
         }
         self._commands = {command.text: command for command in reversed(script.commands)}
         self._new_folders: set[str] = set()
+        whole = {path for access, _, path in rules if access == EVERYTHING}
+        installed = {each.path for each in script.commands if _is_installed(each.path, shell, whole)}
         # A computed argument might name any file, unless the inspection has resolved it.
         resolved = {change.excerpt for change in changes}
-        self._plain = data.consists_of(script, ("file_programs", "readers"), shell.functions) and all(
+        self._plain = data.consists_of(script, ("file_programs", "readers"), shell.functions, installed) and all(
             not command.computed or command.text in resolved or data.is_listed(command, "readers")
             for command in script.commands
         )
-        whole = {path for access, _, path in rules if access == EVERYTHING}
         for change in changes:
             if not is_within(os.path.dirname(change.path), whole):
                 self.access += (need for need in self._of(change) if not allows(rules, need.path, need.access))
@@ -124,6 +126,14 @@ class Needs:
         if change.files:
             return all(file.expendable for file in change.files)
         return change.files is not None and change.path in self._created
+
+
+def _is_installed(written: str, shell: ShellState, writable: Collection[str]) -> bool:
+    """Whether a program's path, such as ~/.cargo/bin/cargo, is in a `bin` folder that confined commands can't write."""
+    path = re.sub(r"^(?:~|\$HOME|\$\{HOME\})(?=/)", lambda home: shell.variables.get("HOME", home[0]), written)
+    if not (os.path.isabs(path) and os.path.dirname(path).endswith("/bin") and os.path.isfile(path)):
+        return False
+    return not is_within(os.path.realpath(path), writable)
 
 
 def _is_empty(folder: str) -> bool:

@@ -20,6 +20,7 @@ TRANSFERS = names("copy move link")
 WRITES = names("overwrite modify fill create create-folder")
 _PROGRAM_FILE = re.compile(r"\.(?:[cm]?[jt]sx?|p[lm]|rb|php|lua|[rR]|c?sql|cql)$")
 _ON_OTHER_HOST = re.compile(r"[^/]*:")
+_COMPRESSED_ENDINGS = {"gzip": ".gz", "bzip2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 _MAX_SOURCES = 100
 
 
@@ -109,6 +110,13 @@ class Use(NamedTuple):
             case "url":
                 urls = (url for url in operands if "://" in url and url.count("/") > 2)
                 return [part_of(url, re.split("[?#]", url)[0].rpartition("/")[2]) for url in urls]
+            case "compressed":
+                ending = _COMPRESSED_ENDINGS.get(self.call.command.program)
+                compresses = ending and not options.may_have(["-d", "--decompress", "--uncompress"])
+                files = (each for each in operands if each != "-")
+                return options.values(["-o"]) or [
+                    type(each)(f"{each}{ending}" if compresses else _decompressed(each)) for each in files
+                ]
             case "module":
                 return [part_of(name, name.replace(".", "/") + ".py") for name in options.values(["-m"])]
             case "program-file":
@@ -126,6 +134,10 @@ def uses(command: Command, folders: WorkingFolders) -> Iterator[Use]:
         call = Invocation(command, effect.spec, folders)
         if effect.condition.applies(call) and not call.dry_run:
             yield Use(effect, call)
+
+
+def _decompressed(path: str) -> str:
+    return re.sub(r"\.(t?)(?:gz|z|bz2?|xz|lzma|zst)$", lambda ending: ".tar" if ending[1] else "", path)
 
 
 def _last_name(path: str) -> str:
