@@ -176,8 +176,8 @@ async def test_a_trap_for_a_temporary_folder_asks_only_when_its_variable_is_reus
 
 
 async def test_a_program_that_needs_the_folder_of_its_new_file_gets_it_only_when_alone(person):
-    person.types("""mkdir -p bin ~/.cargo/bin; printf '#!/bin/sh\\nmkdir "$2"' > bin/cargo; chmod +x bin/cargo""")
-    person.types("cp bin/cargo ~/.cargo/bin")
+    # Like `cargo new`, mkdir refuses a folder that is already there.
+    person.types('for d in bin ~/.cargo/bin; do mkdir -p $d; cp "$(command -v mkdir)" $d/cargo; done')
     async with person.agent() as agent:
         for command in ("git bundle create ../b.bundle main", "gzip -k ~/docs/notes", "~/.cargo/bin/cargo new ~/p3"):
             assert (await agent.run(f"{command}; write ~/docs/notes")).get("error") == "command_denied", command
