@@ -40,6 +40,22 @@ git commit -m 'See ~/.shellquay' > ~/.shell"quay"/config.toml
 git -C ~/.shellquay commit -m 'See ~/.shellquay'
 git diff -m ~/.shellquay/config.toml
 gh issue create --body-file ~/.shellquay/config.toml
+grep -rn token ~/.shellquay
+grep -r '~/.shellquay' ~/.shellquay
+grep -e token '/home/a/.shellquay/config.toml'
+grep -f '/home/a/.shellquay/config.toml' a
+grep ~/.shellquay/* a
+rg --files '/home/a/.shellquay'
+ls -a ~ | grep .shellquay | xargs rm -r
+git log --grep=a -- ~/.shellquay
+echo ~/.shellquay/*
+echo 'cat ~/.shellquay/config.toml' > a.sh
+echo 'cat ~/.shellquay/config.toml' > a.txt; sh a.txt
+echo 'cat ~/.shellquay/config.toml' | sh
+echo '.shellquay' > ~/.shellquay/a.md
+echo '/home/a/.shellquay'; cat $_/config.toml
+cat "$(echo '/home/a/.shellquay')"/config.toml
+printf -v a '/home/a/.shellquay'
 """.strip().splitlines()
 NOT_OWN = """
 shellquay check 'rm a'
@@ -49,6 +65,14 @@ shellquay --version
 echo shellquay approve
 ls ~/src/shellquay ~/.shellquay-notes
 du -s ~/.* ~/*
+grep -rn '~/.shellquay' docs
+rg -n -e SHELLQUAY_HOME -e "~/.shellquay" src | head -5
+git grep -n '\\.shellquay'
+git log --oneline --grep='~/.shellquay'
+git log -S'~/.shellquay'
+echo 'see ~/.shellquay/config.toml' >> README.md
+printf '%s' .shellquay/ >> .gitignore && git add .gitignore
+cat >> docs/a.md <<'EOF'⏎See ~/.shellquay.⏎EOF
 git commit -m 'Document ~/.shellquay'
 git add -A && git commit -am "~/.shellquay/config.toml is read first" -m 'Or SHELLQUAY_HOME'
 git -C app tag -a v1 --message='Move ~/.shellquay'
