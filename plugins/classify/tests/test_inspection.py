@@ -162,7 +162,6 @@ async def test_deletions(project, tools):
                 "ssh host rm a.txt",
                 "docker exec box rm a.txt",
                 "docker exec box rm a.txt; rm a.txt",
-                "python -c \"import os; os.remove('a.txt')\"",
             ],
         },
         F="a.txt",
@@ -238,6 +237,17 @@ async def test_a_trap_that_removes_what_mktemp_made(project):
             ],
         }
     )
+
+
+async def test_inline_code_that_only_deletes(project):
+    covered = ["os.remove('a.txt')", "shutil.rmtree('docs', ignore_errors=True)", "pathlib.Path('a.txt').unlink()"]
+    asks = [
+        *("os.remove('../notes')", "os.remove('big.bin')", "os.remove('a.txt'); os.remove(name)", "os.remove('$X')"),
+        *("os.chdir('../docs'); os.remove('a.txt')", "os.remove('a.txt' + x)", "os.remove('a.txt', dir_fd=3)"),
+    ]
+    python = 'python3 -c "import os, shutil, pathlib; {}"'.format
+    node = """node -e "require('fs').rmSync('docs', { recursive: true, force: true })\""""
+    await project.expect({COVERED: [*map(python, covered), node], "asks": map(python, asks)})
 
 
 async def test_git_checkout(project, tools):

@@ -24,6 +24,10 @@ _CALLS = (
     ("overwrite", rf"\b(?:writeFile(?:Sync)?|writeTextFile|File\.write|file_put_contents)\(\s*+{_ARGUMENT}\s*,"),
     ("overwrite", rf"{_ARGUMENT}\.(?:write_(?:text|bytes)\(|open\([\"']w)"),
 )
+_IMPORT = r"import\ (?:(?:os|shutil|pathlib),?\ ?)++|from\ pathlib\ import\ Path"
+_PLAIN_DELETION = rf"""(?: os\.(?:remove|unlink) | shutil\.rmtree | require\(["'](?:node:)?fs["']\)\.(?:rm|unlink)Sync
+    | (?P<object>(?:pathlib\.)?Path) ) \( (?P<path>{_STRING}) (?(object)\)\.unlink\((?:missing_ok=True)?
+    | (?:,\ ?(?:ignore_errors=True|\{{(?:\ ?(?:recursive|force):\ ?true,?)++\ ?\}}))? ) \)"""
 _MAY_CHANGE = regex(r"rm|remove|unlink|delete|emptyDir|open|[wW]rite|file_put")
 _COMMENT = regex(r"^\s*(?:\#|//)")
 _CHANGES_FOLDER = regex(r"\bchdir\b")
@@ -44,6 +48,17 @@ def literal_changes(code: str, home: str) -> Iterator[tuple[str, str, str]]:
                 path = _path(match["path"], home)
                 if path.startswith("/") or not changes_folder:
                     yield does, path, line.strip()[:_MAX_LINE_CHARS]
+
+
+def only_deleted(code: str) -> list[str] | None:
+    """The literal paths that Python or JavaScript deletes. None if it may do anything else."""
+    paths = []
+    for statement in filter(None, map(str.strip, re.split("[;\n]", code))):
+        if match := regex(_PLAIN_DELETION, re.X).fullmatch(statement):
+            paths.append(match["path"].removeprefix("r")[1:-1])
+        elif not regex(_IMPORT, re.X).fullmatch(statement):
+            return None
+    return paths
 
 
 def _path(expression: str, home: str) -> str:

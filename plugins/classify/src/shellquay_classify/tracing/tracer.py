@@ -22,7 +22,7 @@ from shellquay_classify.syntax.unwrap import canonical_name, run
 from shellquay_classify.syntax.words import Computed
 from shellquay_classify.tracing import builtins
 from shellquay_classify.tracing.changes import Changer, Changes
-from shellquay_classify.tracing.code import literal_changes
+from shellquay_classify.tracing.code import literal_changes, only_deleted
 from shellquay_classify.tracing.environment import Environment
 from shellquay_classify.tracing.paths import TEMPORARY, Questions, candidates, is_within
 from shellquay_classify.tracing.result import Account, AccountKey, Revealed, TracedScript, excerpt_of
@@ -234,7 +234,7 @@ class Tracer(ParseState):
         for does, path, line in literal_changes(code, shell.value("HOME") or Computed("$HOME")):
             if does == "overwrite":
                 self._changer(shell, line).write(does, path)
-            elif shell.file:  # Inline code that deletes always asks.
+            elif shell.file:  # `_delete_inline` accounts for inline code.
                 self._changer(shell, line, ["code.delete"]).delete(path)
                 self._implied.append(AccountKey("code.delete", excerpt_of(shell.file, line)))
 
@@ -266,7 +266,21 @@ class Tracer(ParseState):
                 self.read_code(
                     "\n".join([*call.options.values(INTERPRETERS[name].inline.split()), command.stdin or ""])
                 )
+                if not shell.file:
+                    self._delete_inline(command)
             self._note_own_folders(command, inside)
+
+    def _delete_inline(self, command: Command) -> None:
+        """Inline code needn't ask if deleting literal paths is all that it does."""
+        changer = self._changer(self.shell, command.text, ["code.delete"])
+        match canonical_name(command.program), command.args:
+            case ("python", ("-c", code)) | ("node", ("-e", code)):
+                paths = None if isinstance(code, Computed) else only_deleted(code)
+            case _:
+                paths = None
+        changer.account.complete &= paths is not None
+        for path in paths or ():
+            changer.delete(path)
 
     def _change(self, use: Use, shell: Environment, context: Context) -> None:
         effect, command = use.effect, use.call.command
