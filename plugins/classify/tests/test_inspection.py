@@ -225,6 +225,7 @@ async def test_a_trap_that_removes_what_mktemp_made(project):
         {
             NOTHING: [
                 start + 'cp a.txt "$T"; cd "$T" && make',
+                'T=$(mktemp -d); trap "rm -rf $T" EXIT; T=src',
                 "cd src && a=$(mktemp) && b=$(mktemp) && trap 'rm -f $a ${b}' EXIT INT && ls > $a",
             ],
             "asks": [
@@ -232,6 +233,11 @@ async def test_a_trap_that_removes_what_mktemp_made(project):
                 "T=$(mktemp -d); trap 'rm -r $T a.txt' EXIT",
                 "T=$(mktemp -d); trap 'rm -r $T/../x' EXIT",
                 "T=$(mktemp -d); trap 'T=src; rm -r $T' EXIT",
+                'T=$PWD/src; trap "rm -r $T" EXIT',
+                'T=$(mktemp -d); trap "rm -r $T $(cat list)" EXIT',
+                'T=$(mktemp -d); trap "rm -r $T; git push -f" EXIT',
+                'T=$(mktemp -d); trap "rm -r $T" EXIT; mv ../notes $T',
+                'T=$(mktemp -d); trap "rm -r $T" EXIT; eval "$(cat a)"',
                 "T=$PWD/src; trap 'rm -r $T' EXIT",
                 "T=$(mktemp -d); f() { trap 'rm -r $T' EXIT; }",
             ],

@@ -1,4 +1,4 @@
-"""Finds the prose in a script, such as commit messages and search patterns, which may mention a path without touching it."""
+"""Finds text, such as commit messages and search patterns, that may mention a path without touching it."""
 
 import re
 from collections.abc import Iterator

@@ -44,6 +44,7 @@ _PATTERN_OPTIONS = re.compile(
 )
 _TOO_MANY = Finding(Grade.OPAQUE, "it changes too many paths to inspect")
 _ANYWHERE = WorkingFolders(".")
+_CommandKey = tuple[str, str, tuple[str, ...]]
 
 
 def trace(script: Script, shell: ShellState, facts: Facts) -> Trace:
@@ -74,7 +75,8 @@ class Tracer(ParseState):
         self._implied: list[AccountKey] = []
         self._folders: dict[str, None] = {}
         self._revealed: dict[object, Revealed] = {}
-        self._in_text = {(each.text, each.program, each.args) for each in script.commands}
+        self._in_text = set(map(_key, script.commands))
+        self._seen: set[_CommandKey] = set()
         self._elsewhere: set[str] = set()
         self._temporary_names: list[str] = []
         self._temporary_count = 0
@@ -99,6 +101,13 @@ class Tracer(ParseState):
             # Where the names are now known, the commands that they stand for are graded in their place.
             kept = [each for each in unreadable if each.reason != computed_name]
             unreadable = tuple({each.reason: each for each in (*self.unreadable.values(), *kept)}.values())
+        commands = script.commands
+        if "code" not in self.unreadable and (action := _computed_trap(script)):
+            # In `trap "rm -r $T" EXIT` too, the commands that are now known replace the guesses.
+            unreadable = tuple(
+                dict.fromkeys(each for each in (*unreadable, *self.unreadable.values()) if each != action)
+            )
+            commands = tuple(each for each in commands if "trap" not in each.wrappers or _key(each) in self._seen)
         if overflowed := self.questions.overflowed:
             unreadable += (_TOO_MANY,)
         for account in self._accounts.values() if UNRELIABLE_TREE.intersection(self.unreadable) else ():
@@ -106,10 +115,10 @@ class Tracer(ParseState):
         self._cleanups.settle(self._changes)
         revealed = tuple(self._revealed.values())
         known = {field.name: getattr(script, field.name) for field in fields(Script)}
-        known |= {"commands": (*script.commands, *(each.command for each in revealed)), "unreadable": unreadable}
+        known |= {"commands": (*commands, *(each.command for each in revealed)), "unreadable": unreadable}
         traced = TracedScript(
             **known,
-            own_commands=len(script.commands),
+            own_commands=len(commands),
             revealed=revealed,
             accounts=self._accounts,
             implied=tuple(self._implied),
@@ -220,7 +229,8 @@ class Tracer(ParseState):
 
     def reveal(self, command: Command) -> None:
         shell = self.shell
-        key = (command.text, command.program, command.args)
+        key = _key(command)
+        self._seen.add(key)
         if shell.file and not shell.committed:
             self._revealed[(*key, shell.file, command.stdin)] = Revealed(
                 replace(command, file=shell.file), shell.folders
@@ -403,6 +413,17 @@ class Tracer(ParseState):
         before, self.shell = self.shell, shell
         read()
         self.shell, self.succeeded, self.if_failed = before, False, None
+
+
+def _key(command: Command) -> _CommandKey:
+    return command.text, command.program, command.args
+
+
+def _computed_trap(script: Script) -> Finding | None:
+    """The finding that the text alone doesn't show a trap's action."""
+    actions = {arg for each in script.commands if each.program == "trap" for arg in each.args}
+    findings = (each for each in script.unreadable if each.reason == opaque_reason("code"))
+    return next((each for each in findings if each.excerpt in actions), None)
 
 
 def _temporary_name(command: Command) -> str:
