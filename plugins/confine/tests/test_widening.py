@@ -112,6 +112,9 @@ async def test_deny_mode_refuses_to_widen(person):
         ("ln -s $PWD/README ~/docs/new", "test -L ~/docs/new"),
         ("tar czf ~/docs/new.tgz README", "tar tzf ~/docs/new.tgz"),
         ("git clone -q . ~/new", "test -f ~/new/README"),
+        ("git format-patch -1 -o ../patches", "ls ~/patches/0001-*"),
+        ("git archive -o ../a.tar main", "tar tf ~/a.tar"),
+        ("git log --output ../log", "test -s ~/log"),
         ("git clone -q missing ~/new 2>&1; true", "test ! -e ~/new"),
         ("false && echo a > ~/docs/new; true", "test ! -e ~/docs/new"),
     ],
@@ -158,3 +161,35 @@ async def test_a_push_to_a_local_repository_asks_only_beside_other_programs(pers
         assert (await agent.run("write a; git push origin main"))["error"] == "command_denied"
         await agent.succeeds("git push origin main")
         assert (await agent.run("write ~/bare.git/HEAD"))["exit_code"] == 1
+
+
+async def test_a_trap_for_a_temporary_folder_asks_only_when_its_variable_is_reused(person):
+    command = """t=$(mktemp -d); trap 'rm -rf "$t"' EXIT; echo a > "$t/a\""""
+    async with person.agent() as agent:
+        assert (await agent.exec(command))["exit_code"] == 0
+        await agent.succeeds(command)
+        await agent.succeeds('other=1; rm -r "$t"; t=$(mktemp -d)')
+        for reuse in ("t=~/docs", "for t in *; do echo $t; done"):
+            assert (await agent.run(reuse)).get("error") == "command_denied"
+        await agent.succeeds('rm -r "$t"; trap - EXIT')
+        await agent.succeeds("t=~/docs")
+
+
+async def test_a_program_that_needs_the_folder_of_its_new_file_gets_it_only_when_alone(person):
+    # Like `cargo new`, mkdir refuses a folder that is already there.
+    person.types('for d in bin ~/.cargo/bin; do mkdir -p $d; cp "$(command -v mkdir)" $d/cargo; done')
+    async with person.agent() as agent:
+        for command in ("git bundle create ../b.bundle main", "gzip -k ~/docs/notes", "~/.cargo/bin/cargo new ~/p3"):
+            assert (await agent.run(f"{command}; write ~/docs/notes")).get("error") == "command_denied", command
+            await agent.succeeds(command)
+        for command in (
+            "git bundle create ../docs/notes main",
+            "git format-patch -1 -o ../docs",
+            "gzip ~/letters/letter",
+            "gunzip -kf ~/docs/notes.gz",
+            "gzip -k ~/letters/*",
+            "$PWD/bin/cargo new ~/p4",
+        ):
+            assert (await agent.run(command)).get("error") == "command_denied", command
+    person.types("git bundle verify ../b.bundle && gzip -t ~/docs/notes.gz && test -d ~/p3")
+    assert person.notes.read_text() == "mine\n"

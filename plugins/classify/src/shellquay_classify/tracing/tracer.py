@@ -22,12 +22,13 @@ from shellquay_classify.syntax.unwrap import canonical_name, run
 from shellquay_classify.syntax.words import Computed
 from shellquay_classify.tracing import builtins
 from shellquay_classify.tracing.changes import Changer, Changes
-from shellquay_classify.tracing.code import literal_changes
+from shellquay_classify.tracing.code import literal_changes, only_deleted
 from shellquay_classify.tracing.environment import Environment
 from shellquay_classify.tracing.paths import TEMPORARY, Questions, candidates, is_within
 from shellquay_classify.tracing.result import Account, AccountKey, Revealed, TracedScript, excerpt_of
 from shellquay_classify.tracing.scripts import Scripts
 from shellquay_classify.tracing.selections import Git, delete_found
+from shellquay_classify.tracing.traps import Cleanups
 from shellquay_classify.tracing.walker import TracingWalker
 
 _IN_THIS_SHELL = names("eval command builtin time noglob nocorrect")
@@ -43,6 +44,7 @@ _PATTERN_OPTIONS = re.compile(
 )
 _TOO_MANY = Finding(Grade.OPAQUE, "it changes too many paths to inspect")
 _ANYWHERE = WorkingFolders(".")
+_CommandKey = tuple[str, str, tuple[str, ...]]
 
 
 def trace(script: Script, shell: ShellState, facts: Facts) -> Trace:
@@ -68,11 +70,13 @@ class Tracer(ParseState):
         self._session = shell
         self._changes = Changes(self.questions)
         self._git = Git()
+        self._cleanups = Cleanups(shell.own_folders)
         self._accounts: dict[AccountKey, Account] = {}
         self._implied: list[AccountKey] = []
         self._folders: dict[str, None] = {}
         self._revealed: dict[object, Revealed] = {}
-        self._in_text = {(each.text, each.program, each.args) for each in script.commands}
+        self._in_text = set(map(_key, script.commands))
+        self._seen: set[_CommandKey] = set()
         self._elsewhere: set[str] = set()
         self._temporary_names: list[str] = []
         self._temporary_count = 0
@@ -97,16 +101,24 @@ class Tracer(ParseState):
             # Where the names are now known, the commands that they stand for are graded in their place.
             kept = [each for each in unreadable if each.reason != computed_name]
             unreadable = tuple({each.reason: each for each in (*self.unreadable.values(), *kept)}.values())
+        commands = script.commands
+        if "code" not in self.unreadable and (action := _computed_trap(script)):
+            # In `trap "rm -r $T" EXIT` too, the commands that are now known replace the guesses.
+            unreadable = tuple(
+                dict.fromkeys(each for each in (*unreadable, *self.unreadable.values()) if each != action)
+            )
+            commands = tuple(each for each in commands if "trap" not in each.wrappers or _key(each) in self._seen)
         if overflowed := self.questions.overflowed:
             unreadable += (_TOO_MANY,)
         for account in self._accounts.values() if UNRELIABLE_TREE.intersection(self.unreadable) else ():
             account.complete = False
+        self._cleanups.settle(self._changes)
         revealed = tuple(self._revealed.values())
         known = {field.name: getattr(script, field.name) for field in fields(Script)}
-        known |= {"commands": (*script.commands, *(each.command for each in revealed)), "unreadable": unreadable}
+        known |= {"commands": (*commands, *(each.command for each in revealed)), "unreadable": unreadable}
         traced = TracedScript(
             **known,
-            own_commands=len(script.commands),
+            own_commands=len(commands),
             revealed=revealed,
             accounts=self._accounts,
             implied=tuple(self._implied),
@@ -119,6 +131,7 @@ class Tracer(ParseState):
 
     def set_variable(self, name: str, value: str) -> None:
         self.shell = self.shell.with_variable(name, Computed(value))
+        self._cleanups.note_assigned(name)
         if name == "GLOBIGNORE":
             self.shell = self.shell._replace(knows_patterns=False)
 
@@ -161,6 +174,8 @@ class Tracer(ParseState):
             for folder in Options(wrapper.args, chdir).values(chdir)[:1] if chdir else ():
                 shell = self._enter(folder, shell)
             self._in_child(shell.for_child(wrapper.env) if name in _SHELLS else shell, run)
+        elif name == "trap" and shell.in_order and not shell.file:
+            self._in_child(self._cleanups.environment(" ".join(wrapper.args), shell, self._later()), run)
         elif name != "alias" or not shell.file:
             self._in_child(self._later(), run)
 
@@ -197,6 +212,7 @@ class Tracer(ParseState):
         self._follow(command, context)
         is_function = not shell.file and program in self._session.functions - builtins.KEEP_FOLDER
         self.shell = self.shell.doubting_all() if is_function else builtins.after(command, self.shell)
+        self._cleanups.note_command(shell, self.shell)
 
     def call_function(self, name: str, context: Context) -> bool:
         """Read the function of that name as if it were called here. False if there is none."""
@@ -213,7 +229,8 @@ class Tracer(ParseState):
 
     def reveal(self, command: Command) -> None:
         shell = self.shell
-        key = (command.text, command.program, command.args)
+        key = _key(command)
+        self._seen.add(key)
         if shell.file and not shell.committed:
             self._revealed[(*key, shell.file, command.stdin)] = Revealed(
                 replace(command, file=shell.file), shell.folders
@@ -227,7 +244,7 @@ class Tracer(ParseState):
         for does, path, line in literal_changes(code, shell.value("HOME") or Computed("$HOME")):
             if does == "overwrite":
                 self._changer(shell, line).write(does, path)
-            elif shell.file:  # Inline code that deletes always asks.
+            elif shell.file:  # `_delete_inline` accounts for inline code.
                 self._changer(shell, line, ["code.delete"]).delete(path)
                 self._implied.append(AccountKey("code.delete", excerpt_of(shell.file, line)))
 
@@ -259,7 +276,21 @@ class Tracer(ParseState):
                 self.read_code(
                     "\n".join([*call.options.values(INTERPRETERS[name].inline.split()), command.stdin or ""])
                 )
+                if not shell.file:
+                    self._delete_inline(command)
             self._note_own_folders(command, inside)
+
+    def _delete_inline(self, command: Command) -> None:
+        """Inline code needn't ask if deleting literal paths is all that it does."""
+        changer = self._changer(self.shell, command.text, ["code.delete"])
+        match canonical_name(command.program), command.args:
+            case ("python", ("-c", code)) | ("node", ("-e", code)):
+                paths = None if isinstance(code, Computed) else only_deleted(code)
+            case _:
+                paths = None
+        changer.account.complete &= paths is not None
+        for path in paths or ():
+            changer.delete(path)
 
     def _change(self, use: Use, shell: Environment, context: Context) -> None:
         effect, command = use.effect, use.call.command
@@ -284,7 +315,13 @@ class Tracer(ParseState):
                 self.scripts.note_copied(target, source)
         elif does == "delete":
             for word in use.paths():
-                changer.delete(word, follow=effect.follows_links)
+                if shell.in_trap and self._cleanups.is_temporary(word):
+                    self._cleanups.note_removal(changer.account, word)
+                    self._changer(shell._replace(in_order=True), command.text, effect.rules).delete(
+                        word, follow=effect.follows_links
+                    )
+                else:
+                    changer.delete(word, follow=effect.follows_links)
         elif does == "find":
             self._deleting_find = command.text if delete_found(changer, list(command.args)) else ""
             if "-delete" in command.args and "-exec" in command.args:
@@ -367,7 +404,7 @@ class Tracer(ParseState):
 
     def _later(self) -> Environment:
         """For commands that may run at another time, or in another folder."""
-        return self.shell.doubting_all()._replace(in_order=False)
+        return self.shell.doubting_all()._replace(in_order=False, in_trap=False)
 
     def _logs_in(self, wrapper: Command) -> bool:
         return wrapper.program == "sudo" and Options(wrapper.args, stop=True).has(["-i", "--login"])
@@ -376,6 +413,17 @@ class Tracer(ParseState):
         before, self.shell = self.shell, shell
         read()
         self.shell, self.succeeded, self.if_failed = before, False, None
+
+
+def _key(command: Command) -> _CommandKey:
+    return command.text, command.program, command.args
+
+
+def _computed_trap(script: Script) -> Finding | None:
+    """The finding that the text alone doesn't show a trap's action."""
+    actions = {arg for each in script.commands if each.program == "trap" for arg in each.args}
+    findings = (each for each in script.unreadable if each.reason == opaque_reason("code"))
+    return next((each for each in findings if each.excerpt in actions), None)
 
 
 def _temporary_name(command: Command) -> str:
