@@ -29,9 +29,9 @@ def compare(name, ours, theirs, rounds, burst=1):
     print(f"{name:<30}{summary(samples[0]):<28}{summary(samples[1]):<29}{ratio:5.1f}x", flush=True)
 
 
-def echoing(server, session):
+def echoing(server, session, first=""):
     def echo(number):
-        result = server.call("session_exec", session_id=session, command=f"echo word{number}")
+        result = server.call("session_exec", session_id=session, command=f"{first}echo word{number}")
         assert result["stdout"].strip() == f"word{number}", result
 
     return echo
@@ -85,6 +85,8 @@ def main():
                 (theirs, theirs.call("session_create", **target)["session_id"]),
             ]
             compare(f"trivial command, {host}", *(echoing(*pair) for pair in pairs), TRIVIAL_ROUNDS, BURST)
+            # This one is not `safe`, so it is inspected. It has no workspace, so it is not checkpointed.
+            compare(f"mkdir, {host}", *(echoing(*pair, "mkdir -p .; ") for pair in pairs), 100, BURST)
             if host != "docker":
                 compare(f"cat of a 50 MB log, {host}", *(reading(*pair, log) for pair in pairs), 9)
             if host == "ssh":
