@@ -37,7 +37,7 @@ class _Listing:
     work_tree: str = ""
     entries: dict[str, str] = field(default_factory=dict)
     """The letter that the report gives each path in it."""
-    landing: dict[str, str] = field(default_factory=dict)
+    destinations: dict[str, str] = field(default_factory=dict)
     """The same, for where a moved file would land. If that is expendable, the answer lists the target's folder."""
     complete: bool = True
 
@@ -149,7 +149,7 @@ class Probe:
             elif kind == "R" and listings:
                 listings[-1].work_tree = path
             elif kind in "IN":
-                listings[-1].landing[path] = kind
+                listings[-1].destinations[path] = kind
             elif kind in "FEC":
                 listings[-1].entries[path] = kind
             elif kind == "W":
@@ -193,7 +193,7 @@ class Probe:
             elif temporary:
                 file = replace(file, expendable="temporary")
             yield file
-        for path, kind in listing.landing.items():
+        for path, kind in listing.destinations.items():
             if not in_project and self.user.is_temporary(path, self._variables):
                 yield FileInfo(posixpath.dirname(listing.path), 0, expendable="temporary")
             elif self._is_cache(FileInfo(path, 0, ignored=kind == "I"), tree if in_project else ""):

@@ -237,9 +237,9 @@ query_copy() {
 query_move() {
 	set_target "$@"
 	found "$target"
-	if [ -d "$1" ] && [ ! -L "$1" ]; then landing=$real/any-name; else landing=$real; fi
-	locate "$landing"
-	if [ "$in_cache$in_build" ] && ignores_all_in "${landing%/*}"; then say I "$landing"; else say N "$landing"; fi
+	if [ -d "$1" ] && [ ! -L "$1" ]; then destination=$real/any-name; else destination=$real; fi
+	locate "$destination"
+	if [ "$in_cache$in_build" ] && ignores_all_in "${destination%/*}"; then say I "$destination"; else say N "$destination"; fi
 	{ [ -L "$real" ] || [ -f "$real" ]; } && list "$real"
 }
 
