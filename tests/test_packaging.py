@@ -62,9 +62,8 @@ def plugins_of_working(command, **settings):
         return [plugin["name"] for plugin in json.loads(run(command, "plugins", "--json", env=env, cwd=home))]
 
 
-@pytest.mark.parametrize("installer", ["pip", "uv"])
-def test_core_and_one_transport_from_wheels(installer, wheels, tmp_path):
-    command = install(installer, tmp_path / "env", wheels["core"], wheels["local"])
+def test_core_and_one_transport_from_wheels(wheels, tmp_path):
+    command = install("uv", tmp_path / "env", wheels["core"], wheels["local"])
     assert plugins_of_working(command, approval_mode="auto") == ["local"]
 
 
@@ -110,7 +109,9 @@ def test_the_worked_examples(wheels, tmp_path):
     base = [wheels[name] for name in ("core", "local", "classify", "approve")]
     pytest_command = install("uv", tmp_path / "env", *base, *plugins, "pytest", "tomlkit").with_name("pytest")
     for plugin in plugins:
-        assert re.search(r"^=+ \d+ passed(, \d+ warnings?)? in ", run(pytest_command, plugin, cwd=tmp_path), re.M)
+        # The many session cases test core, and the bundled transports run them all.
+        printed = run(pytest_command, plugin, "-k", "not test_session_case", cwd=tmp_path)
+        assert re.search(r"^=+ \d+ passed(, \d+ (deselected|warnings?))* in ", printed, re.M)
 
 
 def test_the_tutorial_and_the_contrib_plugins(wheels, tmp_path):

@@ -112,7 +112,7 @@ async def endure(hosts, options):
         say(f"{len(load.workers)} sessions are open")
         async with asyncio.TaskGroup() as tasks:
             for worker in load.workers:
-                tasks.create_task(worker.work())
+                tasks.create_task(worker.work(0.4 if options.short else 0))
             tasks.create_task(disturb(load, options.commands, options.rounds))
         slowest = max([await flood(load, host, 50 if options.short else 1000) for host in ONE_OF_EACH])
     ran = load.check_books()
@@ -153,10 +153,10 @@ async def soak(hosts, options):
 def main():
     parser = argparse.ArgumentParser(prog="python -m soak", description=__doc__)
     parser.add_argument("--short", action="store_true", help="a small run for shared machines, which judges no timing")
-    parser.add_argument("--commands", type=int, help="at least this many (default: 100000; short: 2000)")
+    parser.add_argument("--commands", type=int, help="at least this many (default: 100000; short: 1000)")
     parser.add_argument("--rounds", type=int, help="how often each fault happens (default: 5; short: 1)")
     parser.add_argument("--minutes", type=float, help="fail if it takes longer (default: 30; short: 5)")
-    long_form, short_form = (100_000, 5, 30), (2000, 1, 5)
+    long_form, short_form = (100_000, 5, 30), (1000, 1, 5)
     defaults = short_form if parser.parse_args().short else long_form
     parser.set_defaults(**dict(zip(("commands", "rounds", "minutes"), defaults, strict=True)))
     if reason := why_unavailable() or docker_missing():

@@ -87,11 +87,11 @@ class Worker:
             require(asyncio.get_running_loop().time() < deadline, f"{self.name} did not recover")
             await asyncio.sleep(0.1)
 
-    async def work(self):
+    async def work(self, pause_sec):
         while not self._load.stopping:
             async with self.turn:
                 succeeded = await self.step()
-            await asyncio.sleep(0 if succeeded else 0.2)
+            await asyncio.sleep(pause_sec if succeeded else 0.2)
 
 
 class Load:
