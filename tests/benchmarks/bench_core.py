@@ -67,7 +67,7 @@ def flood(server, run):
         assert result["exit_code"] == 0, json.dumps(result)[:300]
         report(name, [time.perf_counter() - started], f"peak {server.memory_mb():.0f} MB")
         report("  another session meanwhile", samples)
-        run("mv flooded flooded.old")
+        run(f"mv flooded flooded.{job}")
 
 
 if __name__ == "__main__":

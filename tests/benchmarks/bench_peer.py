@@ -26,7 +26,7 @@ def compare(name, ours, theirs, rounds, burst=1):
             taken = timed(lambda n, action=action, start=start: action(start + burst + n), burst)
             kept += taken if start >= 0 else []
     ratio = statistics.median(samples[1]) / statistics.median(samples[0])
-    print(f"{name:<30}{summary(samples[0]):<28}{summary(samples[1]):<29}{ratio:5.1f}x", flush=True)
+    print(f"{name:<30}{summary(samples[0]):<28}{summary(samples[1]):<29}{ratio:5.2f}x", flush=True)
 
 
 def echoing(server, session, first=""):
@@ -86,7 +86,7 @@ def main():
             ]
             compare(f"trivial command, {host}", *(echoing(*pair) for pair in pairs), TRIVIAL_ROUNDS, BURST)
             # This one is not `safe`, so it is inspected. It has no workspace, so it is not checkpointed.
-            compare(f"mkdir, {host}", *(echoing(*pair, "mkdir -p .; ") for pair in pairs), 100, BURST)
+            compare(f"mkdir, {host}", *(echoing(*pair, "mkdir -p /tmp; ") for pair in pairs), 60, BURST)
             if host != "docker":
                 compare(f"cat of a 50 MB log, {host}", *(reading(*pair, log) for pair in pairs), 9)
             if host == "ssh":
