@@ -133,12 +133,14 @@ async def fill_audit_disk(load):
     pid = load.server.process.pid
     limits = resource.prlimit(pid, resource.RLIMIT_FSIZE)
     async with load.excusing(SESSIONS, "audit_unavailable"), load.borrowing(load.on("local")[:1]) as (victim,):
-        for _ in range(20):  # A new file makes room again.
-            room = load.rig.audit_files[-1].stat().st_size + 5000
-            resource.prlimit(pid, resource.RLIMIT_FSIZE, (room, limits[1]))
-            if not await victim.step():
+        limited = None
+        for _ in range(100):
+            if (file := load.rig.audit_files[-1]) != limited:  # A new file makes room again.
+                resource.prlimit(pid, resource.RLIMIT_FSIZE, (file.stat().st_size + 5000, limits[1]))
+                limited = file
+            await victim.step()
+            if "error" in (result := await victim.call("true")):
                 break
-        result = await victim.call("true")
         require(result.get("error") == "audit_unavailable", f"with a full audit disk: {result}")
         await asyncio.sleep(0.3)
         resource.prlimit(pid, resource.RLIMIT_FSIZE, limits)
