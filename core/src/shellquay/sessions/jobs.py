@@ -1,9 +1,10 @@
 """A command from its start until its result has been collected."""
 
 import asyncio
+import logging
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -129,6 +130,17 @@ class Job:
             self.on_stop = None
             if timer:
                 timer.cancel()
+
+    async def complete(self, work: Callable[[], Awaitable[object]], description: str) -> None:
+        """Do the work that fills this job in, keep any error as the job's, and close the output."""
+        try:
+            await work()
+        except QuayError as error:
+            self.error = error
+        except Exception as error:
+            logging.getLogger(__name__).exception("%s failed", description)
+            self.error = QuayError("internal_error", f"{description} failed ({type(error).__name__}).")
+        self.close_output()
 
     def close_output(self) -> None:
         self._ended = time.monotonic()

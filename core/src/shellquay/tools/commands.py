@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -35,8 +34,6 @@ from shellquay.tools.results import Results
 
 DEFAULT_WAIT_SEC = 45
 _SHORTEST_DEFAULT_WAIT_SEC = 5
-
-logger = logging.getLogger(__name__)
 
 
 class _Run(Arguments):
@@ -186,14 +183,7 @@ class CommandTools:
 
     def _start(self, job: Job, execution: Execution, execute: Callable[[], Awaitable[None]]) -> None:
         async def run_to_end() -> None:
-            try:
-                await execute()
-            except QuayError as error:
-                job.error = error
-            except Exception as error:
-                logger.exception("Running a command failed")
-                job.error = QuayError("internal_error", f"Running the command failed ({type(error).__name__}).")
-            job.close_output()
+            await job.complete(execute, "Running the command")
             if job.successor and not job.successor.done:
                 execution.outlived_by(partial(_has_ended, job.successor))
             if job.confinement and not job.successor:

@@ -1,7 +1,6 @@
 """Starting detached jobs, and finding those of earlier servers."""
 
 import asyncio
-import logging
 import secrets
 import time
 from collections.abc import Callable, Coroutine, Iterator, Mapping
@@ -24,8 +23,6 @@ from shellquay.sessions.job_audit import audit_fields
 from shellquay.sessions.job_table import JobTable
 from shellquay.sessions.jobs import Job
 from shellquay.sessions.session import Session
-
-logger = logging.getLogger(__name__)
 
 
 class DetachedJobs:
@@ -120,14 +117,7 @@ class DetachedJobs:
 
     async def _run(self, follower: Follower, record: JobRecord) -> None:
         job = follower.job
-        try:
-            await follower.follow()
-        except QuayError as error:
-            job.error = error
-        except Exception as error:
-            logger.exception("Following a detached job failed")
-            job.error = QuayError("internal_error", f"Following the job failed ({type(error).__name__}).")
-        job.close_output()
+        await job.complete(follower.follow, "Following the job")
         # Any other error, such as a refused login, says nothing about the job. The next call looks for it again.
         has_ended = job.error is None or job.error.code in ("job_not_found", "session_terminated")
         try:
