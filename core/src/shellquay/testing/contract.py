@@ -72,10 +72,10 @@ class TransportContract:
             if expected.pop("shell", session.shell) != session.shell:
                 continue
             result = await session.run(expected.pop("command"), timeout_sec=expected.pop("timeout_sec", 30))
+            assert "error" not in result, (step, result)
             if expected.get("exit_code") is FAILS:
                 assert result["exit_code"] not in (0, 124), (step, result)
                 del expected["exit_code"]
-            assert "error" not in result, (step, result)
             assert {key: result.get(key) for key in expected} == expected, (step, result)
 
     async def test_exec_carries_nothing_over(self, session: ScratchSession) -> None:
