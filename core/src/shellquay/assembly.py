@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from shellquay.audit import AuditRecorder
@@ -21,6 +21,7 @@ from shellquay.errors import QuayError
 from shellquay.hosts import Hosts
 from shellquay.inspection.inspector import Inspector
 from shellquay.output.masking import Masker
+from shellquay.output.masks import stored_key
 from shellquay.output.shaping import Shaper
 from shellquay.pipeline.approvals import choose_approvers
 from shellquay.pipeline.grader import Grader
@@ -68,7 +69,7 @@ class Assembly:
 
     @cached_property
     def masker(self) -> Masker:
-        return Masker(self._collect("redactors"), self._parser)
+        return Masker(self._collect("redactors"), self._parser, partial(stored_key, self.home))
 
     @cached_property
     def approvers(self) -> list[Approver]:

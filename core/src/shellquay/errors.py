@@ -29,3 +29,11 @@ class QuayError(Exception):
 
     def as_result(self) -> dict[str, object]:
         return {"error": self.code, "message": self.message, **self.details}
+
+
+class Refusal(QuayError):
+    """An action was not allowed. `by` says who refused it, for the audit log."""
+
+    def __init__(self, code: ErrorCode, message: str, *, by: str) -> None:
+        super().__init__(code, message)
+        self.by = by

@@ -12,7 +12,7 @@ from shellquay.contracts.calls import Call, Principal
 from shellquay.contracts.hosts import Host
 from shellquay.errors import QuayError
 from shellquay.hosts import DEFAULT_HOST
-from shellquay.pipeline.approvals import decide
+from shellquay.pipeline.policy import decide
 from shellquay.programs import run_script
 from shellquay.runtime import Application
 from shellquay.subcommands import Subcommand

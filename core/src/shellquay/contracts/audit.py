@@ -30,6 +30,7 @@ class AuditEvent(TypedDict):
     grade: NotRequired[str]
     reasons: NotRequired[list[str]]
     approved_by: NotRequired[str]
+    refused_by: NotRequired[str]
     allowed_by: NotRequired[str]
     outcome: NotRequired[Outcome]
     exit_code: NotRequired[int]

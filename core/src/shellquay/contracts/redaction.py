@@ -40,7 +40,7 @@ def is_masked(value: object) -> bool:
 
 
 class Secret(NamedTuple):
-    """The bytes `data[start:end]`, to be shown as `[quay-redacted:KIND]`."""
+    """The bytes `data[start:end]`, to be shown as `[quay-redacted:KIND:TAG]`."""
 
     start: int
     end: int

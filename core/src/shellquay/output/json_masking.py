@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from shellquay.contracts.redaction import Secret
-from shellquay.output.spans import encoded, mask_for, masked
+from shellquay.output.masks import Masks
+from shellquay.output.spans import encoded
 from shellquay.regexes import regex
 
 _JSON_SCALAR = regex(rb'"(?:[^"\\]++|\\.)*+"|[^\s\[\]{},:"]+')
@@ -18,30 +19,30 @@ _APART = "\n\0\n"
 Find = Callable[[bytes], list[Secret]]
 
 
-def mask_json(value: Any, find: Find) -> Any:
+def mask_json(value: Any, find: Find, masks: Masks) -> Any:
     # One search of all the strings together spares most documents a search of each.
     if find(encoded(_APART.join(_texts(value)))):
-        value = _by_text(find, value)
-    return _by_surroundings(find, value)
+        value = _by_text(find, masks, value)
+    return _by_surroundings(find, masks, value)
 
 
-def _by_text(find: Find, value: Any) -> Any:
+def _by_text(find: Find, masks: Masks, value: Any) -> Any:
     if isinstance(value, str):
         data = encoded(value)
         secrets = find(data) if data else []
         if secrets and _NAME_AND_EQUALS.fullmatch(data, 0, secrets[0].start):
             # In a list of variables, the value is the whole rest of the string.
             secrets = [secrets[0]._replace(end=len(data))]
-        return masked(data, secrets, 0, len(data)).decode(errors="replace") if secrets else value
+        return masks.apply(data, secrets).decode(errors="replace") if secrets else value
     if isinstance(value, dict):
-        return {key: _by_text(find, item) for key, item in value.items()}
+        return {key: _by_text(find, masks, item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        items = _as_arguments(find, value) if _is_command_line(value) else value
-        return [_by_text(find, item) for item in items]
+        items = _as_arguments(find, masks, value) if _is_command_line(value) else value
+        return [_by_text(find, masks, item) for item in items]
     return value
 
 
-def _as_arguments(find: Find, arguments: Sequence[str]) -> list[str]:
+def _as_arguments(find: Find, masks: Masks, arguments: Sequence[str]) -> list[str]:
     parts = [encoded(argument) for argument in arguments]
     line = b" ".join(parts)
     secrets = find(line)
@@ -50,12 +51,12 @@ def _as_arguments(find: Find, arguments: Sequence[str]) -> list[str]:
     for part in parts:
         end = start + len(part)
         inside = secrets[bisect_right(ends, start) : bisect_right(ends, end) + 1]
-        shown.append(masked(line, inside, start, end).decode(errors="replace"))
+        shown.append(masks.apply(line, inside, start, end).decode(errors="replace"))
         start = end + 1
     return shown
 
 
-def _by_surroundings(find: Find, value: Any) -> Any:
+def _by_surroundings(find: Find, masks: Masks, value: Any) -> Any:
     document = encoded(json.dumps(value, ensure_ascii=False, separators=(",\n", ": ")))
     secrets = find(document)
     if not secrets:
@@ -69,11 +70,11 @@ def _by_surroundings(find: Find, value: Any) -> Any:
             return match[0]
         if match[0].startswith(b'"'):
             inside = secrets[first : bisect_right(ends, end) + 1]
-            text = b'"%b"' % masked(document, inside, start + 1, end - 1)
+            text = b'"%b"' % masks.apply(document, inside, start + 1, end - 1)
             # A secret may have begun or ended inside an escape.
             if _JSON_STRING.fullmatch(text):
                 return text
-        return b'"%b"' % mask_for(secrets[first].kind).encode()
+        return b'"%b"' % masks.of(match[0].strip(b'"'), secrets[first].kind)
 
     document = _JSON_SCALAR.sub(scalar, document)
     return json.loads(document.decode(errors="replace"), object_pairs_hook=_without_loss)

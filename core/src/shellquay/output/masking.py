@@ -3,14 +3,15 @@
 import asyncio
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from shellquay.contracts.redaction import MASK_PREFIX, Redactor, Secret, mark_masked
 from shellquay.contracts.syntax import Parser, Script, Source
 from shellquay.output.json_masking import mask_json
 from shellquay.output.known import Index, KnownValues
-from shellquay.output.spans import around, clipped, encoded, masked, merged, outside_masks
+from shellquay.output.masks import Masks, random_key
+from shellquay.output.spans import around, clipped, encoded, merged, outside_masks
 
 WITHHELD = "withheld"
 _PLAIN_WORD = re.compile(rb"[A-Z]?[a-z]{1,20}[.:!?]*|\W+")
@@ -26,7 +27,10 @@ logger = logging.getLogger(__name__)
 class Masker:
     """All redactors together, and the secret values that the server has come to know."""
 
-    def __init__(self, redactors: Sequence[Redactor], parser: Parser | None = None) -> None:
+    def __init__(
+        self, redactors: Sequence[Redactor], parser: Parser | None = None, load_key: Callable[[], bytes] = random_key
+    ) -> None:
+        self._masks = Masks(load_key)
         self._parser = parser
         self._redactors = redactors
         self._known = KnownValues()
@@ -68,16 +72,24 @@ class Masker:
             found = outside_masks(found, data)
         return merged(found) if len(found) > 1 else found
 
+    def find_in_file(self, path: str, data: bytes) -> list[Secret]:
+        """`find` for the whole UTF-8 text of a file on a host. Its secrets are masked from now on, everywhere."""
+        return self.find(data)
+
+    def mask_of(self, value: bytes, kind: str) -> bytes:
+        """The mask for one secret. Equal values get the same tag."""
+        return self._masks.of(value, kind)
+
     def window(self, data: bytes, start: int = 0, end: int | None = None) -> bytes:
         """Mask `data[start:end]`, with the rest of `data` as context."""
-        return masked(data, self.find(data), start, len(data) if end is None else end) if data else data
+        return self._masks.apply(data, self.find(data), start, end) if data else data
 
     async def window_async(self, data: bytes, start: int, end: int) -> bytes:
         """`window`, on a thread where it could take long enough to hold up other sessions."""
         if len(data) <= _BYTES_ON_LOOP or not self.active:
             return self.window(data, start, end)
         known = self._known.index()
-        return await asyncio.to_thread(lambda: masked(data, self._find(data, known), start, end))
+        return await asyncio.to_thread(lambda: self._masks.apply(data, self._find(data, known), start, end))
 
     def command(self, text: str, script: Script | None = None) -> str:
         """Mask shell source. A secret ends with its word, so that its mask can't hide anything else that would run.
@@ -88,7 +100,7 @@ class Masker:
         secrets = self.find(data) if data else []
         if secrets and secrets[0].kind != WITHHELD:
             secrets = self._within_words(data, secrets, self._word_ends(text, script))
-        return mark_masked(masked(data, secrets, 0, len(data)).decode(errors="replace"))
+        return mark_masked(self._masks.apply(data, secrets).decode(errors="replace"))
 
     def _word_ends(self, text: str, script: Script | None) -> Sequence[int] | None:
         try:
@@ -115,12 +127,12 @@ class Masker:
     def text(self, text: str) -> str:
         data = encoded(text)
         if data and (secrets := self.find(data)):
-            data = masked(data, secrets, 0, len(data))
+            data = self._masks.apply(data, secrets)
         return mark_masked(data.decode(errors="replace"))
 
     def data(self, value: Any) -> Any:
         """Mask JSON data, by each string's own text and by its key and surroundings."""
-        return mask_json(value, self.find)
+        return mask_json(value, self.find, self._masks)
 
     def undecided(self, data: bytes) -> int:
         """How many bytes at the end of unfinished output could still turn out to begin a secret."""

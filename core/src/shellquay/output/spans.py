@@ -2,29 +2,12 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from shellquay.contracts.redaction import MASK_PREFIX, Secret
 from shellquay.output.known import KnownValues
 
-_MASK = re.compile(re.escape(MASK_PREFIX.encode()) + rb"[\w.-]+\]")
-
-
-def mask_for(kind: str) -> str:
-    return f"{MASK_PREFIX}{kind}]"
-
-
-def masked(data: bytes, secrets: Iterable[Secret], start: int, end: int) -> bytes:
-    """`data[start:end]`, with a mask for each secret that reaches into it."""
-    parts = []
-    for secret in secrets:
-        if secret.start >= end:
-            break
-        if secret.end > start:
-            parts += [data[start : max(start, secret.start)], mask_for(secret.kind).encode()]
-            start = secret.end
-    parts.append(data[start:end])
-    return b"".join(parts)
+_MASK = re.compile(re.escape(MASK_PREFIX.encode()) + rb"[\w.-]+(?::[0-9a-f]+)?\]")
 
 
 def clipped(secrets: list[Secret], stops: Sequence[int]) -> list[Secret]:

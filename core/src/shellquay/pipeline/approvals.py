@@ -1,40 +1,20 @@
-"""What each approval mode does with each grade, and asking the backends in turn."""
+"""Asking the approval backends in turn."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
 
 from shellquay.contracts.actions import Action
 from shellquay.contracts.approval import Answer, ApprovalRequest, Approver
 from shellquay.contracts.calls import Call
-from shellquay.contracts.grading import Grade, Verdict
-from shellquay.contracts.settings import ApprovalMode
-from shellquay.errors import QuayError
+from shellquay.contracts.grading import Verdict
+from shellquay.errors import QuayError, Refusal
 from shellquay.output.masking import Masker
+from shellquay.pipeline.policy import why
 from shellquay.pipeline.prompt import approval_prompt
 from shellquay.text import did_you_mean
 
-Decision = Literal["run", "ask", "refuse"]
-
-# The mildest grade that doesn't simply run, and what happens from there up.
-_MODES: dict[ApprovalMode, tuple[Grade, Decision]] = {
-    "auto": (Grade.SAFE, "run"),
-    "ask-destructive": (Grade.PRIVILEGED, "ask"),
-    "ask-writes": (Grade.ORDINARY, "ask"),
-    "ask-all": (Grade.SAFE, "ask"),
-    "deny": (Grade.PRIVILEGED, "refuse"),
-    "read-only": (Grade.ORDINARY, "refuse"),
-}
-
 logger = logging.getLogger(__name__)
-
-
-def decide(mode: ApprovalMode, verdict: Verdict) -> Decision:
-    if mode == "auto" and any(finding.always_asks for finding in verdict.findings):
-        return "ask"
-    threshold, decision = _MODES[mode]
-    return decision if verdict.grade >= threshold else "run"
 
 
 def choose_approvers(installed: Sequence[Approver], names: Sequence[str] | None) -> list[Approver]:
@@ -75,7 +55,7 @@ async def ask(approvers: Sequence[Approver], call: Call, action: Action, masker:
         if answer.approved is True:
             return answer
         message = f"It was not approved, so nothing ran. Don't try to do the same thing in another way. {answer.note}"
-        raise QuayError("command_denied", message.rstrip())
+        raise Refusal("command_denied", message.rstrip(), by=answer.by)
     raise QuayError(
         "approval_unavailable",
         f"Nothing ran: this is {why(action)} and needs approval, but no approval backend can reach a person. "
@@ -96,7 +76,3 @@ def _masked(action: Action, masker: Masker) -> Action:
         widening=masker.text(action.widening),
         verdict=Verdict(tuple(findings)),
     )
-
-
-def why(action: Action) -> str:
-    return f"{action.verdict.grade} ({'; '.join(action.verdict.reasons[:3])})"

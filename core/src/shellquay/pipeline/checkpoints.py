@@ -11,7 +11,7 @@ from shellquay.contracts.actions import Action
 from shellquay.contracts.calls import Call
 from shellquay.contracts.commands import Checkpoint, Checkpointer
 from shellquay.contracts.grading import Finding, Verdict
-from shellquay.errors import QuayError
+from shellquay.errors import QuayError, Refusal
 from shellquay.pipeline.execution import Execution
 
 _REMEMBER_SEC = 900
@@ -41,7 +41,7 @@ class CheckpointSteps:
                 if mode == "deny":
                     execution.report("refused")
                     message = f"Refused, because host {action.host.name} is in deny mode: {checkpoint.problem}"
-                    raise QuayError("command_denied", message)
+                    raise Refusal("command_denied", message, by="policy")
                 if len(self._problems) >= _MAX_PROBLEMS:
                     del self._problems[next(iter(self._problems))]
                 self._problems[_key(call, action)] = checkpoint, time.monotonic() + _REMEMBER_SEC

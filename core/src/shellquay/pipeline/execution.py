@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import Any, get_args
 
 import anyio
@@ -15,9 +15,10 @@ from shellquay.contracts.calls import Result
 from shellquay.contracts.commands import Checkpoint, Rewrite
 from shellquay.contracts.confinement import ConfinementPlan
 from shellquay.contracts.redaction import mark_masked
-from shellquay.errors import QuayError
+from shellquay.errors import QuayError, Refusal
 from shellquay.inspection.inspector import NoteCreated
 from shellquay.inspection.waiver import Waiver
+from shellquay.programs import ScriptResult, run_script
 
 _END_STEP_SEC = 5
 _RESULT_FIELDS = frozenset(["command", "error", "exit_code", "message", "session_id", "stderr", "stdout"])
@@ -64,6 +65,16 @@ class Execution:
             raise ValueError(f"report takes an outcome of {get_args(Outcome)}, and the fields {sorted(_RESULT_FIELDS)}")
         self._outcome = outcome or self._outcome
         self._details |= details
+
+    async def run_as_root(
+        self, script: str, args: Sequence[str] = (), *, stdin: bytes = b"", timeout_sec: float = 30
+    ) -> ScriptResult:
+        """`run_script` under sudo, for an action that was graded as using sudo. A person may be asked for the password.
+
+        If sudo can't be used, this raises `QuayError`, and the script has not started.
+        """
+        root = ["sh", "-c", script, "sh", *args]
+        return await run_script(self.action.host, 'exec sudo -n "$@"', root, stdin=stdin, timeout_sec=timeout_sec)
 
     def continue_with(self, rest: Callable[[], Awaitable[object]]) -> asyncio.Future[bool]:
         """Do the rest of the work after the call has returned, and end the audit record with that.
@@ -126,5 +137,7 @@ class Execution:
             if isinstance(error, QuayError):
                 cause = {"error": mark_masked(error.code), "message": error.message}
             outcome: Outcome = "refused" if self._outcome == "refused" else "error"
+            if isinstance(error, Refusal):
+                cause["refused_by"] = mark_masked(error.by)
             return await self._record.finish(outcome, **self._details | cause)
         return False

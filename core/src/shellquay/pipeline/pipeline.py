@@ -23,7 +23,7 @@ from shellquay.hosts import Hosts
 from shellquay.inspection.inspector import Inspector, NoteCreated
 from shellquay.inspection.waiver import Waiver, find_waiver
 from shellquay.output.masking import Masker
-from shellquay.pipeline import approvals
+from shellquay.pipeline import approvals, policy
 from shellquay.pipeline.checkpoints import CheckpointSteps
 from shellquay.pipeline.execution import Execution
 from shellquay.pipeline.fence import Fence
@@ -90,14 +90,14 @@ class Pipeline:
         """Record and raise the refusal, if `run` is sure to refuse. This saves connecting, which may ask a person."""
         action = self.grade(action, call.tool)
         try:
-            self._needs_approval(call, action)
+            policy.needs_approval(call, action)
         except QuayError as error:
             await self._refuse(Execution(action, self._audit.record_for(call, action)), error)
             raise
 
     def grade(self, action: ActionT, tool: str = "exec") -> ActionT:
         """Return the action with its verdict, under its host's fence and its session's. Nothing is run or recorded."""
-        return self._grader.grade(action, tool, self._fences(action))
+        return self._grader.grade(action, tool, policy.fences(action, self._sessions))
 
     async def inspect(self, call: Call, action: CommandAction) -> CommandAction:
         """Grade a graded command again, with facts from its host. Nothing is run or recorded."""
@@ -168,12 +168,6 @@ class Pipeline:
         await record.begin(answer.by if answer else None)
         return execution
 
-    def _fences(self, action: Action) -> list[Fence]:
-        fences = [Fence(action.host.settings.allow, action.host.settings.deny)]
-        if session := self._sessions.by_id(action.session_id):
-            fences.append(Fence(session.allow, session.deny))
-        return fences
-
     async def _inspected(self, call: Call, action: CommandAction) -> tuple[CommandAction, NoteCreated | None]:
         if action.verdict.grade == Grade.SAFE or action.verdict.refusal or not action.cwd:
             return action, None
@@ -185,7 +179,7 @@ class Pipeline:
         except Exception as error:
             return refused_for_failure(action, self._inspector, error), None
         # The text has passed the allow lists, and allowing a program allows whatever it runs.
-        fences = [Fence(deny=fence.deny) for fence in self._fences(action)]
+        fences = [Fence(deny=fence.deny) for fence in policy.fences(action, self._sessions)]
         grade = partial(self._grader.grade, action, call.tool, fences, script)
         return (await asyncio.to_thread(grade) if len(script.commands) > _MANY_COMMANDS else grade()), note_created
 
@@ -225,7 +219,7 @@ class Pipeline:
     async def _approval(self, call: Call, execution: Execution) -> Answer | None:
         """None if the action needs none."""
         action = execution.action
-        needed = self._needs_approval(call, action)
+        needed = policy.needs_approval(call, action)
         if isinstance(action, KeystrokeAction) and action.verdict.grade <= Grade.OPAQUE:
             return Answer(True, f"access to {action.terminal_id}")
         with self._checkpoints.question(call, execution) as about_problem:
@@ -235,26 +229,9 @@ class Pipeline:
                 return None
             answer = await approvals.ask(self._approvers, call, about_problem or action, self._masker)
         # The grant or the host's mode may have changed while the person was thinking.
-        self._needs_approval(call, replace(action, host=self._hosts.current(action.host)))
+        policy.needs_approval(call, replace(action, host=self._hosts.current(action.host)))
         return answer
 
     async def _refuse(self, execution: Execution, error: QuayError) -> None:
         execution.report("refused")
         await execution.end(error)
-
-    def _needs_approval(self, call: Call, action: Action) -> bool:
-        """Raises where the action is refused outright."""
-        principal, host, verdict = call.principal, action.host, action.verdict
-        principal.check()
-        if principal.hosts is not None and host.name not in principal.hosts:
-            raise QuayError("host_not_found", f"The caller may not use host {host.name}.")
-        if (finding := verdict.refusal) and finding.refusal:
-            raise QuayError(finding.refusal, finding.reason)
-        mode = host.settings.approval_mode
-        if principal.read_only and verdict.grade > Grade.SAFE:
-            mode = "read-only"
-        decision = approvals.decide(mode, verdict)
-        if decision == "refuse":
-            message = f"Refused: this is {approvals.why(action)}, and host {host.name} is in {mode} mode."
-            raise QuayError("command_denied", message)
-        return decision == "ask"
