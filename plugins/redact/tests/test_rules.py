@@ -16,7 +16,7 @@ from shellquay_classify.plugin import ShellParser
 from shellquay_redact.redactor import SecretRedactor
 
 ALNUM = string.ascii_letters + string.digits
-MASK = re.compile(r"\[quay-redacted:[\w.-]+\]")
+MASK = re.compile(r"\[quay-redacted:[\w.-]+:[0-9a-f]{6}\]")
 rng = random.Random(3)
 masker = Masker([SecretRedactor({})], ShellParser())
 

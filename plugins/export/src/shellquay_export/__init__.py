@@ -1,0 +1,1 @@
+"""Sends shellquay's audit log to syslog or an OTLP collector."""

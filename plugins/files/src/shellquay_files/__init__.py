@@ -1,0 +1,1 @@
+"""Tools that read, edit and write files on any host, for shellquay."""
