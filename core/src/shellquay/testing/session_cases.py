@@ -99,6 +99,11 @@ CASES: dict[str, list[dict[str, Any]]] = {
         *(_step(text, exit_code=FAILS) for text in ('echo "half', "echo $(", "if true; then", "}", "echo 'a")),
         _step("echo whole", "whole\n", stderr=""),
     ],
+    "an unfinished substitution keeps the shell": [
+        _step("first=$$"),
+        *(_step(text, exit_code=FAILS, shell="bash") for text in ("echo $(", 'echo "$(', "cat <(")),
+        _step('test "$(echo "$(echo "$first")")" = $$', exit_code=0),
+    ],
     "redirected shell": [
         _step("exec >/dev/null 2>&1", exit_code=0),
         _step("exec 7>seven 8>eight 9>nine <&-; echo 7 >&7", exit_code=0),
@@ -165,6 +170,7 @@ LIKE_SH_C: dict[str, tuple[str, str, int]] = {
     """trap 'echo "rc=$?"' EXIT; false""": ("rc=1\n", "", 1),
     """trap 'echo "rc=$?"; exit 7' EXIT; true""": ("rc=0\n", "", 7),
     """set -e; trap 'echo "rc=$?" >&2' EXIT; false; echo no""": ("", "rc=1\n", 1),
+    """trap 'if :; then echo "rc=$?"; fi' EXIT; (exit 2)""": ("rc=0\n", "", 2),
     "trap 'echo bye' EXIT; exit 3": ("bye\n", "", 3),
     "exec >log; trap 'echo b; cat log >&2' EXIT; echo a": ("", "a\nb\n", 0),
     "sleep 20 & trap 'kill $!; echo ended' EXIT": ("ended\n", "", 0),
