@@ -29,6 +29,7 @@ __sq_begin() {
 __sq_end() {
   __sq_status=$1 __sq_flags=$2 __sq_on= __sq_strays=1
   @unshadow@
+  @reset_parser@
   case $__sq_filters in ?*) @builtin@ eval "unset -f $__sq_filters"; __sq_filters=;; esac
   @builtin@ [ "${PWD-}" -ef . ] || PWD=$(@builtin@ pwd)
   @last_job@
@@ -121,6 +122,7 @@ class Dialect:
     prepare: str = ""
     last_job: str = "__sq_x=${!:-}"
     correct_status: str = ""
+    reset_parser: str = ""
     evaluate: bytes = b"\\command eval %b"
     has_bulk_read: bool = False
     marks_control_bytes: bool = False
@@ -135,6 +137,7 @@ class Dialect:
             "section": _SECTION,
             "last_job": self.last_job,
             "correct_status": self.correct_status,
+            "reset_parser": self.reset_parser,
             "unshadow": "unset -f command builtin exec" if self.name != "zsh" else "",
             "outside_function": self.outside_function,
             "builtin": self.builtin,
@@ -200,6 +203,9 @@ def dialect_for(kind: str, version: tuple[int, ...]) -> Dialect:
     if version < (5, 3):
         # In these versions `set -e` stays in force inside, and yet the eval's own status triggers no ERR trap.
         dialect = replace(dialect, evaluate=b"\\builtin eval %b&&{ :;}>/dev/null 2>&1")
+    if version[:2] == (5, 2):
+        # An unfinished `$(` makes this version's parser write outside its buffer, until the next syntax error.
+        dialect = replace(dialect, reset_parser=r"case $1 in 2) command eval \);; esac")
     if version < (4, 4):
         # In old versions a failing `command` ends the shell under `set -e` even in a condition, `${!:-}` is an
         # error under `set -u`, `exec` can't replace a descriptor above 9, and `declare -p` shows attributes only
