@@ -206,3 +206,14 @@ async def test_a_trap_is_never_kept_without_the_variables_that_it_uses(quay):
         command = """tmp=scratch; trap 'echo "[$tmp]" >fired' EXIT; f() { sleep 30; }; f"""
         assert "command itself set" in (await client.run(session, command, timeout_sec=0.3))["hint"]
     assert not (quay.work / "fired").exists()
+
+
+async def test_a_shell_that_starts_slowly_is_not_taken_for_a_jobs_process(quay):
+    quay.configure(
+        "local", "classify", approval_mode="auto", hosts={"local": {"shell": "sh -c 'sleep 0.3; exec bash -s'"}}
+    )
+    async with quay.client() as client:
+        session = await client.session()
+        left = await client.run(session, "until [ -e go ]; do sleep 0.05; done & exit 3")
+        (quay.work / "go").touch()
+        assert "running" not in await client.call("job_wait", job_id=left["job_id"], wait_sec=20)

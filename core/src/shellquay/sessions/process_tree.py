@@ -8,7 +8,8 @@ its environment, and belongs to the newest command.
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from shellquay.contracts.hosts import Host
@@ -42,9 +43,19 @@ class ProcessTree:
         self._shells: dict[int, int] = {}
         self._busy_shells: dict[int, int] = {}
         self._seen: dict[Identity, int] = {}
+        self._starting = 0
 
     def marker(self, number: int) -> str:
         return f"{self.token}.{number}"
+
+    @contextmanager
+    def starting_shell(self) -> Iterator[None]:
+        """Until `add_shell`, a new shell and its supervisor look like forks that a command has left behind."""
+        self._starting += 1
+        try:
+            yield
+        finally:
+            self._starting -= 1
 
     def add_shell(self, pid: int, leader: int) -> None:
         """A shell and its supervisor are not part of any command."""
@@ -120,7 +131,7 @@ class ProcessTree:
                     return self._busy_shells.get(ancestor.pid) or (None if ancestor is process else self.newest)
                 if ancestor.pid == ancestor.session:
                     return None  # The supervisor and its forwarders descend from the leader, but not from a shell.
-            ours = ours or ancestor.session in sessions or self._number_of(ancestor) == 0
+            ours = ours or ancestor.session in sessions or (self._number_of(ancestor) == 0 and not self._starting)
             ancestor = table.processes.get(ancestor.parent)
         return self.newest if ours else None
 

@@ -397,7 +397,8 @@ class Session:
     ) -> list[str]:
         """`previous` is the confinement under which the state was saved."""
         shell = Shell(self.host, self._masker, confinement, single_use=self.single_use)
-        await shell.start(self._tree.marker(0))
+        with self._tree.starting_shell():
+            await shell.start(self._tree.marker(0))
         self._tree.add_shell(shell.pid, shell.leader)
         try:
             losses = await self.tracker.set_up(shell, cwd)
