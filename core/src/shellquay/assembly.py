@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
+from shellquay import kept_shells
 from shellquay.audit import AuditRecorder
 from shellquay.contracts.approval import Approver
 from shellquay.contracts.audit import AuditSink
@@ -180,6 +181,7 @@ class Assembly:
         await self.release(None)
         built = vars(self)
         transports = built["hosts"].transports.values() if "hosts" in built else []
+        kept_shells.close_idle(transports)
         parts = [*transports, *built.get("approvers", []), *built.get("audit_sinks", [])]
         _log_failures(await asyncio.gather(*(part.close() for part in parts), return_exceptions=True))
 

@@ -3,10 +3,12 @@
 import asyncio
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from shellquay.contracts.hosts import Host
 from shellquay.errors import QuayError
+from shellquay.kept_shells import KeptShell
 from shellquay.transports import STDERR, STDOUT
 
 # Whatever a login prints comes before this.
@@ -41,26 +43,47 @@ def login_path_prefix(host: Host) -> str:
 
 
 async def run_script(
-    host: Host, script: str, args: Sequence[str] = (), *, stdin: bytes = b"", timeout_sec: float = 30
+    host: Host,
+    script: str,
+    args: Sequence[str] = (),
+    *,
+    stdin: bytes = b"",
+    timeout_sec: float = 30,
+    kept_shell: bool = False,
 ) -> ScriptResult:
     """Run a POSIX sh script with `args` as `$1`..., and return all that it printed.
 
     Its stdin stays open until it ends, so it must know from the data where `stdin` stops.
     Raises `QuayError` if the link is lost or the time runs out.
+
+    `kept_shell` saves opening a channel. It is for a script that is safe to run twice, starts from `/`, leaves no
+    process behind, and has no NUL in `stdin`.
     """
-    collector = _Collector()
-    argv = ["sh", "-c", login_path_prefix(host) + _PRINT_START + script, "sh", *args]
+    run = _in_kept_shell if kept_shell else _in_new_shell
     try:
         async with asyncio.timeout(timeout_sec):
-            channel = await host.transport.open(host, argv, collector)
-            try:
-                if stdin:
-                    await channel.write(stdin)
-                exit_code, error = await collector.end
-            finally:
-                channel.close()
+            return await run(host, login_path_prefix(host) + script, args, stdin)
     except TimeoutError:
         raise QuayError("connection_failed", f"Host {host.name} did not answer in {timeout_sec:g} s.") from None
+
+
+async def _in_kept_shell(host: Host, script: str, args: Sequence[str], stdin: bytes) -> ScriptResult:
+    if shell := KeptShell.take_idle(host):
+        with suppress(QuayError):  # It may have ended, or lost its link, while it was idle.
+            return ScriptResult(*await shell.run(script, args, stdin))
+    shell = await KeptShell.start(host)
+    return ScriptResult(*await shell.run(script, args, stdin))
+
+
+async def _in_new_shell(host: Host, script: str, args: Sequence[str], stdin: bytes) -> ScriptResult:
+    collector = _Collector()
+    channel = await host.transport.open(host, ["sh", "-c", _PRINT_START + script, "sh", *args], collector)
+    try:
+        if stdin:
+            await channel.write(stdin)
+        exit_code, error = await collector.end
+    finally:
+        channel.close()
     if error:
         raise error
     stdout = bytes(collector.streams[STDOUT]).partition(_START)[2]

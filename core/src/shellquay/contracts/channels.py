@@ -28,6 +28,11 @@ class Receiver(Protocol):
 class Channel(ABC):
     """A running program's stdin."""
 
+    @property
+    def congested(self) -> bool:
+        """Whether its output would now wait behind that of other channels, and a new channel's would not."""
+        return False
+
     @abstractmethod
     async def write(self, data: bytes) -> None:
         """Send all of `data`, waiting while the program lags. Failures go to `Receiver.ended`."""

@@ -72,7 +72,7 @@ class Probe:
         encoding = self._host.settings.encoding
         # On stdin, paths are neither read by a login shell nor limited in size.
         script = self._script(queries, separator).encode(encoding, "surrogateescape")
-        result = await run_script(self._host, "exec sh -s", stdin=script)
+        result = await run_script(self._host, "exec sh -s", stdin=script, kept_shell=True)
         report, *sections = result.stdout.decode(encoding, "surrogateescape").split(separator)
         home, *answers = report.split("\nQ\n")
         if sections[-1:] != ["end\n"] or len(answers) != len(queries) + 1:

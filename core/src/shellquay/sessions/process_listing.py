@@ -63,7 +63,9 @@ async def _send(host: Host, batch: _Batch) -> ProcessTable | Exception:
     kills = "".join(f"kill -{name} {pid}\n" for name, pid in batch.signals)
     shells = [f"{shell}:{supervisor}" for shell, supervisor in batch.shells.items()]
     try:
-        listing = await run_script(host, kills + LIST_PROCESSES, shells, timeout_sec=_ANSWER_WITHIN_SEC)
+        listing = await run_script(
+            host, kills + LIST_PROCESSES, shells, timeout_sec=_ANSWER_WITHIN_SEC, kept_shell=True
+        )
     except Exception as error:
         return error
     table = ProcessTable.parse(listing.stdout)

@@ -216,7 +216,7 @@ class Shell:
             pipes.channel.close()
 
     async def last_state(self) -> LastState | None:
-        saved = (await run_script(self._host, supervisor.READ_LAST_STATE, [self._state_file])).stdout
+        saved = (await run_script(self._host, supervisor.READ_LAST_STATE, [self._state_file], kept_shell=True)).stdout
         if saved.count(SECTION) < 2:
             return None
         fired, traps, dump = saved.split(SECTION, 2)

@@ -71,9 +71,10 @@ class Quay:
         Plugins that add nothing but subcommands don't affect a server, and stay enabled for `cli`.
         """
         named = {plugin for plugin in plugins if isinstance(plugin, str)}
-        assert named <= installed_plugins().keys(), f"not installed: {named - installed_plugins().keys()}"
+        installed = installed_plugins().keys()
+        assert named <= installed, f"not installed: {named - installed}"
         self._throwaway = {f"throwaway{n}": each for n, each in enumerate(plugins) if not isinstance(each, str)}
-        disabled = [name for name in installed_plugins() if name not in named and not _only_adds_commands(name)]
+        disabled = [name for name in installed if name not in named and not _only_adds_commands(name)]
         (self.home / "config.toml").write_text(tomlkit.dumps({"disabled_plugins": disabled, **settings}))
 
     def runtime(self) -> Assembly:

@@ -89,6 +89,10 @@ class Program(SSHClientSession[bytes], Channel):
         """Whether the program can no longer be sent input."""
         return self._channel.is_closing()
 
+    @property
+    def congested(self) -> bool:
+        return self._connection.congested
+
     def send(self, data: bytes) -> None:
         """Queue input without waiting. It is dropped if the channel is closing."""
         if not self.closing:
