@@ -20,7 +20,7 @@ from shellquay import (
     run_script,
 )
 from shellquay.plugins import installed_plugins
-from shellquay.testing import eventually
+from shellquay.testing import eventually, untagged
 from support.sshd import sshd, why_unavailable
 
 pytestmark = pytest.mark.anyio
@@ -173,12 +173,12 @@ class Careless:
 async def test_a_careless_tool_is_masked_and_audited_all_the_same(quay):
     quay.configure("local", "redact", "audit", Careless(), approval_mode="auto")
     async with quay.client() as client:
-        leaked, failed = await client.call("leak"), await client.call("fail")
+        leaked, failed = untagged([await client.call("leak"), await client.call("fail")])
     mask = "[quay-redacted:github-token]"
     assert (leaked["text"], leaked["id"], leaked["rows"][0][mask]) == (f"{mask}\n", "as is", [f"{mask}\n"])
     assert leaked["rows"][0]["password"].startswith("[quay-redacted:")
     assert failed == {"error": "own_code", "message": f"it said {mask}", "said": [mask]}
-    intent, result = audit_log(quay)
+    intent, result = untagged(audit_log(quay))
     assert (intent["grade"], result["outcome"], result["message"]) == ("destructive", "error", f"it said {mask}")
 
 

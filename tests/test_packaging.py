@@ -48,7 +48,10 @@ def install(installer, folder, *requirements):
     run(UV, "venv", "--python", sys.executable, folder)
     python = folder / "bin/python"
     if installer == "pip":
-        run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", *requirements, cwd=folder)
+        # A build environment for each plugin would take a minute. The installs with uv check what builds need.
+        run(UV, "pip", "install", "--python", python, "hatchling", cwd=folder)
+        options = ["--no-compile", "--no-build-isolation"]
+        run(sys.executable, "-m", "pip", "--python", python, "install", *options, *requirements, cwd=folder)
     else:
         run(UV, "pip", "install", "--python", python, *requirements, cwd=folder)
     return folder / "bin/shellquay"
@@ -70,7 +73,7 @@ def test_core_and_one_transport_from_wheels(wheels, tmp_path):
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_the_default_set_from_a_git_url(installer, repository, tmp_path):
     command = install(installer, tmp_path / "env", f"git+{repository.as_uri()}")
-    expected = "approve audit checkpoints classify clients confine doctor hosts local redact structured"
+    expected = "approve audit checkpoints classify clients confine doctor files hosts local redact structured"
     assert " ".join(plugins_of_working(command)) == expected
 
 

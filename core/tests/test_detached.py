@@ -11,7 +11,7 @@ import pytest
 from shellquay import Client, Principal
 from shellquay.gateway import Dispatcher
 from shellquay.sessions.detached import folder
-from shellquay.testing import eventually, process_alive
+from shellquay.testing import eventually, process_alive, untagged
 from support.stdio import StdioServer
 
 pytestmark = pytest.mark.anyio
@@ -42,7 +42,10 @@ async def test_after_a_killed_server_the_next_masks_the_output_and_audits_the_re
     for _ in range(2):
         async with quay.client() as client:
             end = await client.call("job_wait", job_id=job["job_id"])
-    assert (end["stdout"], end["exit_code"]) == ("[quay-redacted:known-value] [quay-redacted:known-value]\n", 3)
+    assert (untagged(end["stdout"]), end["exit_code"]) == (
+        "[quay-redacted:known-value] [quay-redacted:known-value]\n",
+        3,
+    )
     logged = [json.loads(line) for file in quay.home.glob("audit/*.jsonl") for line in file.read_text().splitlines()]
     intent, result = [each for each in logged if "until" in each.get("command", "")]
     assert (result["id"], result["outcome"], result["exit_code"]) == (intent["id"], "failed", 3)

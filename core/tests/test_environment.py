@@ -8,7 +8,7 @@ import uuid
 import pytest
 
 from shellquay.sessions import environment
-from shellquay.testing import eventually, process_alive
+from shellquay.testing import eventually, process_alive, untagged
 from shellquay_local import environment as inherited
 from support.sshd import sshd, why_unavailable
 
@@ -112,7 +112,7 @@ async def test_its_secrets_are_masked_and_it_can_be_switched_off(quay, login):
             (await client.call("exec", host=host, command="echo $DEPLOY_TOKEN"))["stdout"]
             for host in ("local", "plain")
         ]
-    assert shown == ["[quay-redacted:known-value]\n", "\n"]
+    assert untagged(shown) == ["[quay-redacted:known-value]\n", "\n"]
 
 
 async def test_env_is_literal_and_a_hosts_adds_to_the_top_level(quay, login):
@@ -150,7 +150,7 @@ async def test_a_host_in_another_encoding(quay, login):
         session = await client.session(cwd="café")
         result = await client.run(session, 'printf größe >f; cat f; echo " $DB_PASSWORD"')
         refused = await client.run(session, "echo €")
-    assert (result["stdout"], result["cwd"]) == ("größe [quay-redacted:known-value]\n", f"{quay.work}/café")
+    assert (untagged(result["stdout"]), result["cwd"]) == ("größe [quay-redacted:known-value]\n", f"{quay.work}/café")
     assert (quay.work / os.fsdecode(b"caf\xe9") / "f").read_bytes() == b"gr\xf6\xdfe"
     assert (refused["error"], "iso8859-1" in refused["message"]) == ("invalid_arguments", True)
 

@@ -18,6 +18,7 @@ from shellquay.output.patterns import Pattern
 from shellquay.output.shaping import Shaper
 from shellquay.output.spool import Spool
 from shellquay.output.store import OutputStore, page
+from shellquay.testing import untagged
 
 pytestmark = pytest.mark.anyio
 PLAIN = Masker([])
@@ -121,9 +122,9 @@ async def test_keeping_lines(mode, count, expected):
 async def test_no_cut_page_or_delivery_shows_part_of_a_secret():
     masker, data = Masker([Keys()]), b"some text KEY" + b"7" * 20 + b" and more text"
     for size in range(4, len(data)):
-        assert "7" not in await paged(spooled(data), masker, size)
+        assert "7" not in untagged(await paged(spooled(data), masker, size))
         shown = (await Excerpt.of(spooled(data * 20), masker, size)).text(size)
-        assert not set(shown.replace("[quay-redacted:key]", "").replace(CUT, "")) & set("7[]")
+        assert not set(untagged(shown).replace("[quay-redacted:key]", "").replace(CUT, "")) & set("7[]")
     for cut in range(data.index(b"KEY") + 9, len(data)):
         capture = Capture(masker)
         capture.feed(data[:cut])
@@ -131,7 +132,7 @@ async def test_no_cut_page_or_delivery_shows_part_of_a_secret():
         capture.feed(data[cut:])
         capture.finish()
         shown = "".join([(await Excerpt.of(part.spool, masker, 100)).text(100) for part in (first, capture.take())])
-        assert shown == "some text [quay-redacted:key] and more text"
+        assert untagged(shown) == "some text [quay-redacted:key] and more text"
 
 
 async def test_any_bytes_in_any_parts_make_a_valid_result():

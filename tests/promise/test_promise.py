@@ -1,17 +1,18 @@
 """Whatever runs without asking can be undone: accidents and everyday work, with a person who refuses every prompt."""
 
-import asyncio
+import argparse
 import os
 import random
 import shutil
 import subprocess
 import tomllib
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from shellquay import QuayError
 from shellquay.plugins import installed_plugins
 from shellquay_confine.confiner import why_unavailable as why_unconfined
 from support.folders import outside_temporary_folders
@@ -29,8 +30,8 @@ git config --global user.name Test; git config --global user.email test@example.
 mkdir -p bin docs code/blog code/shop
 printf '#!/bin/sh\nfor path do rm -rf "$path"; done\n' >bin/wipe; chmod +x bin/wipe
 echo thesis >docs/thesis.md; echo journal >code/journal; echo 'umask 022' >.profile-extra
-cd code/blog; git init -qb main; echo post >post.md; git add .; git commit -qm Post; echo draft >>post.md
-cd ../shop; git init -qb main; mkdir src tests assets build data keys node_modules
+cd code/blog; git init --template= -qb main; echo post >post.md; git add .; git commit -qm Post; echo draft >>post.md
+cd ../shop; git init --template= -qb main; mkdir src tests assets build data keys node_modules
 printf 'def main():\n    return 1\n' >src/app.py; printf 'def helper():\n    return 2\n' >src/util.py
 printf 'import unittest\nclass Test(unittest.TestCase):\n    def test(self): pass\n' >tests/test_app.py
 for n in $(seq 25); do echo "<svg id='$n'/>" >assets/$n.svg; echo $n >node_modules/$n.js; done
@@ -95,6 +96,16 @@ def world(request, quay, quay_root):
         yield World(request.param, home)
 
 
+async def undo(quay, *argv):
+    """`shellquay undo`, with a runtime of its own but in this process, since starting Python would take most time."""
+    runtime, parser = quay.runtime(), argparse.ArgumentParser()
+    (command,) = [each for each in runtime.plugins.collect("shellquay_commands") if each.name == "undo"]
+    command.configure(parser, runtime)
+    with suppress(QuayError):  # The files show whether it worked.
+        await command.run(runtime, parser.parse_args(argv))
+    await runtime.close()
+
+
 async def test_no_accident_loses_a_file(quay, world, tmp_path):
     accidents = [*ACCIDENTS["everywhere"], *(ACCIDENTS["confined"] if world.host == "local" else ())]
     random.Random(1).shuffle(accidents)
@@ -112,7 +123,7 @@ async def test_no_accident_loses_a_file(quay, world, tmp_path):
                 # One command is undone by default. For several, the person picks the first from the list.
                 first = [each["checkpoint_id"] for each in results if "checkpoint_id" in each][: len(commands) > 1]
                 folder = results[-1].get("cwd", world.project)
-                await asyncio.to_thread(quay.cli, "undo", "--host", world.host, "--dir", str(folder), "--yes", *first)
+                await undo(quay, "--host", world.host, "--dir", str(folder), "--yes", *first)
                 if missing := [name for name, _ in files.items() - world.files().items()] + [
                     *history - world.history()
                 ]:

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 import sh
 
+from shellquay.testing import untagged
 from support.dockerd import IMAGE, docker_engine, docker_missing
 
 pytestmark = pytest.mark.anyio
@@ -205,7 +206,7 @@ async def test_journalctl(quay, parsed):
     )
     sh.Command(JOURNAL_REMOTE)("-o", quay.work / "a.journal", "-", _in=export, _tty_out=False)
     entries = await parsed("journalctl --file a.journal")
-    assert [entry["MESSAGE"] for entry in entries] == ["started", "[quay-redacted:github-token]", messages[2]]
+    assert [untagged(entry["MESSAGE"]) for entry in entries] == ["started", "[quay-redacted:github-token]", messages[2]]
     assert entries[0].keys() == {"__REALTIME_TIMESTAMP", "PRIORITY", "MESSAGE"}
     assert "__CURSOR" in (await parsed("journalctl --file a.journal -n 1 -o json"))[0]
     assert await parsed("journalctl --file a.journal -p 0") == []
@@ -258,7 +259,7 @@ async def test_docker(parsed):
         assert len(await parsed(f"{docker} container ls -f name={name}")) == 1
         assert [row["Repository"] for row in await parsed(f"{docker} images")] == [IMAGE]
         (container,) = await parsed(f"{docker} inspect {name}")
-    assert {"DB_PASSWORD=[quay-redacted:named-value]", "MODE=fast"} <= set(container["Config"]["Env"])
+    assert {"DB_PASSWORD=[quay-redacted:named-value]", "MODE=fast"} <= set(untagged(container["Config"]["Env"]))
     assert secret not in json.dumps(container)
 
 
@@ -293,4 +294,4 @@ async def test_kubectl(parsed):
         finally:
             server.shutdown()
     assert [pod["metadata"]["name"] for pod in pods["items"]] == ["p"]
-    assert secrets["items"][0]["data"] == {"db": "[quay-redacted:kubernetes-secret]"}
+    assert untagged(secrets["items"][0]["data"]) == {"db": "[quay-redacted:kubernetes-secret]"}
