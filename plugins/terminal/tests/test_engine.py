@@ -25,6 +25,11 @@ def make_terminal(quay):
     return feed
 
 
+@pytest.fixture
+def mask(make_terminal, token):
+    return make_terminal.masker.text(token)
+
+
 def text_of(terminal):
     terminal.ended(0)
     return terminal.log.read(0, 1 << 20)[0].decode()
@@ -99,22 +104,22 @@ def test_text_that_was_read_never_changes(make_terminal):
 
 
 @pytest.mark.parametrize("indent", range(20))
-def test_a_secret_is_masked_wherever_the_rows_cut_it(make_terminal, token, indent):
+def test_a_secret_is_masked_wherever_the_rows_cut_it(make_terminal, token, mask, indent):
     screen = "".join(make_terminal(" " * indent + f"{token} after", rows=8).screen())
-    assert screen.replace("[quay-redacted:github-token]", "").strip() == "after"
+    assert screen.replace(mask, "").strip() == "after"
 
 
 @pytest.mark.parametrize("gutter", ["", "    ", "  12 "])
 @pytest.mark.parametrize("to_next_row", ["", "\r\n", "\x1b[E"])
-def test_a_secret_that_the_program_wrapped_is_masked(make_terminal, token, gutter, to_next_row):
+def test_a_secret_that_the_program_wrapped_is_masked(make_terminal, token, mask, gutter, to_next_row):
     step = 20 - len(gutter)
     terminal = make_terminal(to_next_row.join(gutter + token[at : at + step] for at in range(0, 40, step)))
     for shown in ("".join(terminal.screen()), text_of(terminal)):
-        assert set(shown.replace("[quay-redacted:github-token]", "")) <= set(gutter + "\n")
+        assert set(shown.replace(mask, "")) <= set(gutter + "\n")
 
 
-def test_a_secret_that_has_partly_scrolled_off_is_masked(make_terminal, token):
-    assert make_terminal(f"a {token}\r\n", rows=2).screen() == ["[quay-redacted:github-token]", ""]
+def test_a_secret_that_has_partly_scrolled_off_is_masked(make_terminal, token, mask):
+    assert make_terminal(f"a {token}\r\n", rows=2).screen() == [mask, ""]
 
 
 @pytest.mark.parametrize("screen", ["", "\x1b[?1049h"])
@@ -123,7 +128,14 @@ def test_the_middle_of_a_private_key_is_masked(make_terminal, screen):
     assert all(line.startswith("[quay-redacted:") for line in lines)
 
 
-def test_no_paging_shows_a_part_of_a_secret(make_terminal, token):
+@pytest.mark.parametrize("cols", [40, 64, 80])
+def test_each_row_of_a_private_key_has_the_tag_of_the_whole(make_terminal, cols):
+    key = private_key(5)
+    terminal = make_terminal("\r\n".join([*key, ""]), rows=20, cols=cols)
+    assert {*terminal.screen(), *text_of(terminal).split()} == {make_terminal.masker.text("\n".join(key)), ""}
+
+
+def test_no_paging_shows_a_part_of_a_secret(make_terminal, token, mask):
     terminal = make_terminal(f"é {token} é\r\n")
     terminal.ended(0)
     for size in range(4, 50):
@@ -131,22 +143,22 @@ def test_no_paging_shows_a_part_of_a_secret(make_terminal, token):
         while (page := terminal.log.read(at, size))[0]:
             pages.append(page[0].decode())
             at = page[1]
-        assert "".join(pages).replace("[quay-redacted:github-token]", "") == "é  é\n"
+        assert "".join(pages).replace(mask, "") == "é  é\n"
 
 
-def test_the_start_of_a_secret_is_withheld_until_it_is_complete(make_terminal, token):
+def test_the_start_of_a_secret_is_withheld_until_it_is_complete(make_terminal, token, mask):
     terminal = make_terminal(f"key {token[:25]}")
     terminal.log.commit()
     assert terminal.log.read(0, 100) == (b"key ", 4)
     terminal.received(0, token[25:].encode() + b"\r\n")
-    assert terminal.log.read(4, 100)[0] == b"[quay-redacted:github-token]\n"
+    assert terminal.log.read(4, 100)[0] == f"{mask}\n".encode()
 
 
-def test_a_secret_that_has_partly_fallen_off_the_log_is_masked(make_terminal, token):
+def test_a_secret_that_has_partly_fallen_off_the_log_is_masked(make_terminal, token, mask):
     log = OutputLog(make_terminal.masker, 80, capacity=30)
     log.feed(b"filler\n" * 50_000 + token.encode() + b"\n")
     assert log.start == log.commit() - 30
-    assert log.read(log.start, 100)[0] == b"[quay-redacted:github-token]\n"
+    assert log.read(log.start, 100)[0] == f"{mask}\n".encode()
 
 
 def test_any_bytes_give_clean_text_and_a_whole_screen(make_terminal):

@@ -7,12 +7,12 @@ import signal
 import subprocess
 import sys
 import termios
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import pytest
 from mcp.shared.exceptions import MCPError
 
-from shellquay.testing import eventually, process_alive
+from shellquay.testing import eventually, process_alive, untagged
 from support.endpoints import BareClient, grant_client, served
 
 pytestmark = pytest.mark.anyio
@@ -40,34 +40,16 @@ async def tool_names(client):
     return {tool.name for tool in (await client.mcp.list_tools()).tools}
 
 
-class UserTerminal:
-    """The PTY of the user who runs `terminal share`."""
-
-    def __init__(self):
-        self.master, self.slave = os.openpty()
-        termios.tcsetwinsize(self.master, (30, 100))
-        os.set_blocking(self.master, False)
-        self.seen = b""
-
-    async def sees(self, text):
-        def look():
-            with suppress(BlockingIOError):
-                self.seen += os.read(self.master, 65536)
-            return text in self.seen
-
-        await eventually(look)
-
-    @contextmanager
-    def sharing(self, *argv):
-        with open(self.master), open(self.slave), share(*argv, stdin=self.slave, stdout=self.slave) as shared:
-            yield shared
+@contextmanager
+def sharing(person, *argv):
+    with share(*argv, stdin=person.slave, stdout=person.slave) as shared:
+        yield shared
 
 
-async def test_the_local_terminal_stays_usable():
-    person = UserTerminal()
+async def test_the_local_terminal_stays_usable(person):
     before = termios.tcgetattr(person.slave)
     script = "trap 'stty size' WINCH; stty size; until read word; do :; done; echo got $word; exit 7"
-    with person.sharing("--", script) as shared:
+    with sharing(person, "--", script) as shared:
         await person.sees(b"30 100")
         assert not termios.tcgetattr(person.slave)[3] & (termios.ECHO | termios.ICANON | termios.ISIG)
         termios.tcsetwinsize(person.master, (20, 50))
@@ -90,9 +72,8 @@ def test_without_a_terminal(quay):
     assert not [*quay.home.glob("terminals/*"), *quay.home.glob("endpoints/*")]
 
 
-async def test_human_input_has_priority_over_an_agents(driver):
-    person = UserTerminal()
-    with person.sharing("--allow-control", "--", "stty -echo; echo ready; cat") as shared:
+async def test_human_input_has_priority_over_an_agents(driver, person):
+    with sharing(person, "--allow-control", "--", "stty -echo; echo ready; cat") as shared:
         async with grant_client(shared.grant(*CONTROL)) as client:
             agent = driver(client)
             await agent.expect("ready")
@@ -119,7 +100,7 @@ async def test_the_tools_listed_for_each_preset(quay, driver, token):
             assert "terminal_id" not in (await client.mcp.list_tools()).model_dump_json()
             with pytest.raises(MCPError, match="no tool 'shell_send'"):
                 await driver(client).send("no")
-            assert await driver(client).expect("\n") == "[quay-redacted:github-token]\n"
+            assert untagged(await driver(client).expect("\n")) == "[quay-redacted:github-token]\n"
         async with grant_client(control) as client:
             assert await tool_names(client) == READING | {"shell_send"}
             assert await driver(client).send("yes") == {"status": "delivered"}

@@ -7,7 +7,7 @@ import uuid
 import pytest
 import sh
 
-from shellquay import AuditSink, Principal, hookimpl
+from shellquay import Principal
 from shellquay.gateway import Dispatcher
 from shellquay.testing import eventually, process_alive
 from shellquay_terminal import agent_input, terminal
@@ -17,33 +17,6 @@ from support.sshd import sshd, why_unavailable
 pytestmark = pytest.mark.anyio
 
 BASH = "PS1='$ ' bash --norc"
-
-
-class Recorder(AuditSink):
-    def __init__(self):
-        self.events = []
-
-    @hookimpl
-    def shellquay_audit_sinks(self):
-        return [self]
-
-    async def record(self, event, host):
-        self.events.append(event)
-
-    def typed(self):
-        return [each["command"] for each in self.events if each["event"] == "result" and each["tool"] == "shell_send"]
-
-
-@pytest.fixture
-def audit():
-    return Recorder()
-
-
-@pytest.fixture
-def configure(quay, audit):
-    return lambda *more, **keys: quay.configure(
-        "local", "classify", "approve", "redact", "terminal", audit, *more, **keys
-    )
 
 
 @pytest.fixture
@@ -180,6 +153,13 @@ async def test_a_token_that_a_pager_cuts_short(client, driver, tmp_path, token):
     assert token[4:12] not in seen
 
 
+async def test_a_secret_has_the_tag_that_exec_gives_it(client, driver, token):
+    mask = (await client.call("exec", command=f"echo {token}"))["stdout"].strip()
+    shell = await driver.open(client, f"echo {token}; echo {token} | fold -w 30; echo done", cols=30)
+    assert (await shell.expect("done")).split() == [mask] * 3 + ["done"]
+    assert (await shell.call("screen"))["lines"][:5] == [mask] * 4 + ["done"]
+
+
 async def test_secrets_of_the_environment_are_masked(client, driver, monkeypatch):
     monkeypatch.setenv("DEPLOY_PASSWORD", "plain-words-nobody-knows")
     shell = await driver.open(client, 'echo "is $DEPLOY_PASSWORD"')
@@ -207,14 +187,17 @@ async def test_input_is_audited_unless_it_is_hidden(client, driver, audit):
 async def test_an_operation_is_typed_once(client, driver):
     cat = await driver.open(client, "stty -echo; echo ready; cat")
     await cat.expect("ready")
-    once = str(uuid.uuid4())
+    once = "op-1"
     sent = await asyncio.gather(*(cat.send("once", operation_id=each) for each in (once, once, once.upper())))
-    assert sent == [{"status": "delivered"}] * 3
+    assert [each["status"] for each in sent] == ["delivered"] * 3
+    assert sorted(each.get("repeated", False) for each in sent) == [False, True, True]
     for other in (cat.send("other", operation_id=once), cat.send("once", False, once)):
         assert (await other)["error"] == "operation_conflict"
     assert (await cat.call("key", key="enter", operation_id=once))["error"] == "operation_conflict"
-    await cat.send("end")
-    assert await cat.expect("end\n") == "once\nend\n"
+    assert await cat.send("number", operation_id=3) == {"status": "delivered"}
+    assert 'such as "4"' in (await cat.send("end", operation_id="3"))["message"]
+    await cat.send("end", operation_id="4")
+    assert await cat.expect("end\n") == "once\nnumber\nend\n"
 
 
 async def test_input_is_refused_at_the_operation_limit_and_old_ids_are_kept(client, driver, monkeypatch):
@@ -234,15 +217,16 @@ async def test_a_write_that_does_not_fit_is_uncertain_and_is_not_repeated(client
         if (result := await deaf.send("x" * 8192, operation_id=last))["status"] != "delivered":
             break
     assert result["status"] == "delivery_uncertain"
-    assert await deaf.send("x" * 8192, operation_id=last) == result
+    again = await deaf.send("x" * 8192, operation_id=last)
+    assert (again["status"], again["repeated"]) == ("delivery_uncertain", True)
 
 
 async def test_bad_input_is_refused(client, driver):
     cat = await driver.open(client, "cat")
     for text in ("", "a\n", "a\r", "\x1b[A", "\x03", "\x7f", "\x85", "x" * 8193, "é" * 4097):
         assert (await cat.send(text))["error"] == "invalid_arguments", repr(text)
-    for operation_id in ("1", str(uuid.uuid1()), uuid.uuid4().hex):
-        assert "UUID" in (await cat.send("x", operation_id=operation_id))["message"]
+    for operation_id in ("", "x" * 129, True, ["1"]):
+        assert "1 to 128" in (await cat.call("send", text="x", operation_id=operation_id))["message"]
     assert "page-down" in (await cat.key("hyper-q"))["message"]
     assert (await cat.send("key=[quay-redacted:token]"))["error"] == "redacted_text_refused"
     assert (await cat.call("wait", pattern="("))["error"] == "invalid_arguments"
@@ -330,9 +314,20 @@ def remote_host(request, quay, monkeypatch):
             yield {"transport": "docker", "container": engine.start_container()}
 
 
-async def test_other_transports(quay, configure, driver, audit, remote_host):
+async def test_other_transports(quay, configure, driver, audit, remote_host, person, attached):
     configure(remote_host["transport"], hosts={"far": remote_host})
     async with quay.client(answer=True) as client:
+        session = await client.session(host="far")
+        await client.run(session, "cd /dev; export GREETING='from afar'")
+        shell = await driver.open(client, "sh", session_id=session)
+        await shell.send('echo "$GREETING in $PWD"; stty -echo; echo hid$?; read word; echo "length ${#word}"')
+        assert "from afar in /dev" in await shell.expect("hid0")
+        async with attached(shell):
+            await person.shows("hid0")
+            person.type("typed-by-hand\r")
+            await shell.expect("length 13")
+        audit.events.clear()
+
         shell = await driver.open(client, "PS1='> ' sh -i", host="far", rows=9, cols=120)
         await shell.expect("> $")
         line = "nohup sleep 31415 & stty size -F /dev/tty; stty -echo; echo hid$?; read word; echo; echo ${#word}"

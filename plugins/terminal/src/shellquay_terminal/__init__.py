@@ -26,7 +26,7 @@ def shellquay_tools(runtime: Runtime) -> list[Tool[Any]]:
 def shellquay_commands() -> list[Subcommand]:
     return [
         Subcommand.from_module(
-            "terminal", "share a live terminal with browsers and agents", "shellquay_terminal.commands"
+            "terminal", "attach to an agent's terminal, or share your own", "shellquay_terminal.commands"
         )
     ]
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 
 from shellquay import (
     Call,
@@ -20,6 +21,7 @@ from shellquay import (
     QuayError,
     Result,
     Runtime,
+    SessionInfo,
 )
 from shellquay_terminal.keys import key_bytes
 from shellquay_terminal.terminal import Terminal
@@ -35,10 +37,15 @@ _ECHO_LINE_BYTES = 16 * 1024
 FREE_TYPING = Finding(Grade.OPAQUE, "The agent will be able to type freely in this terminal, without asking again")
 
 
-def fence_refusal(host: Host) -> list[Finding]:
-    reason = f"Refused: host {host.name} has an allow or deny list, which typing could get around. Use exec."
-    fenced = Fence(host.settings.allow, host.settings.deny)
-    return [Finding(Grade.OPAQUE, reason, refusal="command_denied")] if fenced else []
+def fence_refusal(host: Host, session: SessionInfo | None = None) -> list[Finding]:
+    if Fence(host.settings.allow, host.settings.deny):
+        fenced, tool = f"host {host.name}", "exec"
+    elif session and Fence(session.allow, session.deny):
+        fenced, tool = f"session {session.id}", "session_exec"
+    else:
+        return []
+    reason = f"Refused: {fenced} has an allow or deny list, which typing could get around. Use {tool}."
+    return [Finding(Grade.OPAQUE, reason, refusal="command_denied")]
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,11 @@ class _Operation:
     digest: bytes
     delivered: bool = False
 
+    def result(self) -> Result:
+        if self.delivered:
+            return {"status": "delivered"}
+        return {"status": "delivery_uncertain", "hint": "Part of it may have been typed. Look at the screen."}
+
 
 class AgentInput:
     def __init__(
@@ -71,15 +83,12 @@ class AgentInput:
         self._counts: Counter[str] = Counter()
         self._lock = asyncio.Lock()
 
-    async def type(self, call: Call, operation_id: str, given: Input, on_write: Callable[[], None]) -> bool:
-        """Type the input, unless this operation was already sent. Return whether all of it was delivered."""
+    async def type(self, call: Call, operation_id: str, given: Input, on_write: Callable[[], None]) -> Result:
+        """Type the input, unless this operation was already sent."""
         digest = hashlib.sha256(repr(given).encode()).digest()
         async with self._lock:
             if earlier := self._operations.get(operation_id):
-                if earlier.digest != digest:
-                    message = "That operation_id was used for other input. Nothing was typed; use a new UUID."
-                    raise QuayError("operation_conflict", message)
-                return earlier.delivered
+                return self._repeated(earlier, digest)
             self._terminal.host.encode(given.text, "text")
             echoes = True if given.key else await self._terminal.pty.echoes()
             terminal, operation = self._terminal, _Operation(digest)
@@ -105,7 +114,17 @@ class AgentInput:
             text, findings = given.audit_text(shown=bool(echoes)), self._extra_findings(host)
             action = KeystrokeAction(host, text, session_id=terminal.id, terminal_id=terminal.id, findings=findings)
             await self._runtime.pipeline.run(call, action, work)
-            return operation.delivered
+            return operation.result()
+
+    def _repeated(self, earlier: _Operation, digest: bytes) -> Result:
+        """A caller that reuses an id may mean new input, so it is always told that nothing was typed."""
+        unused = next(each for each in map(str, count(len(self._operations) + 1)) if each not in self._operations)
+        advice = f'use a new operation_id, such as "{unused}".'
+        if earlier.digest != digest:
+            message = f"That operation_id was used for other input. Nothing was typed; {advice}"
+            raise QuayError("operation_conflict", message)
+        hint = f"This is the result of an earlier call. Nothing was typed now; to type it again, {advice}"
+        return earlier.result() | {"repeated": True, "hint": hint}
 
     def _check_allowed(self, call: Call, execution: Execution) -> None:
         try:

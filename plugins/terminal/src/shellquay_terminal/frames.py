@@ -1,4 +1,4 @@
-"""Builds the updates sent to browsers: the rows that changed, and the grants that have access."""
+"""Builds the updates sent to browsers and `terminal attach`: the rows that changed, and the grants with access."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ from shellquay_terminal.emulator import Mode, Run
 from shellquay_terminal.terminal import Terminal
 
 FRAME_SEC = 1 / 60
+MAX_VIEWERS = 16
 
 
 class FrameRenderer:
@@ -47,6 +48,7 @@ class FrameRenderer:
         return {
             "size": [terminal.rows, terminal.cols],
             "cursor": terminal.emulator.cursor()[:2] if terminal.emulator.mode(Mode.CURSOR_VISIBLE) else None,
+            "modes": [mode for mode in Mode if terminal.emulator.mode(mode)],
             "read_only": terminal.read_only,
             "ended": None if terminal.running else {"exit_code": terminal.exit_code},
             "grants": [

@@ -1,5 +1,6 @@
 """The tool handlers for one terminal. Each public method implements the tool `shell_<method name>`."""
 
+import re
 from collections import defaultdict
 
 from shellquay import MASK_PREFIX, Arguments, Call, Pattern, QuayError, Result, mark_masked
@@ -11,11 +12,14 @@ from shellquay_terminal.tools import MAX_WAIT_SEC, KeyArguments, OutputArguments
 
 MAX_PAGE_BYTES = 256 * 1024
 _LONGEST_CHARACTER = 4
+_ASKS_FOR_SECRET = re.compile(rb"(?i)\b(?:passw|passphrase|passcode|(?:pin|otp|code|token)\b).{0,200}: ?$")
 
 
 class ToolHandlers:
     def __init__(self, terminal: Terminal, agent_input: AgentInput) -> None:
         self.terminal = terminal
+        self.password_hint = ""
+        """What to tell an agent whose program seems to ask for a password."""
         self._agent_input = agent_input
         self._readers: dict[str, LogReader] = defaultdict(lambda: LogReader(terminal))
         self._page_bytes = min(terminal.host.settings.max_output_chars, MAX_PAGE_BYTES)
@@ -29,6 +33,7 @@ class ToolHandlers:
             "cols": terminal.cols,
             "epoch": mark_masked(terminal.log.epoch),
             "offset": terminal.log.commit(),
+            **({"human_active": True} if terminal.taken_over else {}),
             **(
                 {"hint": f"The connection to the host was lost ({terminal.connection_error.code})."}
                 if terminal.connection_error
@@ -39,17 +44,19 @@ class ToolHandlers:
     async def screen(self, call: Call, arguments: Arguments) -> Result:
         self._readers[call.principal.id].mark_all_read()
         cursor = self.terminal.emulator.cursor()
-        return {"lines": mark_masked(self.terminal.screen()), "cursor": {"row": cursor.row, "col": cursor.col}}
+        lines = mark_masked(self.terminal.screen())
+        return {"lines": lines, "cursor": {"row": cursor.row, "col": cursor.col}} | self._hint()
 
     async def output(self, call: Call, arguments: OutputArguments) -> Result:
         limit = min(max(arguments.max_bytes or self._page_bytes, _LONGEST_CHARACTER), MAX_PAGE_BYTES)
-        return _marked(self._readers[call.principal.id].page(arguments.epoch, arguments.offset, limit))
+        return _marked(self._readers[call.principal.id].page(arguments.epoch, arguments.offset, limit)) | self._hint()
 
     async def wait(self, call: Call, arguments: WaitArguments) -> Result:
         pattern = Pattern(arguments.pattern) if arguments.pattern else None
         wait_sec = min(arguments.wait_sec, MAX_WAIT_SEC)
         reader = self._readers[call.principal.id]
-        return _marked(await reader.wait(pattern, arguments.epoch, arguments.offset, wait_sec, self._page_bytes))
+        page = await reader.wait(pattern, arguments.epoch, arguments.offset, wait_sec, self._page_bytes)
+        return _marked(page) | self._hint()
 
     async def send(self, call: Call, arguments: SendArguments) -> Result:
         if MASK_PREFIX in arguments.text:
@@ -61,9 +68,11 @@ class ToolHandlers:
         return await self._type(call, arguments.operation_id, Input(key=key_name(arguments.key)))
 
     async def _type(self, call: Call, operation_id: str, given: Input) -> Result:
-        if await self._agent_input.type(call, operation_id, given, self._readers[call.principal.id].mark_input):
-            return {"status": "delivered"}
-        return {"status": "delivery_uncertain", "hint": "Part of it may have been typed. Look at the screen."}
+        return await self._agent_input.type(call, operation_id, given, self._readers[call.principal.id].mark_input)
+
+    def _hint(self) -> Result:
+        asks = self.password_hint and self.terminal.running and _ASKS_FOR_SECRET.search(self.terminal.log.last_line())
+        return {"hint": self.password_hint} if asks and not self.terminal.taken_over else {}
 
 
 def _marked(page: Result) -> Result:

@@ -1,4 +1,4 @@
-"""Connects the terminal of the user who runs `terminal share` to the shared terminal. POSIX only."""
+"""The terminal of the user who runs `terminal share` or `terminal attach`. POSIX only."""
 
 import asyncio
 import os
@@ -7,9 +7,8 @@ import select
 import signal
 import termios
 import tty
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, suppress
-from typing import Any
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 
 import anyio
 
@@ -21,7 +20,7 @@ MAX_SIDE = 1000
 _MAX_PENDING_BYTES = 256 * 1024
 _STDIN, _STDOUT = 0, 1
 # Resets colours, cursor visibility and key modes, and turns off mouse, focus and paste reporting.
-_RESET_MODES = b"\x1b[m\x1b[?25h\x1b>\x1b[?1;1000;1002;1003;1004;1006;2004l"
+RESET_MODES = b"\x1b[m\x1b[?25h\x1b>\x1b[?1;1000;1002;1003;1004;1006;2004l"
 # Reports that a terminal sends without a key press: device attributes, cursor position, modes, colours and focus.
 _REPORTS = re.compile(rb"(?:\x1b(?:\[[?>=]?[\d;]*(?:[cnRtIO]|\$y)|\[\?\d+u|[\]P][^\x07\x1b]*(?:\x07|\x1b\\)))+")
 
@@ -45,14 +44,28 @@ class LocalTerminal:
     def collect(self, data: bytes) -> None:
         self._pending_output += data
 
+    @contextmanager
+    def raw_mode(self, *, discard_input: bool = False) -> Iterator[None]:
+        """With `discard_input`, keys that are unread at the start or at the end are dropped."""
+        attributes = termios.tcgetattr(_STDIN)
+        try:
+            tty.setraw(_STDIN, termios.TCSANOW)
+            if discard_input:
+                termios.tcflush(_STDIN, termios.TCIFLUSH)
+            yield
+        finally:
+            with suppress(termios.error):
+                if discard_input:
+                    termios.tcflush(_STDIN, termios.TCIFLUSH)
+                termios.tcsetattr(_STDIN, termios.TCSANOW, attributes)
+
     @asynccontextmanager
     async def attached(self, terminal: Terminal) -> AsyncIterator[None]:
         """Forward keys and window sizes to the shared terminal. Restore the local terminal's settings on exit."""
         loop = asyncio.get_running_loop()
         with ExitStack() as undo:
             if self._keyboard:
-                undo.callback(_restore, termios.tcgetattr(_STDIN))
-                tty.setraw(_STDIN, termios.TCSANOW)
+                undo.enter_context(self.raw_mode())
             if self.interactive:
                 undo.callback(_reset_modes, terminal)
             if not self._in_background:
@@ -75,25 +88,25 @@ class LocalTerminal:
             if self._pending_output:
                 data, self._pending_output = self._pending_output, bytearray()
                 terminal.pty.pause_output(False)
-                await anyio.to_thread.run_sync(_write, data, abandon_on_cancel=True)
+                await anyio.to_thread.run_sync(write_output, data, abandon_on_cancel=True)
             else:
                 await terminal.changed(terminal.changes)
 
     async def _forward_input(self, terminal: Terminal) -> None:
         """Forward stdin to the program. End of file is not forwarded, so a share with no keyboard keeps running."""
         with suppress(QuayError, OSError):
-            while data := await _read():
+            while data := await read_input():
                 await (terminal.pty.write if _REPORTS.fullmatch(data) else terminal.type_as_person)(data)
 
 
 # Stdin and stdout are left in blocking mode, because the user's shell shares them.
-async def _read() -> bytes:
+async def read_input() -> bytes:
     with suppress(PermissionError):  # Regular files can't be polled, and are always readable.
         await anyio.wait_readable(_STDIN)
     return os.read(_STDIN, 4096)
 
 
-def _write(data: bytearray) -> None:
+def write_output(data: bytearray) -> None:
     # Ignore a closed stdout: browsers and agents can still use the terminal.
     with suppress(OSError):
         while data:
@@ -105,12 +118,7 @@ def _write(data: bytearray) -> None:
 def _reset_modes(terminal: Terminal) -> None:
     """Reset the terminal modes that the program would have reset if it had exited normally."""
     if terminal.running:
-        _write(bytearray(b"\x1b[?1049l" * terminal.emulator.on_alternate_screen() + _RESET_MODES + b"\r\n"))
-
-
-def _restore(attributes: list[Any]) -> None:
-    with suppress(termios.error):
-        termios.tcsetattr(_STDIN, termios.TCSANOW, attributes)
+        write_output(bytearray(b"\x1b[?1049l" * terminal.emulator.on_alternate_screen() + RESET_MODES + b"\r\n"))
 
 
 def _in_background() -> bool:

@@ -13,6 +13,7 @@ HOLDBACK_SEC = 1.0
 """How long to withhold an unfinished last word, in case it is the start of a secret."""
 
 _MAX_WIDTHS = 4
+_LAST_LINE_BYTES = 256
 _WRAP_CONTEXT_BYTES = 4096
 _MAX_EDITED_BYTES = 16 * 1024
 _MOVEMENTS = cursor_movement.BACK + cursor_movement.FORWARD + cursor_movement.ERASE
@@ -74,7 +75,7 @@ class OutputLog:
         window = bytes(self._text[first - self._dropped : start + limit + CONTEXT_BYTES - self._dropped])
         end = start - first + limit
         if first + len(window) == self._end:
-            window += self._last_line()
+            window += self._uncommitted()
             holding_back = self.holdback_remaining()
             end = min(end, len(window) - (self._masker.undecided(window) if holding_back else 0))
         if end < len(window) or self.holdback_remaining():
@@ -91,21 +92,25 @@ class OutputLog:
 
     def recent(self) -> bytes:
         """Return the most recent output, without masking."""
-        return bytes(self._text[-CONTEXT_BYTES:]) + self._last_line()
+        return bytes(self._text[-CONTEXT_BYTES:]) + self._uncommitted()
+
+    def last_line(self) -> bytes:
+        """Return the end of the unfinished last line, without masking."""
+        return (bytes(self._text[-_LAST_LINE_BYTES:]) + self._uncommitted())[-_LAST_LINE_BYTES:].rpartition(b"\n")[2]
 
     @property
     def _end(self) -> int:
         return self._dropped + len(self._text)
 
     def _masked(self, window: bytes, start: int, end: int) -> bytes:
-        found = self._masker.find(window)
+        found = list(wrapping.secrets_across(window, [], self._masker))
         near = window.rfind(b"\n", 0, max(0, start - _WRAP_CONTEXT_BYTES)) + 1
         for cols in self._widths:
             if wrap_points := wrapping.wrap_points(window, cols, near, end + _WRAP_CONTEXT_BYTES):
                 found += wrapping.secrets_across(window, wrap_points, self._masker)
-        return wrapping.masked(window, found, start, end)
+        return wrapping.masked(window, found, start, end, self._masker)
 
-    def _last_line(self) -> bytes:
+    def _uncommitted(self) -> bytes:
         return self._edited(self._cleaner.peek())[0]
 
     def _append(self, cleaned: bytes) -> None:

@@ -20,7 +20,7 @@ class ToolProvider(Observer):
             Tool(
                 "shell_open",
                 "Start an interactive program (REPL, editor, prompt) on a terminal. Needs approval; "
-                "for other commands use exec.",
+                "for other commands use exec. To enter a password, the user runs `shellquay terminal attach ID`.",
                 OpenArguments,
                 self._open,
                 asks=True,

@@ -5,10 +5,10 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from shellquay import Masker, Secret
+from shellquay import Masker
 from shellquay_terminal.cursor_movement import width
 from shellquay_terminal.emulator import Row
-from shellquay_terminal.wrapping import GUTTER, masked, secrets_across
+from shellquay_terminal.wrapping import GUTTER, SecretPart, masked, secrets_across
 
 _ROW_END = re.compile(rb"\n(?:%b)?" % GUTTER)
 _LONG_WORD = re.compile(rb"\S{16,}")
@@ -29,15 +29,17 @@ def masked_lines(rows: Sequence[Row], cols: int, masker: Masker, earlier: bytes 
         for index in range(bisect_right(starts, secret.start) - 1, bisect_right(starts, secret.end - 1)):
             by_row[index].append(secret)
     return [
-        masked(text, by_row[index], starts[index], starts[index + 1] - 1).decode(errors="replace").rstrip()
+        masked(text, by_row[index], starts[index], starts[index + 1] - 1, masker).decode(errors="replace").rstrip()
         if index in by_row
         else row.text.rstrip()
         for index, row in enumerate(rows)
     ]
 
 
-def _fragments(text: bytes, earlier: bytes, masker: Masker) -> Iterator[Secret]:
+def _fragments(text: bytes, earlier: bytes, masker: Masker) -> Iterator[SecretPart]:
     for start, end, kind in masker.find(earlier) if earlier else ():
         secret = earlier[start:end]
         if b"\n" in secret:
-            yield from (Secret(*word.span(), kind) for word in _LONG_WORD.finditer(text) if word[0] in secret)
+            yield from (
+                SecretPart(*word.span(), kind, secret) for word in _LONG_WORD.finditer(text) if word[0] in secret
+            )

@@ -5,8 +5,8 @@ import codecs
 import math
 import secrets
 import time
-from collections.abc import Callable, Coroutine, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
@@ -17,11 +17,14 @@ from shellquay_terminal import cursor_movement
 from shellquay_terminal.emulator import load_emulator
 from shellquay_terminal.log import OutputLog
 from shellquay_terminal.screen import masked_lines
+from shellquay_terminal.unfinished_line import UnfinishedLine
 
 HUMAN_PRIORITY_SEC = 2.0
 WRITE_TIMEOUT_SEC = 5.0
 _CLOSE_TIMEOUT_SEC = 3.0
 _MAX_UNSENT_REPLIES = 64
+_ECHO_WAIT_SEC = 0.5
+_ERASE_LINE = b"\x15"
 
 
 class Terminal:
@@ -49,6 +52,8 @@ class Terminal:
         self._changed = asyncio.Event()
         self._started = asyncio.Event()
         self._last_human_input = -math.inf
+        self._people_in_control = 0
+        self._line = UnfinishedLine()
         self._agent_write: anyio.CancelScope | None = None
         self._background_tasks: set[asyncio.Task[object]] = set()
         self._unsent_replies = 0
@@ -62,6 +67,8 @@ class Terminal:
             data = self._decoder.decode(data).encode(errors="surrogateescape")
         for listener in self.listeners:
             listener(data)
+        if b"\n" in data:
+            self._line.program_moved_on()
         self.log.feed(cursor_movement.feed(self.emulator, data))
         self._notify()
 
@@ -94,6 +101,25 @@ class Terminal:
         earlier = self.log.recent() if self.emulator.on_alternate_screen() else b""
         return masked_lines(self.emulator.rows(), self.cols, self._masker, earlier)[-self.rows :]
 
+    @property
+    def taken_over(self) -> bool:
+        return self._people_in_control > 0
+
+    @asynccontextmanager
+    async def take_over(self) -> AsyncIterator[None]:
+        """Refuse agents' input throughout the block. A pause is no sign that a person has finished their password."""
+        self._people_in_control += 1
+        try:
+            if self._agent_write:
+                self._agent_write.cancel()
+            await self._erase_hidden_input()
+            yield
+        finally:
+            try:
+                await self._erase_hidden_input()
+            finally:
+                self._people_in_control -= 1
+
     def check_remote_input(self) -> None:
         if self.read_only:
             raise QuayError("input_not_allowed", "This terminal is shared read-only. Nothing was typed.")
@@ -102,12 +128,19 @@ class Terminal:
 
     def check_agent_input(self) -> None:
         self.check_remote_input()
+        if self.taken_over:
+            message = (
+                "A person has attached to this terminal to type. Nothing was typed or queued. "
+                "You can still read it, and can type again once they detach with Ctrl-]."
+            )
+            raise QuayError("human_active", message, retry_after_ms=math.ceil(HUMAN_PRIORITY_SEC * 1000))
         if (left := self._last_human_input + HUMAN_PRIORITY_SEC - time.monotonic()) > 0:
             message = "A person is typing here. Nothing was typed or queued; look at the screen, then try again."
             raise QuayError("human_active", message, retry_after_ms=math.ceil(left * 1000))
 
     async def type_as_person(self, data: bytes) -> None:
         self._last_human_input = time.monotonic()
+        self._line.typed(data)
         if self._agent_write:
             self._agent_write.cancel()
         await self.pty.write(
@@ -117,6 +150,7 @@ class Terminal:
     async def type_as_agent(self, data: bytes) -> bool:
         """Return whether all of `data` reached the PTY. If a person types or the write times out, drop the rest."""
         self.check_agent_input()
+        self._line.typed(data)
         with anyio.move_on_after(WRITE_TIMEOUT_SEC) as self._agent_write, suppress(QuayError):
             await self.pty.write(data)
             return True
@@ -135,6 +169,22 @@ class Terminal:
             await self.wait_for_end()
         self.ended(None)
         await asyncio.gather(*self._background_tasks)
+
+    async def _erase_hidden_input(self) -> None:
+        """Erase an unfinished line that isn't shown, so that one typist's keys can't join or reveal another's."""
+        if self._people_in_control == 1 and self.running and self._line.started and await self._line_is_hidden():
+            self._line.typed(_ERASE_LINE)
+            with anyio.move_on_after(WRITE_TIMEOUT_SEC), suppress(QuayError):
+                await self.pty.write(_ERASE_LINE)
+
+    async def _line_is_hidden(self) -> bool:
+        if (echoes := await self.pty.echoes()) is not None:
+            return not echoes
+        with anyio.move_on_after(_ECHO_WAIT_SEC):
+            while not self._line.is_shown("".join(row.text for row in self.emulator.rows()[-self.rows :])):
+                await self.changed(self.changes)
+            return False
+        return True
 
     def _notify(self) -> None:
         self.changes += 1

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 MAX_TEXT_BYTES = 8192
 MAX_WAIT_SEC = 45
-_UUID4 = "[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}"
+MAX_OPERATION_ID_CHARS = 128
 
 
 class NoArguments(Arguments):
@@ -27,6 +27,8 @@ class TerminalIdArguments(Arguments):
 class OpenArguments(Arguments):
     command: str = Field(min_length=1)
     host: str | None = Field(default=None, description="Default local")
+    cwd: str | None = None
+    session_id: str | None = Field(default=None, description="Use its host, folder and variables")
     rows: int = Field(default=24, ge=2, le=200)
     cols: int = Field(default=80, ge=10, le=500)
 
@@ -46,14 +48,14 @@ class WaitArguments(PositionArguments):
 
 
 class InputArguments(Arguments):
-    operation_id: str = Field(description="A new UUID v4. Repeating one types nothing again")
+    operation_id: str = Field(description="New for each input: 1, 2, 3… A repeat types nothing")
 
-    @field_validator("operation_id")
+    @field_validator("operation_id", mode="before")
     @classmethod
-    def _is_uuid4(cls, given: str) -> str:
-        if not re.fullmatch(_UUID4, given.lower()):
-            raise ValueError("it must be a version 4 UUID: xxxxxxxx-xxxx-4xxx-axxx-xxxxxxxxxxxx, in random hex")
-        return given.lower()
+    def _is_short(cls, given: object) -> str:
+        if type(given) not in (str, int) or not 1 <= len(str(given)) <= MAX_OPERATION_ID_CHARS:
+            raise ValueError(f"it must be a string of 1 to {MAX_OPERATION_ID_CHARS} characters")
+        return str(given).lower()
 
 
 class SendArguments(InputArguments):

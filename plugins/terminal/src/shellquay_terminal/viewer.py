@@ -20,12 +20,11 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from shellquay import QuayError
-from shellquay_terminal.frames import FrameRenderer
+from shellquay_terminal.frames import MAX_VIEWERS, FrameRenderer
 from shellquay_terminal.keys import key_bytes, key_name, paste_bytes
 from shellquay_terminal.password import LoginThrottle, Password
 from shellquay_terminal.terminal import WRITE_TIMEOUT_SEC, Terminal
 
-MAX_VIEWERS = 16
 MAX_BODY_BYTES = 256 * 1024
 TOKEN_HEADER = "x-shellquay-viewer"
 _MAX_TOKENS = 256
