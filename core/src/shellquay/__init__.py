@@ -27,6 +27,7 @@ from shellquay.errors import ErrorCode, QuayError
 from shellquay.files import read_toml, write_atomically
 from shellquay.hookspecs import hookimpl
 from shellquay.hosts import DEFAULT_HOST
+from shellquay.local_endpoints import LocalEndpoint, UnixEndpoint
 from shellquay.output.cleaning import Cleaner
 from shellquay.output.masking import Masker
 from shellquay.output.patterns import Pattern
@@ -88,6 +89,7 @@ __all__ = [
     "HostSettings",
     "Inspection",
     "KeystrokeAction",
+    "LocalEndpoint",
     "Masker",
     "Observer",
     "Outcome",
@@ -120,6 +122,7 @@ __all__ = [
     "Tool",
     "Trace",
     "TransferAction",
+    "UnixEndpoint",
     "Verdict",
     "Workspace",
     "did_you_mean",

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 from shellquay.contracts.actions import Action
 from shellquay.contracts.calls import Arguments, Result
 from shellquay.contracts.hosts import Host
-from shellquay.contracts.inspection import FileInfo
+from shellquay.contracts.inspection import FileInfo, ShellState
 
 
 class ParseError(Exception):
@@ -78,6 +78,15 @@ class SessionInfo(Protocol):
     def host(self) -> Host: ...
     @property
     def cwd(self) -> str: ...
+    @property
+    def allow(self) -> Sequence[str] | None: ...
+    @property
+    def deny(self) -> Sequence[str]: ...
+
+    def shell_state(self) -> ShellState: ...
+
+    def exports(self) -> Mapping[str, str | None]:
+        """The variables that its commands have exported, or with None removed. They may hold secrets."""
 
 
 class Observer:

@@ -84,15 +84,18 @@ def exporting(host: Host, confinement: Confinement | None) -> Iterator[bytes]:
         yield os.fsencode(confinement.setup)
 
 
-async def launcher(host: Host, masker: Masker) -> list[str]:
-    """Words to put before a program that starts outside a session, so that it gets the same variables once."""
+async def launcher(host: Host, masker: Masker, setup: bytes = b"") -> list[str]:
+    """Words to put before a program that starts outside a session, so that it gets the same variables once.
+
+    `setup` is `sh` text to run after they are set. Like them, it stays out of the process list.
+    """
     variables = {**(host.login.variables if host.login else {}), **host.settings.env}
     present = values_of(entries_in((await run_script(host, "export -p")).stdout), host.settings.encoding)
     masker.learn(present | variables)
-    if not variables:
+    if not (variables or setup):
         return []
     name = f".shellquay-{secrets.token_hex(12)}"
-    text = b"%b\n%b\n" % (_export(host, variables), name.encode())
+    text = b"%b\n%b\n%b\n" % (_export(host, variables) if variables else b"", setup, name.encode())
     path = (await run_script(host, _WRITE_PRIVATE_FILE, [name], stdin=text)).stdout
     if not path:
         raise QuayError("unsupported_shell", f"Host {host.name} has no temporary folder to pass variables through.")

@@ -22,6 +22,7 @@ from shellquay.output.budget import Budget
 from shellquay.output.masking import Masker
 from shellquay.sessions.background import BackgroundProcesses
 from shellquay.sessions.effects import Effects
+from shellquay.sessions.exports import changed_exports
 from shellquay.sessions.frames import Request
 from shellquay.sessions.interrupt import EXIT_TRAP_SEC, interrupt
 from shellquay.sessions.job_table import JobTable
@@ -85,6 +86,10 @@ class Session:
     @property
     def cwd(self) -> str:
         return self.host.decode(self.tracker.cwd)
+
+    def exports(self) -> dict[str, str | None]:
+        fresh = self.shell.fresh_state
+        return changed_exports(fresh, self.tracker.state or fresh, self.host.settings.encoding)
 
     def shell_state(self) -> ShellState:
         state, encoding = self.tracker.state, self.host.settings.encoding

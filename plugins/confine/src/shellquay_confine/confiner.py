@@ -51,7 +51,7 @@ class LandlockConfiner(Confiner):
         if (places := self._places_of(action.host)) is None:
             return None
         if action.terminal:
-            return TerminalPlan()
+            return TerminalPlan(daemons.shell_setup(places, "", multiplexers=False))
         script = action.script
         inspection = script.inspection or Inspection()
         usual = cache(partial(usual_limits, places, inspection.workspaces, script, inspection.variables))

@@ -24,8 +24,11 @@ class TerminalPlan(ConfinementPlan):
 
     widening = _UNCONFINED
 
+    def __init__(self, setup: str) -> None:
+        self._setup = setup
+
     async def prepare(self, current: Confinement | None, *, approved: bool) -> Limits:
-        return Limits(None, "", "")
+        return Limits(None, self._setup, "")
 
 
 class ReadingPlan(ConfinementPlan):
