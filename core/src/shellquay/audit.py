@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import logging
 import os
+import socket
+import sys
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, cast
 
 from shellquay.contracts.actions import Action
-from shellquay.contracts.audit import AuditEvent, AuditSink, Outcome
+from shellquay.contracts.audit import AuditEvent, AuditSink, AuditTrail, Outcome
 from shellquay.contracts.calls import Call
 from shellquay.contracts.grading import Grade
 from shellquay.contracts.hosts import Host
+from shellquay.contracts.redaction import mark_masked
 from shellquay.errors import QuayError
 from shellquay.output.masking import Masker
 from shellquay.output.result_masking import mask_result
@@ -26,6 +30,17 @@ class AuditRecorder:
     def __init__(self, sinks: Sequence[AuditSink], masker: Masker) -> None:
         self._sinks = sinks
         self._masker = masker
+        self._started = False
+        trail = next((sink for sink in sinks if isinstance(sink, AuditTrail)), None)
+        for sink in sinks:
+            sink.attach(trail, masker.remember)
+
+    def start(self) -> None:
+        """For a server to call: let the sinks start their background work."""
+        if not self._started:
+            self._started = True
+            for sink in self._sinks:
+                sink.start()
 
     async def record_change(
         self, call: Call, host: Host, text: str, reason: str, *, session_id: str | None = None, by: str | None = None
@@ -60,7 +75,7 @@ class AuditRecorder:
 
     def resume(self, fields: Mapping[str, Any], host: Host, started: float | None = None) -> AuditRecord:
         """The record with these fields, whose intent an earlier server may have written."""
-        return AuditRecord(self, self._masker, host, dict(fields), started)
+        return AuditRecord(self, self._masker, host, {**self._origin, **fields}, started)
 
     async def require(self, event: dict[str, Any], host: Host) -> None:
         """Record an event that nothing may happen without."""
@@ -85,7 +100,8 @@ class AuditRecorder:
     def _describe(self, call: Call, host: Host, session_id: str | None, cwd: str | None) -> dict[str, Any]:
         """The fields that every event has."""
         fields = {
-            "id": os.urandom(8).hex(),
+            "id": _new_id(),
+            **self._origin,
             "principal": call.principal.id,
             "client": call.client.name,
             "tool": call.tool,
@@ -96,6 +112,10 @@ class AuditRecorder:
         if cwd:
             fields["cwd"] = self._masker.text(cwd)
         return fields
+
+    @cached_property
+    def _origin(self) -> dict[str, str]:
+        return {"user": _account_name(), "machine": socket.gethostname()}
 
 
 class AuditRecord:
@@ -117,11 +137,43 @@ class AuditRecord:
         await self._recorder.require({"event": "intent", **self.fields}, self._host)
         self._started = time.monotonic()
 
+    def another(self) -> AuditRecord:
+        """A further record about the same action, with an id of its own."""
+        return self._recorder.resume(self.fields | {"id": _new_id()}, self._host, self._started)
+
+    async def refuse(self, error: QuayError) -> None:
+        by = {"refused_by": mark_masked(error.by)} if error.by else {}
+        await self.finish("refused", error=mark_masked(error.code), message=error.message, **by)
+
     async def finish(self, outcome: Outcome, **fields: object) -> bool:
         """Record the result, with further fields of `AuditEvent`. False if a sink failed."""
         if "command" in fields:
             fields["command"] = self._masker.command(str(fields["command"]))
+        if outcome == "error" and ("refused_by" in fields or fields.get("error") == "command_denied"):
+            outcome = "refused"  # A guard stopped it after its intent was written.
+        if outcome == "refused":
+            fields.setdefault("refused_by", mark_masked(_default_refuser(str(fields.get("error")))))
         fields = mask_result(fields, self._masker)
         elapsed = round((time.monotonic() - self._started) * 1000)
         event = {"event": "result", **self.fields, "outcome": outcome, "duration_ms": elapsed, **fields}
         return await self._recorder.note(event, self._host)
+
+
+def _new_id() -> str:
+    return os.urandom(8).hex()
+
+
+def _default_refuser(code: str) -> str:
+    return "grant" if code in ("auth_failed", "host_not_found") else "policy"
+
+
+def _account_name() -> str:
+    """The account that this process runs as. `getpass.getuser` would believe a variable, which anyone can set."""
+    if sys.platform == "win32":
+        return os.getlogin()
+    import pwd
+
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return str(os.geteuid())

@@ -9,12 +9,13 @@ from shellquay.output.masking import Masker
 from shellquay.sessions.jobs import Job
 
 EXCERPT_CHARS = 2000
+"""At four bytes each, these must fit in the `READABLE_BYTES` of `StreamEnds`."""
 
 
 async def audit_fields(job: Job, masker: Masker) -> dict[str, Any]:
     fields: dict[str, Any] = {"outcome": _outcome(job)}
     for name, capture in zip(("stdout", "stderr"), job.captures, strict=True):
-        if (spool := capture.part.spool).total:
+        if (spool := capture.earlier.finish(capture.part.spool)).total:
             fields[name] = mark_masked((await Excerpt.of(spool, masker, EXCERPT_CHARS)).text(EXCERPT_CHARS))
     if job.exit_code is not None:
         fields["exit_code"] = job.exit_code

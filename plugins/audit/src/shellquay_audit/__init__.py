@@ -24,7 +24,7 @@ def shellquay_tools(runtime: Runtime) -> list[Tool[Any]]:
     from shellquay_audit.files import LogFiles
     from shellquay_audit.tool import history_tool
 
-    return [history_tool(LogFiles(runtime.config.home))]
+    return [history_tool(LogFiles(runtime.config.home), runtime.masker)]
 
 
 @hookimpl
@@ -37,6 +37,6 @@ def shellquay_commands() -> list[Subcommand]:
 @hookimpl
 def shellquay_health_checks(runtime: Runtime) -> list[HealthCheck]:
     from shellquay_audit.files import LogFiles
-    from shellquay_audit.health import check
+    from shellquay_audit.health import check, check_retention
 
-    return [lambda: check(LogFiles(runtime.config.home))]
+    return [lambda: check(LogFiles(runtime.config.home)), lambda: check_retention(runtime.config)]

@@ -26,6 +26,7 @@ def _configure_history(parser: ArgumentParser, runtime: Runtime) -> None:
             raise ArgumentTypeError(error.message.removeprefix("since: ")) from None
         return text
 
+    parser.add_argument("--text", help="only actions with this text in their command, output or message, in any case")
     parser.add_argument("--host", help="only actions on this host")
     parser.add_argument("--since", type=time_argument, metavar="TIME", help="an age (2h, 7d), a date or a time")
     parser.add_argument("--until", type=time_argument, metavar="TIME", help="as --since; a date includes its day")
@@ -45,7 +46,7 @@ async def _history(runtime: Runtime, arguments: Namespace) -> int:
     from shellquay_audit.query import make_filter
 
     equal = {name: getattr(arguments, name) for name in INDEXED_FIELDS}
-    wanted = make_filter(arguments.since, arguments.until, None, **equal)
+    wanted = make_filter(arguments.since, arguments.until, None, arguments.text, **equal)
     found = await page(LogFiles(runtime.config.home), wanted, arguments.limit, arguments.cursor)
     if arguments.json:
         print(json.dumps(found))
@@ -67,6 +68,8 @@ def _row(entry: dict[str, Any]) -> list[str]:
         time = f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M:%S}"
     if outcome == "failed" and "exit_code" in entry:
         outcome = f"exit {entry['exit_code']}"
+    elif "refused_by" in entry:
+        outcome = f"refused by {shorten(entry['refused_by'], 40)}"
     command = entry.get("command", f"({entry['tool']}; not recorded)")
     return [time, shorten(entry["host"], 40), entry.get("grade", ""), outcome, shorten(command, 200)]
 

@@ -12,6 +12,7 @@ from pathlib import Path
 BLOCK_BYTES = 64 * 1024
 """How much to read before yielding to the event loop."""
 
+_TAIL_BYTES = 40
 _NAME = re.compile(r"audit-([0-9]{8})\.jsonl")
 
 
@@ -41,6 +42,10 @@ class LogFiles:
             file.seek(start)
             return file.read(count)
         return b""
+
+    def tail(self, number: int, end: int) -> str:
+        """Return the bytes just before `end`, in hexadecimal. At the end of a line they are part of its hash."""
+        return self.read(number, max(0, end - _TAIL_BYTES), min(end, _TAIL_BYTES)).hex()
 
     def forward(self, number: int, start: int = 0) -> Iterator[list[bytes]]:
         """Yield batches of lines, including their newlines. Only the last line can lack a newline."""

@@ -69,7 +69,9 @@ async def _unfinished_before(files: LogFiles, last_number: int, last_offset: int
         summary = await index.summary(number, growing=number == numbers[-1])
         for ended in summary.late:
             positions.pop(ended, None)
-        positions |= {each: (number, offset) for each, offset in summary.unfinished.items()}
+        positions |= {
+            each: (number, offset) for each, offset in summary.unfinished.items() if not each.startswith("request")
+        }
     earlier = sorted(position for position in positions.values() if position < (last_number, last_offset))
     lines = (next(files.forward(*position), [b""])[0] for position in earlier)
     return [record for line in lines if (record := _parse_event(line))]

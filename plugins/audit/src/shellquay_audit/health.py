@@ -4,9 +4,12 @@ import os
 import shlex
 import shutil
 import tempfile
+from contextlib import suppress
 
-from shellquay import Health
+from shellquay import Config, Health
 from shellquay_audit.files import LogFiles
+from shellquay_audit.readers import Readers
+from shellquay_audit.settings import AuditSettings
 from shellquay_audit.verify import verify
 
 SUBJECT = "audit log"
@@ -19,6 +22,19 @@ async def check(files: LogFiles) -> list[Health]:
     except OSError as error:
         advice = f"Make {files.folder} a folder that you own and can write to, on a disk with free space."
         return [Health(SUBJECT, "failed", f"It can't be used, so nothing can run: {error}.", advice)]
+
+
+async def check_retention(config: Config) -> list[Health]:
+    files, keep = LogFiles(config.home), config.settings.section(AuditSettings).audit_keep_files
+    readers, found = Readers(files), []
+    with suppress(OSError):  # `check` reports a folder that can't be read.
+        surplus = files.numbers()[:-keep]
+        for name, needed in readers.oldest_needed().items():
+            if held := sum(number >= needed for number in surplus):
+                message = f"It has {held} more files than audit_keep_files allows, because {name} has not read them."
+                advice = f"Get that destination working. If it is no longer used, delete {readers.path(name)}."
+                found.append(Health(SUBJECT, "warning", message, advice))
+    return found
 
 
 async def _check(files: LogFiles) -> list[Health]:

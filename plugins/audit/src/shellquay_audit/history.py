@@ -1,6 +1,7 @@
 """Searches the audit log for actions, newest first.
 
 Each action is listed once: at the position of its result record or, if it has no result yet, of its intent record.
+A pending request is listed only until another record follows it.
 """
 
 import asyncio
@@ -9,14 +10,16 @@ import zlib
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from shellquay import QuayError
 from shellquay_audit import records
 from shellquay_audit.files import LogFiles, lines_backward
-from shellquay_audit.index import INDEXED_FIELDS, Index, Summary, pairing_key
+from shellquay_audit.index import INDEXED_FIELDS, Index, Summary, pairing_key, request_key
 from shellquay_audit.records import Record
 from shellquay_audit.servers import ServerRegistry
+from shellquay_audit.text_search import TextSearch
 
 UNFINISHED = ("running", "unknown")
 Position = tuple[int, int]
@@ -29,9 +32,14 @@ class Filter:
     """The required value of each field to filter on. The keys are among `INDEXED_FIELDS`."""
     since: str | None = None
     until: str | None = None
+    text: TextSearch | None = None
 
     def matches(self, entry: Record) -> bool:
-        return self._overlaps(entry["time"], entry["time"]) and self.equal.items() <= entry.items()
+        return (
+            self._overlaps(entry["time"], entry["time"])
+            and self.equal.items() <= entry.items()
+            and (self.text is None or self.text.matches(entry))
+        )
 
     def may_match(self, summary: Summary, with_intents: bool) -> bool:
         """Return False if a file's summary shows that the file contains no match."""
@@ -44,12 +52,17 @@ class Filter:
             for kind in summary.kinds
         )
 
-    def required_substrings(self) -> list[bytes]:
-        """Return byte strings that every matching line contains, so that most lines can be skipped unparsed."""
+    def may_be_in(self, lines: bytes) -> bool:
+        """Return False if stored lines can't contain a match, so that most lines can be skipped unparsed."""
+        return all(part in lines for part in self._substrings) and (self.text is None or self.text.may_be_in(lines))
+
+    @cached_property
+    def _substrings(self) -> list[bytes]:
         return [records.encode({name: value})[1:-1] for name, value in self._stored().items()]
 
     def _stored(self) -> dict[str, str]:
-        return {name: value for name, value in self.equal.items() if name != "outcome" or value not in UNFINISHED}
+        stored = {name: value for name, value in self.equal.items() if name != "outcome" or value not in UNFINISHED}
+        return stored | {"outcome": "pending"} if stored.get("outcome") == "expired" else stored
 
     def _overlaps(self, earliest: str, latest: str) -> bool:
         return latest >= (self.since or "") and earliest <= (self.until or "~")
@@ -91,14 +104,20 @@ async def page(
     cursor: str | None = None,
     transform: Callable[[Record], Record] = lambda entry: entry,
     max_bytes: int | None = None,
+    mask: Callable[[Record], Record] = lambda entry: entry,
 ) -> dict[str, Any]:
-    """Return one page of `history`. It ends early once the entries, after `transform`, reach `max_bytes`."""
+    """Return one page of `history`. It ends early once the entries, after `transform`, reach `max_bytes`.
+
+    An entry must also match after `mask`. Otherwise its presence would confirm a guess at what was masked.
+    """
     entries: list[Record] = []
     next_cursor, used = None, 0
     try:
         search = _Search(files, wanted, _Cursor.read(cursor, files) if cursor else None)
         async with aclosing(search.matches()) as matches:
-            async for end, entry in matches:
+            async for end, stored in matches:
+                if not wanted.matches(entry := mask(stored)):
+                    continue
                 if len(entries) == limit or (max_bytes and used >= max_bytes):
                     next_cursor = str(_Cursor(search.log_end, end, _checksum(files, end)))
                     break
@@ -156,19 +175,27 @@ class _Search:
         unfinished = (summary.unfinished.keys() - self._ended) | self._ended_after_first_page
         if not self._wanted.may_match(summary, any(each.startswith("action") for each in unfinished)):
             return
-        required_substrings = self._wanted.required_substrings()
         for start, block in self._files.blocks_backward(number, end):
-            if all(part in block for part in required_substrings):
+            if self._wanted.may_be_in(block):
                 for offset, line in lines_backward(start, block):
-                    if not all(part in line for part in required_substrings) or not (entry := records.parse(line)):
+                    if not self._wanted.may_be_in(line) or not (entry := records.parse(line)):
                         continue
-                    if entry["event"] == "intent" and pairing_key(entry) in unfinished:
-                        running = pairing_key(entry) in self._ended_after_first_page or self._servers.is_running(
-                            entry["server"]
-                        )
-                        entry["outcome"] = "running" if running else "unknown"
-                    elif entry["event"] != "result":
-                        continue
-                    if self._wanted.matches(entry):
-                        yield offset + len(line), entry
+                    if (outcome := self._outcome(entry, unfinished)) is not None:
+                        entry["outcome"] = outcome
+                        if self._wanted.matches(entry):
+                            yield offset + len(line), entry
             await asyncio.sleep(0)
+
+    def _outcome(self, record: Record, unfinished: set[str]) -> str | None:
+        """Return the outcome to list a record with, or None if it is not listed."""
+        if record["event"] == "intent" and (key := pairing_key(record)) in unfinished:
+            running = key in self._ended_after_first_page or self._servers.is_running(record["server"])
+            return "running" if running else "unknown"
+        if record["event"] != "result":
+            return None
+        outcome: str = record.get("outcome", "")
+        if outcome != "pending":
+            return outcome
+        if request_key(record["id"]) not in unfinished:
+            return None
+        return "expired" if record.get("expires", "~") <= records.timestamp() else "pending"

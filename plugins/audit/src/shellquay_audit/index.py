@@ -19,8 +19,7 @@ INDEXED_FIELDS = ("principal", "host", "tool", "grade", "outcome")
 START_EVENTS = ("intent", "session_opened")
 END_EVENTS = ("result", "session_closed")
 
-_VERSION = 1
-_TAIL_BYTES = 40
+_VERSION = 2
 _SAVE_BYTES = 256 * 1024
 
 
@@ -29,6 +28,11 @@ def pairing_key(record: Record) -> str:
     if record["event"].startswith("session_"):
         return f"session {record['server']} {record.get('session_id')}"
     return f"action {record['id']}"
+
+
+def request_key(record_id: str) -> str:
+    """Return the key that a pending result, as a start event, shares with the record that follows it."""
+    return f"request {record_id}"
 
 
 @dataclass
@@ -59,12 +63,20 @@ class Summary:
         self.earliest, self.latest = min(self.earliest, time), max(self.latest, time)
         if event in ("intent", "result"):
             self.kinds.add(tuple([record.get(name, "") for name in INDEXED_FIELDS]))
+        started_here = False
         if event in START_EVENTS:
             self.unfinished[pairing_key(record)] = offset
         elif event in END_EVENTS:
             started_here = self.unfinished.pop(pairing_key(record), None) is not None
-            if not started_here and record.get("outcome") != "refused":
+            # A refusal or a request may have an intent too, if a checkpoint stopped it.
+            if not started_here:
                 self.late.add(pairing_key(record))
+        if record.get("outcome") == "pending":
+            self.unfinished[request_key(record["id"])] = offset
+        if "follows" in record and not started_here:
+            key = request_key(record["follows"])
+            if self.unfinished.pop(key, None) is None:
+                self.late.add(key)
 
 
 def _validator() -> SchemaValidator:
@@ -97,7 +109,7 @@ class Index:
         before = summary.size
         await self.extend(summary, number)
         if summary.size - before > (_SAVE_BYTES if growing else 0):
-            summary.tail = self._tail(number, summary.size)
+            summary.tail = self._files.tail(number, summary.size)
             with suppress(OSError):
                 self.path(number).parent.mkdir(mode=0o700, exist_ok=True)
                 await asyncio.to_thread(write_atomically, self.path(number), to_json(vars(summary)))
@@ -119,7 +131,4 @@ class Index:
             summary = Summary(**_validate(self.path(number).read_bytes()))
         except (OSError, ValidationError):
             return Summary()
-        return summary if summary.tail and summary.tail == self._tail(number, summary.size) else Summary()
-
-    def _tail(self, number: int, size: int) -> str:
-        return self._files.read(number, max(0, size - _TAIL_BYTES), min(size, _TAIL_BYTES)).hex()
+        return summary if summary.tail and summary.tail == self._files.tail(number, summary.size) else Summary()

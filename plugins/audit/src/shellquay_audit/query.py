@@ -7,19 +7,25 @@ from typing import Literal
 from shellquay import QuayError, shorten
 from shellquay_audit import records
 from shellquay_audit.history import Filter
+from shellquay_audit.text_search import TextSearch
 
 GradeName = Literal["safe", "ordinary", "privileged", "opaque", "destructive"]
-OutcomeName = Literal["ok", "failed", "timed_out", "interrupted", "refused", "error", "running", "unknown"]
+OutcomeName = Literal[
+    "ok", "failed", "timed_out", "interrupted", "refused", "pending", "expired", "error", "running", "unknown"
+]
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-def make_filter(since: str | None, until: str | None, zone: tzinfo | None, **equal: str | None) -> Filter:
+def make_filter(
+    since: str | None, until: str | None, zone: tzinfo | None, text: str | None = None, **equal: str | None
+) -> Filter:
     """Build a filter. Times without a time zone are read in `zone`, or as local time if that is None."""
     return Filter(
         {name: value for name, value in equal.items() if value},
         _parse_time("since", since, time.min, zone) if since else None,
         _parse_time("until", until, time.max, zone) if until else None,
+        TextSearch(text) if text else None,
     )
 
 

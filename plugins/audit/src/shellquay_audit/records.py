@@ -8,9 +8,12 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, SchemaValidator, ValidationError, core_schema, to_json
 
+from shellquay import audit_time
+
 Record = dict[str, Any]
 
 VERSION = 1
+"""Readers skip other versions, so this changes only if they would misread a record. Adding a field doesn't."""
 CHAIN_START = b"0" * 64
 INTERNAL_FIELDS = frozenset({"v", "server", "prev", "hash"})
 
@@ -34,6 +37,7 @@ def _validator() -> SchemaValidator:
         **dict.fromkeys(["exit_code", "duration_ms", "through_file"], number),
         **dict.fromkeys(["session_id", "cwd", "command", "grade", "approved_by", "allowed_by", "outcome"], text),
         **dict.fromkeys(["error", "message", "stdout", "stderr"], text),
+        **dict.fromkeys(["user", "machine", "refused_by", "follows", "expires"], text),
     }
     fields = {
         name: core_schema.typed_dict_field(schema, required=name in required)
@@ -47,8 +51,7 @@ _validate = _validator().validate_json
 
 
 def timestamp(moment: datetime | None = None) -> str:
-    """Format a time for a record. Timestamps in this format sort correctly as strings."""
-    return (moment or datetime.now(UTC)).isoformat(timespec="milliseconds")[:23] + "Z"
+    return audit_time(moment or datetime.now(UTC))
 
 
 def encode(value: object) -> bytes:
@@ -72,6 +75,11 @@ def stored_hashes(line: bytes) -> tuple[bytes, bytes] | None:
     """Return the `prev` and `hash` stored in a line, or None if it is incomplete. Works for every format version."""
     found = _HASH_FIELDS.search(line, max(0, len(line) - _HASH_FIELDS_BYTES))
     return (found[1], found[2]) if found else None
+
+
+def bare(line: bytes) -> bytes:
+    """Return a line without its line ending, and without a byte-order mark that an editor added."""
+    return line.removeprefix(_BYTE_ORDER_MARK).rstrip(b"\r\n")
 
 
 def compute_hash(line: bytes) -> bytes:

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+import math
 import os
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +16,7 @@ from shellquay import AuditEvent, AuditTrail, Config, Host
 from shellquay_audit import records
 from shellquay_audit.files import LogFiles
 from shellquay_audit.index import END_EVENTS, Index
+from shellquay_audit.readers import Readers
 from shellquay_audit.settings import AuditPolicy, AuditSettings
 from shellquay_audit.writer import Writer
 
@@ -24,8 +26,8 @@ INDEX_STEP_BYTES = 1 << 20
 # The fields kept in metadata-only mode. This is an allow list, so that fields added later are left out by default.
 # `reasons` and `message` can quote a command, and a command can choose `cwd`.
 METADATA = frozenset(
-    {"event", "id", "principal", "client", "tool", "host", "session_id"}
-    | {"grade", "approved_by", "allowed_by", "outcome", "exit_code", "duration_ms", "error"}
+    {"event", "id", "user", "machine", "principal", "client", "tool", "host", "session_id", "follows", "expires"}
+    | {"grade", "approved_by", "refused_by", "allowed_by", "outcome", "exit_code", "duration_ms", "error"}
 )
 
 logger = logging.getLogger(__name__)
@@ -36,8 +38,10 @@ class AuditLog(AuditTrail):
         settings = config.settings.section(AuditSettings)
         self._keep_files = settings.audit_keep_files
         self._files = LogFiles(config.home)
+        self._readers = Readers(self._files)
         self._writer = Writer(self._files, round(settings.audit_file_mb * 2**20))
         self._origin = {"pid": os.getpid(), "server": self._writer.servers.own_id}
+        self._last_event: Mapping[str, Any] = {}
         self._unwritten: deque[bytes] = deque()
         self._to_index: set[int] = set()
         self._maintenance: asyncio.Task[None] | None = None
@@ -46,14 +50,14 @@ class AuditLog(AuditTrail):
         fields: Mapping[str, Any] = event
         if host.settings.section(AuditPolicy).audit_mode == "metadata-only":
             fields = {name: value for name, value in event.items() if name in METADATA}
-        encoded = self._encode(fields)
+        encoded, self._last_event = self._encode(fields), event
         try:
             if not self._try_append(encoded):
                 await self._append_when_free(encoded)
         except OSError:
             # The action has already happened, so keep its end event and write it later. No new action can start while
             # the log is failing, so this queue stays short.
-            if event["event"] in END_EVENTS and event.get("outcome") != "refused":
+            if event["event"] in END_EVENTS and event.get("outcome") not in ("refused", "pending"):
                 self._unwritten.append(encoded)
             raise
 
@@ -61,6 +65,15 @@ class AuditLog(AuditTrail):
         from shellquay_audit.follow import follow
 
         return follow(self._files, backlog)
+
+    def add_reader(self, name: str) -> None:
+        self._readers.add(name)
+
+    async def read_on(self, name: str, max_bytes: int, take: Callable[[list[bytes]], Awaitable[None]]) -> bool | None:
+        return await self._readers.read_on(name, max_bytes, take)
+
+    def unread_bytes(self, name: str) -> int:
+        return self._readers.unread_bytes(name)
 
     async def close(self) -> None:
         try:
@@ -115,12 +128,14 @@ class AuditLog(AuditTrail):
             logger.warning("Indexing or pruning the audit log failed: %s", error)
 
     async def _prune(self, index: Index) -> None:
-        old = self._files.numbers()[: -self._keep_files]
+        needed = min(self._readers.oldest_needed().values(), default=math.inf)
+        old = [number for number in self._files.numbers()[: -self._keep_files] if number < needed]
         if not old:
             return
         # Record the deletion first, so that `audit verify` can tell it from tampering.
         empty_fields = dict.fromkeys(["principal", "client", "tool", "host"], "")
-        event = {"event": "pruned", "id": os.urandom(8).hex(), **empty_fields, "through_file": old[-1]}
+        origin = {name: self._last_event.get(name) for name in ("user", "machine")}
+        event = {"event": "pruned", "id": os.urandom(8).hex(), **origin, **empty_fields, "through_file": old[-1]}
         await self._append_when_free(self._encode(event))
         for number in old:
             for path in (self._files.path(number), index.path(number)):
