@@ -63,18 +63,23 @@ async def test_records_name_the_account_the_machine_and_who_refused(log, quay, m
 
 
 async def test_a_grant_is_named_as_the_refuser_and_is_not_told_the_account(log):
-    runtime = log.server().runtime
+    runtime = log.server(approval_mode="auto").runtime
     dispatcher, guest = Dispatcher(runtime, runtime.tools), Principal("grant:a", remote=True)
     await dispatcher.call("exec", {"command": "true", "detach": True}, guest, Client())
 
     def ended():
         raise QuayError("auth_failed", "This grant has ended.")
 
-    for principal in (Principal("grant:a", hosts=frozenset()), Principal("grant:a", check=ended)):
+    def ended_after_the_intent():
+        if log.records()[-1]["event"] == "intent":
+            ended()
+
+    for limit in ({"hosts": frozenset()}, {"check": ended}, {"check": ended_after_the_intent}):
+        principal = Principal("grant:a", **limit)
         with pytest.raises(QuayError):
             await runtime.pipeline.run(Call("exec", principal=principal), Action(log.servers[0].host, "true"), None)
     entries = (await dispatcher.call("history", {}, guest, Client()))["entries"]
-    assert [(each["outcome"], each["refused_by"]) for each in entries] == [("refused", "grant")] * 3
+    assert [(each["outcome"], each["refused_by"]) for each in entries] == [("refused", "grant")] * 4
     assert not {"user", "machine"} & entries[0].keys()
 
 
@@ -159,7 +164,7 @@ async def test_a_long_wait_inside_a_call_is_pending(log, quay, monkeypatch, endi
 @pytest.mark.parametrize(("mode", "outcome"), [("ask-destructive", "ok"), ("deny", "refused")])
 async def test_a_command_that_its_checkpoint_stops_is_listed_once(log, quay, monkeypatch, mode, outcome):
     async def fail(self, action, required):
-        return Checkpoint(problem="the disk is full")
+        return Checkpoint({}, "the disk is full")
 
     quay.configure("local", "classify", "approve", "checkpoints", "audit", approval_mode=mode, audit_file_mb=0.001)
     runtime = quay.runtime()

@@ -15,7 +15,7 @@ from shellquay.contracts.calls import Call
 from shellquay.contracts.redaction import mark_masked
 from shellquay.errors import QuayError, Refusal
 
-RECORD_AFTER_SEC = 3.0
+RECORD_AFTER_SEC = 5.0
 """A question that is answered sooner, within its call, gets no `pending` record."""
 DEFAULT_LIFETIME_SEC = 600.0
 _MAX_REQUESTS = 4096

@@ -59,7 +59,7 @@ class Record:
 def describe(error: BaseException) -> str:
     """Name the cause of a failure. Other libraries' own messages are left out, because they can quote a request."""
     cause: BaseException | None = error
-    found = "the connection broke"
+    found = f"the exchange broke off ({type(error).__name__})"
     while cause:
         if isinstance(cause, SendError):
             return str(cause)
