@@ -143,7 +143,7 @@ async def test_a_problem_goes_back_to_approval_without_saving_again(quay, saver,
     assert "approved_by" in saver.events[-1]
     assert "allowed_by" not in saver.events[-1]
     intents = {each["id"] for each in saver.events if each["event"] == "intent"}
-    assert intents == {each["id"] for each in saver.events if each["event"] == "result"}
+    assert intents <= {each["id"] for each in saver.events if each["event"] == "result"}
 
 
 @pytest.mark.parametrize(

@@ -142,10 +142,11 @@ async def test_one_string_is_graded_shown_audited_and_run(quay):
     assert (result["parsed"], result["stdout"], result["command"]) == (["a", "loud"], "", "echo a loud")
     assert client.prompts[0].startswith("echo a loud\n")
     assert [(event["event"], event["command"]) for event in log.events] == [
+        ("result", "echo a loud"),
         ("intent", "echo a loud"),
         ("result", "echo a loud"),
     ]
-    assert log.events[1]["approved_by"].startswith("elicitation")
+    assert log.events[-1]["approved_by"].startswith("elicitation")
 
 
 async def test_a_rewrite_is_no_way_round_a_fence(quay):
@@ -193,6 +194,7 @@ async def test_an_approved_connection_that_fails_is_recorded_as_failed(quay):
     async with quay.client(answer=True) as client:
         assert (await client.call("exec", host="far", command="true"))["error"] == "auth_failed"
     assert [(event["event"], event.get("error")) for event in log.events] == [
+        ("result", "approval_pending"),
         ("intent", None),
         ("result", "auth_failed"),
     ]

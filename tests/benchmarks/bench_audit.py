@@ -73,6 +73,10 @@ def time_history(server):
         "one day long ago": {"since": "2026-02-01", "until": "2026-02-01", "host": "host3"},
         "a match in 50,000": {"grade": "destructive"},
         "no match": {"outcome": "timed_out"},
+        "common text": {"text": "GREP -c"},
+        "text in the oldest entry": {"text": "pattern0 "},
+        "text that is not ASCII, no match": {"text": "Жук"},
+        "text in one month, no match": {"text": "kubectl", "since": "2026-12-01"},
     }.items():
         samples = timed(lambda _, filters=filters: server.call("history", **filters), 5)
         report(f"history: {name}", samples, f"{len(server.call('history', **filters)['entries'])} entries")

@@ -10,7 +10,7 @@ from shellquay.contracts.actions import (
     TransferAction,
 )
 from shellquay.contracts.approval import Answer, ApprovalQueue, ApprovalRequest, Approver, PendingApproval
-from shellquay.contracts.audit import AuditEvent, AuditSink, AuditTrail, Outcome
+from shellquay.contracts.audit import ApprovalPending, AuditEvent, AuditSink, AuditTrail, Outcome, audit_time
 from shellquay.contracts.calls import Arguments, Call, Client, Principal, Result, Tool
 from shellquay.contracts.classifiers import Classifier
 from shellquay.contracts.commands import Checkpoint, Checkpointer, Observer, ParseError, Rewrite, Rewriter, SessionInfo
@@ -52,6 +52,7 @@ __all__ = [
     "Answer",
     "Application",
     "ApprovalMode",
+    "ApprovalPending",
     "ApprovalQueue",
     "ApprovalRequest",
     "Approver",
@@ -125,6 +126,7 @@ __all__ = [
     "UnixEndpoint",
     "Verdict",
     "Workspace",
+    "audit_time",
     "did_you_mean",
     "hookimpl",
     "launcher",

@@ -17,6 +17,8 @@ class QuayError(Exception):
 
     is_error: ClassVar[bool] = True
     """False in a subclass that stands for a next step, which clients are not to show as a failure."""
+    by: str | None = None
+    """Who refused the action, if this is a refusal."""
 
     def __init__(self, code: ErrorCode, message: str, **details: object) -> None:
         if not (isinstance(code, str) and _CODE.fullmatch(code)):
@@ -36,4 +38,4 @@ class Refusal(QuayError):
 
     def __init__(self, code: ErrorCode, message: str, *, by: str) -> None:
         super().__init__(code, message)
-        self.by = by
+        self.by: str = by

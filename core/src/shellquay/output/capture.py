@@ -11,6 +11,7 @@ from shellquay.output.masking import Masker
 from shellquay.output.patterns import Pattern
 from shellquay.output.rendering import Renderer
 from shellquay.output.spool import Spool
+from shellquay.output.stream_ends import StreamEnds
 from shellquay.output.transcoding import Transcoder
 from shellquay.output.windows import is_binary, read, unfinished_character
 
@@ -34,6 +35,8 @@ class Capture:
 
     def __init__(self, masker: Masker, wanted: GrepLines | None = None, *, encoding: str = "utf-8") -> None:
         self.part = Part(Spool(), masker, wanted)
+        self.earlier = StreamEnds()
+        """The parts that were taken before `part`, for the audit log."""
         self.on_data: Callable[[], None] | None = None
         self.pause: Pause | None = None
         self.received = 0
@@ -111,6 +114,7 @@ class Capture:
             ending = spool.context_before(spool.total)
             held = max(self._masker.undecided(ending), 0 if spool.verbatim else unfinished_character(ending))
             self.part = Part(spool.split(min(held, spool.total)), self._masker, part.wanted)
+            self.earlier.add(spool)
         return part
 
     async def searches(self, pattern: Pattern) -> AsyncGenerator[bool | None, None]:

@@ -44,7 +44,8 @@ async def ask(approvers: Sequence[Approver], call: Call, action: Action, masker:
             continue
         try:
             answer = await approver.ask(request)
-        except QuayError:
+        except QuayError as error:
+            error.by = error.by or approver.name
             raise
         except Exception as error:
             logger.exception("Approval backend %s failed", approver.name)

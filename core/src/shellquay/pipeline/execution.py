@@ -11,7 +11,7 @@ import anyio
 from shellquay.audit import AuditRecord
 from shellquay.contracts.actions import Action
 from shellquay.contracts.audit import Outcome
-from shellquay.contracts.calls import Result
+from shellquay.contracts.calls import Principal, Result
 from shellquay.contracts.commands import Checkpoint, Rewrite
 from shellquay.contracts.confinement import ConfinementPlan
 from shellquay.contracts.redaction import mark_masked
@@ -21,7 +21,7 @@ from shellquay.inspection.waiver import Waiver
 from shellquay.programs import ScriptResult, run_script
 
 _END_STEP_SEC = 5
-_RESULT_FIELDS = frozenset(["command", "error", "exit_code", "message", "session_id", "stderr", "stdout"])
+_RESULT_FIELDS = frozenset(["command", "error", "exit_code", "message", "refused_by", "session_id", "stderr", "stdout"])
 
 _background: set[asyncio.Task[bool]] = set()
 
@@ -87,6 +87,11 @@ class Execution:
         return asyncio.shield(_start(self._run_rest(rest)))
 
     @property
+    def record(self) -> AuditRecord:
+        """For the pipeline to use."""
+        return self._record
+
+    @property
     def intent(self) -> Mapping[str, Any]:
         """The masked fields of the audit intent."""
         return self._record.fields
@@ -110,6 +115,14 @@ class Execution:
     def when_command_ends(self, step: Callable[[str], Awaitable[None]]) -> None:
         """For the pipeline to call. `step` gets the start of the command's output, and must not raise."""
         self._end_step = step
+
+    def check_principal(self, principal: Principal) -> None:
+        """For the pipeline to call. Authority that has ended since the intent counts as a refusal."""
+        try:
+            principal.check()
+        except QuayError:
+            self.report("refused", refused_by="grant")
+            raise
 
     async def end(self, error: BaseException | None = None) -> None:
         """For the pipeline to call."""

@@ -28,6 +28,7 @@ from shellquay.pipeline.checkpoints import CheckpointSteps
 from shellquay.pipeline.execution import Execution
 from shellquay.pipeline.fence import Fence
 from shellquay.pipeline.grader import ActionT, Grader, refused_for_failure
+from shellquay.pipeline.waiting import WaitingRequests
 from shellquay.sessions import environment
 from shellquay.sessions.links import before_sending, connecting
 from shellquay.sessions.registry import Sessions
@@ -61,6 +62,7 @@ class Pipeline:
         self._approvers = approvers
         self._observers = observers
         self._audit = audit
+        self._waiting = WaitingRequests()
         self._masker = masker
 
     async def run(self, call: Call, action: Action, work: Work) -> Result:
@@ -76,7 +78,7 @@ class Pipeline:
                 async with before_sending(action.host, action.timeout_sec):
                     for observer in self._observers:
                         execution.fields |= await observer.before_command(action)
-            call.principal.check()
+            execution.check_principal(call.principal)
             result = await work(execution) or {}
             if result.get("error"):
                 execution.report("error", error=result["error"])
@@ -92,8 +94,12 @@ class Pipeline:
         try:
             policy.needs_approval(call, action)
         except QuayError as error:
-            await self._refuse(Execution(action, self._audit.record_for(call, action)), error)
+            await self.record_refusal(call, action, error)
             raise
+
+    async def record_refusal(self, call: Call, action: Action, error: QuayError) -> None:
+        """Record that a graded action was refused before it came to `run`."""
+        await self._audit.record_for(call, action).refuse(error)
 
     def grade(self, action: ActionT, tool: str = "exec") -> ActionT:
         """Return the action with its verdict, under its host's fence and its session's. Nothing is run or recorded."""
@@ -131,6 +137,9 @@ class Pipeline:
         except BaseException as error:
             for execution in executions:
                 await execution.end(error)
+            if isinstance(error, QuayError) and error.code == "command_denied" and not (executions or error.by):
+                refused = self.grade(ConnectionAction(host, f"connect to {host.address}"), call.tool)
+                await self.record_refusal(call, refused, error)
             raise
         for execution in executions:
             await execution.end()
@@ -156,11 +165,8 @@ class Pipeline:
         record = self._audit.record_for(call, action)
         execution = Execution(action, record, rewrite)
         execution.note_created = note_created
-        try:
+        async with self._waiting.deciding(call, action, record):
             answer = await self._approval(call, execution)
-        except QuayError as error:
-            await self._refuse(execution, error)
-            raise
         execution.fields = fields | ({"approval": answer.note} if answer and answer.note else {})
         if execution.waiver:
             record.fields["allowed_by"] = execution.waiver.reason
@@ -195,7 +201,8 @@ class Pipeline:
             await execution.end(error)
             raise
         if problem:
-            await self._refuse(execution, QuayError("approval_pending", f"It needs approval first: {problem}"))
+            sent_back = QuayError("approval_pending", f"It needs approval first: {problem}")
+            await self._waiting.record_pending(call, action, execution.record, sent_back)
         return not problem
 
     async def _graded(self, call: Call, action: ActionT) -> ActionT:
@@ -231,7 +238,3 @@ class Pipeline:
         # The grant or the host's mode may have changed while the person was thinking.
         policy.needs_approval(call, replace(action, host=self._hosts.current(action.host)))
         return answer
-
-    async def _refuse(self, execution: Execution, error: QuayError) -> None:
-        execution.report("refused")
-        await execution.end(error)

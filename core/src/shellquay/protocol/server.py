@@ -81,4 +81,5 @@ def build_server(runtime: Application, authorise: Authoriser, instructions: str 
 def owner_server(runtime: Application) -> Server[Any]:
     """Every tool, for the person who started the server."""
     access = Dispatcher(runtime, runtime.tools), Principal()
+    runtime.audit.start()
     return build_server(runtime, lambda context: access)

@@ -15,7 +15,7 @@ from shellquay.contracts.actions import CommandAction
 from shellquay.contracts.calls import Arguments, Call, Result, Tool
 from shellquay.contracts.confinement import Confinement
 from shellquay.contracts.hosts import Host
-from shellquay.errors import QuayError
+from shellquay.errors import QuayError, Refusal
 from shellquay.hosts import Hosts
 from shellquay.output.budget import EVERYTHING, Budget
 from shellquay.output.capture import Capture
@@ -156,7 +156,10 @@ class CommandTools:
         check_command(arguments.command)
         host.encode(arguments.command, "command")
         if arguments.detach and call.principal.remote:
-            raise QuayError("command_denied", "detach is refused under a grant, because the job could outlast it.")
+            message = "detach is refused under a grant, because the job could outlast it."
+            refusal = Refusal("command_denied", message, by="grant")
+            await self._pipeline.record_refusal(call, self._pipeline.grade(_action(arguments, host, None)), refusal)
+            raise refusal
         await self._pipeline.connect(call, host, arguments.timeout_on(host))
 
     def _new_job(self, call: Call, arguments: _Run, execution: Execution, budget: Budget | None = None) -> Job:

@@ -7,7 +7,17 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from shellquay import Answer, ApprovalQueue, ApprovalRequest, Client, Config, PendingApproval, QuayError, refuse_agents
+from shellquay import (
+    Answer,
+    ApprovalPending,
+    ApprovalQueue,
+    ApprovalRequest,
+    Client,
+    Config,
+    PendingApproval,
+    QuayError,
+    refuse_agents,
+)
 from shellquay_approve.pending import PendingApprovals, PendingRequest
 from shellquay_approve.protocol import REPLY_TIMEOUT_SEC, ApprovalClient, ApprovalServer
 from shellquay_approve.settings import ApproveSettings
@@ -112,11 +122,11 @@ class ConsoleApprover(ApprovalQueue):
                 command = f"SHELLQUAY_HOME={shlex.quote(str(self._home))} {command}"
             instruction = f"Tell the user to run `{command}` in a terminal of their own"
         verdict = request.action.verdict
-        return QuayError(
-            "approval_pending",
+        return ApprovalPending(
             f"Nothing ran yet: this is {verdict.grade} ({verdict.findings[0].reason}) and needs approval. "
             f"{instruction} and answer request {entry.id}. When they have, repeat this call unchanged, "
             "and it runs once. You can't approve it yourself.",
+            entry.answered,
             request_id=entry.id,
             expires_in_sec=round(entry.expires_at - time.time()),
         )

@@ -29,6 +29,10 @@ class PendingRequest:
     def expired(self) -> bool:
         return time.time() >= self.expires_at
 
+    async def answered(self) -> tuple[Answer, float] | None:
+        await self.resolved.wait()
+        return (self.answer, self.expires_at - time.time()) if self.answer else None
+
 
 class PendingApprovals:
     def __init__(self, ttl_sec: float) -> None:

@@ -35,6 +35,7 @@ class HttpGateway(Gateway):
         if sys.platform == "win32":
             raise QuayError("config_invalid", "Serving over HTTP needs Linux or macOS.")
         address = ListenAddress(options)
+        self._runtime.audit.start()
         endpoint = Endpoint(
             offer_id=offer.id,
             pid=os.getpid(),

@@ -136,7 +136,7 @@ class AgentInput:
                 )
             self._terminal.check_agent_input()
         except QuayError:
-            execution.report("refused")
+            execution.report("refused", refused_by="terminal")
             raise
 
     def _bytes(self, given: Input) -> bytes:

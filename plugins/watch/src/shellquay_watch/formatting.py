@@ -43,11 +43,13 @@ def grade(event: Event) -> str:
 def details(event: Event) -> list[str]:
     """Return the duration, approver and grant of an action, where it has them."""
     found = []
-    if event.get("outcome") not in (None, "refused") and "duration_ms" in event:
+    if event.get("outcome") not in (None, "refused", "pending") and "duration_ms" in event:
         elapsed = event["duration_ms"]
         found.append(f"{elapsed} ms" if elapsed < 1000 else f"{elapsed // 1000}.{elapsed // 100 % 10} s")
     if "approved_by" in event:
         found.append(f"approved by {event['approved_by']}")
+    if "refused_by" in event:
+        found.append(f"refused by {event['refused_by']}")
     if "allowed_by" in event:
         found.append(f"allowed by {event['allowed_by']}")
     if event["principal"] != "owner":

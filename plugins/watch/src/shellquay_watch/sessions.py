@@ -44,6 +44,7 @@ class SessionTracker:
             return
         if kind == "result" and session_id:
             self._remove_from_host_group(event)
+        group.actions.pop(event.get("follows", ""), None)
         group.actions[event["id"]] = truncate_command(event)
         (group.running.add if kind == "intent" else group.running.discard)(event["id"])
         if len(group.actions) > MAX_ACTIONS + len(group.running):

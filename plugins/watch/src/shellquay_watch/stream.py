@@ -25,7 +25,7 @@ def _body(event: Event, follows_intent: bool) -> list[str]:
     first, *more = formatting.command_lines(event)
     if event["event"] == "intent":
         return [f"$ {first}", *(f"> {line}" for line in more)]
-    if event.get("outcome") == "refused":
+    if event.get("outcome") in ("refused", "pending"):
         command = [f"$ {first}", *(f"> {line}" for line in more)]
     else:
         command = [] if follows_intent else [f"# result of: {first}"]

@@ -16,7 +16,7 @@ from shellquay_watch import formatting
 from shellquay_watch.sessions import ActionGroup, Event
 
 RED, GREEN, YELLOW, BLUE, GREY = "#ff6b6b", "#69db7c", "#ffd43b", "#74c0fc", "#909296"
-_OUTCOME_COLOURS = {"ok": GREEN, "running": YELLOW, "interrupted": YELLOW, "unknown": YELLOW}
+_OUTCOME_COLOURS = {"ok": GREEN, "running": YELLOW, "pending": YELLOW, "interrupted": YELLOW, "unknown": YELLOW}
 _GRADE_COLOURS = {"safe": GREY, "ordinary": GREY, "destructive": RED}
 # Command and status lines have a mark in this margin. Output lines never do, so output can't imitate a command.
 _MARGIN = 2
