@@ -10,9 +10,11 @@ import signal
 import subprocess
 import sys
 
+import anyio
 import pytest
 
 from support.stdio import StdioServer
+from support.sudo import sudo_machine
 
 # With no classifier, every command needs approval, except on the host named free.
 HOSTS = {"free": {"transport": "local", "approval_mode": "auto"}}
@@ -188,3 +190,23 @@ def test_a_one_off_run_is_only_kept_waiting_while_a_person_is_present(quay, term
         person.expect("[y/N]")
         person.type("y\n")
         assert run.stdout.read() == b"once\n"
+
+
+@pytest.mark.anyio
+async def test_a_password_is_typed_unseen_and_asked_for_again_if_wrong(quay, terminal):
+    def type_passwords(person, password):
+        shown = person.expect("sudo password for nobody on box (Enter alone refuses): ")
+        person.type("mistyped\n")
+        shown += person.expect("Wrong password. sudo password for nobody on box (Enter alone refuses): ")
+        person.type(f"{password}\n")
+        return shown + person.expect("Sent.")
+
+    with sudo_machine() as machine:
+        quay.configure("classify", "approve", machine, hosts={"box": machine.host()})
+        async with quay.client(answer=True) as client:
+            assert "request_id" in await client.call("exec", host="box", command="sudo id -u")
+            shown = await anyio.to_thread.run_sync(type_passwords, terminal(), machine.password)
+            assert (await client.call("exec", host="box", command="sudo id -u"))["stdout"] == "0\n"
+    assert "sudo id -u\r\nHost: box" in shown
+    assert "mistyped" not in shown
+    assert machine.password.split()[0] not in shown

@@ -9,6 +9,7 @@ from shellquay_watch import sessions
 from shellquay_watch.app import WatchApp
 from shellquay_watch.approval_dialog import ApprovalDialog
 from shellquay_watch.transcript import RED
+from support.sudo import sudo_machine
 
 pytestmark = pytest.mark.anyio
 
@@ -184,3 +185,21 @@ def test_an_action_that_opens_a_terminal_moves_to_it():
     events.add(result(1, session_id="terminal"))
     (group,) = events.groups()
     assert (group.session_id, list(group.actions), group.running) == ("terminal", ["1"], set())
+
+
+async def test_a_sudo_password_is_typed_into_a_dialog(quay):
+    with sudo_machine() as machine:
+        machine.change_password("q/ay")  # Each of these keys is a command outside the dialog.
+        quay.configure("classify", "approve", "audit", machine, hosts={"box": machine.host()})
+        async with quay.client(answer=True) as client, viewer(quay) as view:
+            await eventually((quay.home / "approvals/last-poll").exists)
+            call = asyncio.create_task(client.call("exec", host="box", command="sudo id -u"))
+            await view.shows("1 waiting for a sudo password")
+            await view.press("a")
+            await view.shows("sudo id -u", "sudo password for nobody on box")
+            await view.press(*machine.password)
+            await view.shows("••••")
+            await view.press("enter")
+            assert (await call)["stdout"] == "0\n"
+            await view.shows("exit 0")
+            assert machine.password not in view.text()

@@ -39,6 +39,8 @@ class Answer:
     """Who answered, for the audit log."""
     note: str = ""
     """Added to the refusal's message, or to the result as `approval`."""
+    unverified: bool = False
+    """Whether the agent could have given this yes by itself. It then unlocks no sudo password."""
 
 
 class Approver(ABC):
@@ -68,6 +70,8 @@ class PendingApproval:
     prompt: str
     expires_at: float
     session_id: str | None = None
+    password_prompt: str = ""
+    """Set if a password is wanted instead of a yes, and says whose. Answer with `send_password`, or refuse."""
 
 
 class ApprovalQueue(Approver):
@@ -83,3 +87,7 @@ class ApprovalQueue(Approver):
     @abstractmethod
     async def answer(self, request_id: str, approved: bool) -> bool:
         """Answer one request; False if it is no longer open."""
+
+    async def send_password(self, request_id: str, password: str) -> bool:
+        """Answer a request that has a `password_prompt`; False if it is no longer open."""
+        return False

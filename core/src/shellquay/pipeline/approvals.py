@@ -1,17 +1,23 @@
 """Asking the approval backends in turn."""
 
 import logging
+import time
+import weakref
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from shellquay.contracts.actions import Action
 from shellquay.contracts.approval import Answer, ApprovalRequest, Approver
 from shellquay.contracts.calls import Call
+from shellquay.contracts.commands import Observer
 from shellquay.contracts.grading import Verdict
+from shellquay.contracts.sudo import SudoProvider
 from shellquay.errors import QuayError, Refusal
 from shellquay.output.masking import Masker
 from shellquay.pipeline.policy import why
 from shellquay.pipeline.prompt import approval_prompt
+from shellquay.pipeline.sudo import Sudo
 from shellquay.text import did_you_mean
 
 logger = logging.getLogger(__name__)
@@ -30,15 +36,54 @@ def choose_approvers(installed: Sequence[Approver], names: Sequence[str] | None)
     return [by_name[name] for name in names]
 
 
-async def ask(approvers: Sequence[Approver], call: Call, action: Action, masker: Masker) -> Answer:
-    """Return a person's yes, or raise."""
-    prompt = approval_prompt(call, action)
+class Approvals:
+    def __init__(self, approvers: Sequence[Approver], observers: Sequence[Observer], masker: Masker) -> None:
+        self._approvers = approvers
+        self._masker = masker
+        self._sudo = next((each for each in observers if isinstance(each, SudoProvider)), None)
+        self._given: dict[int, dict[str, Answer]] = {}
+        """The approvals of each call in progress, by the request's key."""
+        self._kept: dict[str, tuple[Answer, float]] = {}
+        """Those of calls that ended only because a password was missing, with their deadlines."""
 
-    def mask(text: str) -> str:
-        # The prompt as a whole is not shell text, so its parts are masked before it is put together.
-        return approval_prompt(call, _masked(action, masker)) if text == prompt else masker.command(text, action.script)
+    async def ask(self, call: Call, action: Action) -> Answer:
+        """Return a person's yes, or raise."""
+        request = self._request(call, action)
+        key = request.key
+        answer, deadline = self._kept.pop(key, (None, 0.0))
+        if answer is None or time.time() >= deadline:
+            answer = await _ask_in_turn(self._approvers, request)
+        if id(call) not in self._given:
+            weakref.finalize(call, self._given.pop, id(call))
+        self._given.setdefault(id(call), {})[key] = answer
+        return answer
 
-    request = ApprovalRequest(call, action, prompt, mask)
+    def sudo(self, call: Call, action: Action, answer: Answer | None) -> Sudo | None:
+        if self._sudo is None:
+            return None
+        approved = answer is not None and not answer.unverified
+        return Sudo(self._sudo, partial(self._request, call, action), approved, partial(self._keep, call))
+
+    def _keep(self, call: Call, open_for_sec: float) -> None:
+        now = time.time()
+        self._kept = {key: kept for key, kept in self._kept.items() if now < kept[1]}
+        for key, answer in self._given.get(id(call), {}).items():
+            self._kept[key] = answer, now + open_for_sec
+
+    def _request(self, call: Call, action: Action) -> ApprovalRequest:
+        prompt, masker = approval_prompt(call, action), self._masker
+
+        def mask(text: str) -> str:
+            # The prompt as a whole is not shell text, so its parts are masked before it is put together.
+            if text == prompt:
+                return approval_prompt(call, _masked(action, masker))
+            return masker.command(text, action.script)
+
+        return ApprovalRequest(call, action, prompt, mask)
+
+
+async def _ask_in_turn(approvers: Sequence[Approver], request: ApprovalRequest) -> Answer:
+    call, action = request.call, request.action
     for approver in approvers:
         if approver.asks_caller and call.principal.remote:
             continue

@@ -18,7 +18,8 @@ from shellquay.contracts.redaction import mark_masked
 from shellquay.errors import QuayError, Refusal
 from shellquay.inspection.inspector import NoteCreated
 from shellquay.inspection.waiver import Waiver
-from shellquay.programs import ScriptResult, run_script
+from shellquay.pipeline.sudo import Sudo, run_as_root
+from shellquay.programs import ScriptResult
 
 _END_STEP_SEC = 5
 _RESULT_FIELDS = frozenset(["command", "error", "exit_code", "message", "session_id", "stderr", "stdout"])
@@ -50,6 +51,7 @@ class Execution:
         self.confinement: ConfinementPlan | None = None
         self.approved = False
         """Whether a person said yes."""
+        self.sudo: Sudo | None = None
         self._record = record
         self._outcome: Outcome | None = None
         self._details: dict[str, object] = {}
@@ -73,8 +75,7 @@ class Execution:
 
         If sudo can't be used, this raises `QuayError`, and the script has not started.
         """
-        root = ["sh", "-c", script, "sh", *args]
-        return await run_script(self.action.host, 'exec sudo -n "$@"', root, stdin=stdin, timeout_sec=timeout_sec)
+        return await run_as_root(self.sudo, self.action.host, script, args, stdin, timeout_sec)
 
     def continue_with(self, rest: Callable[[], Awaitable[object]]) -> asyncio.Future[bool]:
         """Do the rest of the work after the call has returned, and end the audit record with that.

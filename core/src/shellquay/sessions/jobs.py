@@ -12,6 +12,7 @@ from shellquay.contracts.actions import Action
 from shellquay.contracts.calls import Result
 from shellquay.contracts.commands import Rewrite
 from shellquay.contracts.confinement import ConfinementPlan
+from shellquay.contracts.sudo import SudoAccess
 from shellquay.errors import QuayError
 from shellquay.output.budget import EVERYTHING, Budget
 from shellquay.output.capture import Capture
@@ -37,6 +38,7 @@ class Job:
     budget: Budget = field(default_factory=lambda: EVERYTHING)
     rewrite: Rewrite | None = None
     confinement: ConfinementPlan | None = None
+    sudo: SudoAccess | None = None
     id: str = field(default_factory=lambda: f"job_{secrets.token_hex(6)}")
     cwd: str = ""
     exit_code: int | None = None
@@ -90,7 +92,8 @@ class Job:
         """The bodies of our functions that last for this command. `known` are the shell's own, if all are known."""
         script = self.action.script
         buffering = {} if known is None else line_buffering_wrappers(script, known, background=self.background)
-        return {**buffering, **(self.confinement.functions if self.confinement else {})}
+        sudo = {"sudo": self.sudo.function} if self.sudo else {}
+        return {**buffering, **sudo, **(self.confinement.functions if self.confinement else {})}
 
     def stop(self) -> None:
         """Ask for its processes to be ended."""

@@ -106,9 +106,11 @@ class CommandTools:
 
         async def work(execution: Execution) -> Result:
             job = self._new_job(call, arguments, execution)
-            async with _confinement_for(execution, shell) as confinement:
-                await shell.confine(confinement, job)
-            return await self._run_in(shell, call, arguments, execution, job)
+            async with _sudo_for(execution, job):
+                async with _confinement_for(execution, shell) as confinement:
+                    await shell.confine(confinement, job)
+                await self._start_in(shell, arguments, execution, job)
+            return await self._first_result(call, arguments, job)
 
         try:
             return await self._pipeline.run(call, _action(arguments, host, shell), work)
@@ -135,21 +137,26 @@ class CommandTools:
                 await self._sessions.retries.catch_up(host)
 
             async def work(execution: Execution) -> Result:
-                job, shell = self._new_job(call, arguments, execution, session.budget), session
-                async with before_sending(host, timeout_sec):
-                    await session.make_ready()  # A person may have taken minutes to answer.
-                    async with _confinement_for(execution, session) as confinement:
-                        if arguments.is_job:
-                            shell, losses = await self._sessions.create_single_use(
-                                call, host, None, session, confinement
-                            )
-                            if losses:
-                                job.hints.append(f"The job has the session's state, except for: {', '.join(losses)}.")
-                        else:
-                            await session.confine(confinement, job)
-                return await self._run_in(shell, call, arguments, execution, job)
+                job = self._new_job(call, arguments, execution, session.budget)
+                async with _sudo_for(execution, job):
+                    async with before_sending(host, timeout_sec):
+                        shell = await self._shell_for(call, session, execution, job)
+                    await self._start_in(shell, arguments, execution, job)
+                return await self._first_result(call, arguments, job)
 
             return await self._pipeline.run(call, _action(arguments, host, session), work)
+
+    async def _shell_for(self, call: Call, session: Session, execution: Execution, job: Job) -> Session:
+        """The session itself, or a copy of it for a background job."""
+        await session.make_ready()  # A person may have taken minutes to answer.
+        async with _confinement_for(execution, session) as confinement:
+            if not job.background:
+                await session.confine(confinement, job)
+                return session
+            shell, losses = await self._sessions.create_single_use(call, session.host, None, session, confinement)
+        if losses:
+            job.hints.append(f"The job has the session's state, except for: {', '.join(losses)}.")
+        return shell
 
     async def _connect(self, call: Call, arguments: _Run, host: Host) -> None:
         """Bad arguments are refused first, since connecting may ask a person."""
@@ -168,7 +175,7 @@ class CommandTools:
         job.hints += filter(None, [environment.take_hint(action.host)])
         return job
 
-    async def _run_in(self, shell: Session, call: Call, arguments: _Run, execution: Execution, job: Job) -> Result:
+    async def _start_in(self, shell: Session, arguments: _Run, execution: Execution, job: Job) -> None:
         timeout_sec = arguments.timeout_on(shell.host)
         if job.detached:
             try:
@@ -176,14 +183,17 @@ class CommandTools:
             finally:
                 self._sessions.close_if_unused(shell)
             execution.outlived_by(partial(_has_ended, job))
+            if job.sudo:
+                job.sudo.close(after=job.ended)
         else:
             self._sessions.occupy(shell, job)
             self._start(job, execution, partial(shell.execute, job, timeout_sec))
-        return await self._first_result(call, arguments, job)
 
     def _start(self, job: Job, execution: Execution, execute: Callable[[], Awaitable[None]]) -> None:
         async def run_to_end() -> None:
             await job.complete(execute, "Running the command")
+            if job.sudo:
+                job.sudo.close(after=job.successor.ended if job.successor else None)
             if job.successor and not job.successor.done:
                 execution.outlived_by(partial(_has_ended, job.successor))
             if job.confinement and not job.successor:
@@ -213,6 +223,21 @@ class CommandTools:
             return await self._results.deliver(job)
         finally:
             job.captures = ()  # A session remembers its last job, which must not keep output past the store's limits.
+
+
+@asynccontextmanager
+async def _sudo_for(execution: Execution, job: Job) -> AsyncIterator[None]:
+    """Get any password that the command needs, for a block that starts it."""
+    # An unasked command stays confined, and sudo can't work there.
+    usable = execution.approved or execution.confinement is None
+    if execution.sudo and usable and any(each.program == "sudo" for each in job.action.script.commands):
+        job.sudo = await execution.sudo.open(job.hints)
+    try:
+        yield
+    except BaseException:
+        if job.sudo:
+            job.sudo.close()
+        raise
 
 
 @asynccontextmanager

@@ -2,12 +2,23 @@
 
 from functools import partial
 
-from shellquay import Application, Approver, Config, HealthCheck, SettingsModels, Subcommand, hookimpl
+from shellquay import (
+    Application,
+    Approver,
+    Config,
+    HealthCheck,
+    Observer,
+    Runtime,
+    SettingsModels,
+    Subcommand,
+    hookimpl,
+)
 from shellquay_approve.command import COMMAND
 from shellquay_approve.console import ConsoleApprover
 from shellquay_approve.elicitation import ElicitationApprover
 from shellquay_approve.health import check_backends
 from shellquay_approve.settings import ApproveSettings
+from shellquay_approve.sudo.provider import ConsoleSudo
 from shellquay_approve.tokens import TokenApprover
 
 
@@ -19,6 +30,11 @@ def shellquay_settings() -> list[SettingsModels]:
 @hookimpl
 def shellquay_approvers(config: Config) -> list[Approver]:
     return [ElicitationApprover(), ConsoleApprover(config), TokenApprover()]
+
+
+@hookimpl
+def shellquay_observers(config: Config, runtime: Runtime) -> list[Observer]:
+    return [ConsoleSudo(config, runtime)]
 
 
 @hookimpl

@@ -5,6 +5,7 @@ import json
 import sys
 import time
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from dataclasses import asdict, replace
 
 from shellquay import PendingApproval, QuayError, Runtime, Subcommand, shorten, table
@@ -41,6 +42,11 @@ async def _approve(runtime: Runtime, arguments: Namespace) -> int:
         await _answer(console, arguments.no, False)
     elif not (sys.stdin.isatty() and sys.stderr.isatty()):
         raise QuayError("approval_unavailable", "Approving needs a person at a terminal. Run this command in one.")
+    elif wanting := [each for each in requests if each.id == arguments.yes and each.password_prompt]:
+        _show(wanting[0], 0)
+        with suppress(EOFError):
+            return 0 if await _ask_password(console, LineReader(), wanting[0]) else 1
+        return 1
     elif arguments.yes is not None:
         await _answer(console, arguments.yes, True)
     else:
@@ -62,6 +68,7 @@ def _list(runtime: Runtime, requests: list[PendingApproval], as_json: bool) -> N
         rows = [["ID", "EXPIRES IN", "WHERE", "ACTION"]]
         for each in masked:
             action, where, _ = each.prompt.split("\n", 2)
+            action = f"[needs a password] {action}" if each.password_prompt else action
             rows.append([each.id, _time_left(each.expires_at), where.removeprefix("Host: "), action])
         print(table(rows))
     else:
@@ -86,12 +93,9 @@ async def _answer_interactively(console: ConsoleApprover, reader: LineReader) ->
             continue
         request = requests[0]
         _show(request, len(requests) - 1)
-        approved = await _read_answer(console, reader, request)
         try:
-            if approved is not None and await console.answer(request.id, approved):
-                _print_stderr(_ANSWERED[approved])
+            if await (_ask_password if request.password_prompt else _ask_approval)(console, reader, request):
                 continue
-            _print_stderr(f"\nRequest {request.id} has expired, was withdrawn, or was answered elsewhere.")
         except QuayError as error:
             _print_stderr(error.message)  # Keep running: other servers may still be responding.
         await asyncio.sleep(PAUSE_SEC)
@@ -107,14 +111,42 @@ def _show(request: PendingApproval, others: int) -> None:
         _print_stderr("\n".join(["--- Summary (scroll up for the full request) ---", *lines[:3]]))
 
 
-async def _read_answer(console: ConsoleApprover, reader: LineReader, request: PendingApproval) -> bool | None:
-    """Return the user's answer, or None if the request is closed before they give one."""
+async def _ask_approval(console: ConsoleApprover, reader: LineReader, request: PendingApproval) -> bool:
+    """Ask, and send the answer. Return False if the request was closed first."""
+    line = await _read_line(console, reader, request, "Run it? [y/N] ")
+    approved = (line or "").strip().lower() in ("y", "yes")
+    taken = line is not None and await console.answer(request.id, approved)
+    _print_stderr(_ANSWERED[approved] if taken else _closed(request))
+    return taken
+
+
+async def _ask_password(console: ConsoleApprover, reader: LineReader, request: PendingApproval) -> bool:
+    with reader.without_echo():
+        password = await _read_line(console, reader, request, f"{request.password_prompt} (Enter alone refuses): ")
+        if password is None:
+            # The person may be halfway through it, and the rest must be neither shown nor taken for an answer.
+            _print_stderr(f"{_closed(request)} Press Enter.")
+            while await reader.line(POLL_SEC) is None:
+                pass
+            return False
+    taken = await (console.send_password(request.id, password) if password else console.answer(request.id, False))
+    sent = "\nSent. If sudo rejects it, a new request asks again." if password else "\nRefused."
+    _print_stderr(sent if taken else _closed(request))
+    return taken
+
+
+def _closed(request: PendingApproval) -> str:
+    return f"\nRequest {request.id} has expired, was withdrawn, or was answered elsewhere."
+
+
+async def _read_line(console: ConsoleApprover, reader: LineReader, request: PendingApproval, prompt: str) -> str | None:
+    """Return what the user types, or None if the request is closed first."""
     reader.discard()
-    _print_stderr("Run it? [y/N] ", end="")
+    _print_stderr(prompt, end="")
     while (line := await reader.line(POLL_SEC)) is None:
         if all(each.id != request.id for each in await console.pending()):
             return None
-    return line.lower() in ("y", "yes")
+    return line
 
 
 def _time_left(expires_at: float) -> str:

@@ -4,12 +4,21 @@ import asyncio
 import math
 import shlex
 import time
-from contextlib import suppress
 from pathlib import Path
 
-from shellquay import Answer, ApprovalQueue, ApprovalRequest, Client, Config, PendingApproval, QuayError, refuse_agents
+from shellquay import (
+    Answer,
+    ApprovalQueue,
+    ApprovalRequest,
+    Call,
+    Client,
+    Config,
+    PendingApproval,
+    QuayError,
+    refuse_agents,
+)
 from shellquay_approve.pending import PendingApprovals, PendingRequest
-from shellquay_approve.protocol import REPLY_TIMEOUT_SEC, ApprovalClient, ApprovalServer
+from shellquay_approve.protocol import REPLY_TIMEOUT_SEC, ApprovalClient, ApprovalServer, check_password
 from shellquay_approve.settings import ApproveSettings
 
 HEARTBEAT_TIMEOUT_SEC = REPLY_TIMEOUT_SEC + 2
@@ -32,23 +41,22 @@ class ConsoleApprover(ApprovalQueue):
         self._home = config.home
         folder = approvals_folder(config.home)
         self._heartbeat_file = folder / "last-poll"
-        self._approvals = PendingApprovals(self._settings.approval_ttl_sec)
-        self._server = ApprovalServer(folder, self._approvals)
+        self.approvals = PendingApprovals(self._settings.approval_ttl_sec)
+        self._server = ApprovalServer(folder, self.approvals)
         self.servers = ApprovalClient(folder)
 
     async def ask(self, request: ApprovalRequest) -> Answer | None:
         call = request.call
-        if not call.client.can_repeat and not self._console_is_open():
+        if not call.client.can_repeat and not self.is_open():
             return None
-        await self._server.open()
-        deadline = call.started + self._settings.approval_wait_sec if call.client.can_repeat else math.inf
+        await self.listen()
         while True:
-            entry = self._approvals.get_or_create(request)
-            if entry.answer is None and self._console_is_open():
-                await self._wait(entry, call.client, deadline)
+            entry = self.approvals.get_or_create(request)
+            if entry.answer is None and self.is_open():
+                await self._wait(entry, call.client, self.deadline(call))
             if entry.answer:
                 # An answer is valid for one call. A second, identical call makes a new request.
-                if self._approvals.remove(entry):
+                if self.approvals.remove(entry):
                     return entry.answer
             elif entry.expired:
                 return Answer(False, self.name, "Nobody answered in time.")
@@ -58,8 +66,24 @@ class ConsoleApprover(ApprovalQueue):
                 entry.reported_to_caller = True
                 raise self._pending_error(request, entry)
             else:
-                self._approvals.remove(entry)
+                self.approvals.remove(entry)
                 return None
+
+    async def listen(self) -> None:
+        await self._server.open()
+
+    def deadline(self, call: Call) -> float:
+        """When a call stops waiting for an open console, on the monotonic clock."""
+        return call.started + self._settings.approval_wait_sec if call.client.can_repeat else math.inf
+
+    def instruction(self, call: Call, task: str) -> str:
+        """Tells the agent how to get a person to the console."""
+        command = "shellquay approve"
+        if call.principal.remote:
+            return f"Tell the user to ask this server's operator to run `{command}` and {task}."
+        if self._home != Path.home() / ".shellquay":
+            command = f"SHELLQUAY_HOME={shlex.quote(str(self._home))} {command}"
+        return f"Tell the user to run `{command}` in a terminal of their own and {task}."
 
     async def close(self) -> None:
         self._server.close()
@@ -82,7 +106,11 @@ class ConsoleApprover(ApprovalQueue):
         refuse_agents("answer approvals")
         return await self.servers.answer(request_id, approved)
 
-    def _console_is_open(self) -> bool:
+    async def send_password(self, request_id: str, password: str) -> bool:
+        refuse_agents("answer approvals")
+        return await self.servers.answer(request_id, True, password=check_password(password))
+
+    def is_open(self) -> bool:
         try:
             return abs(time.time() - self._heartbeat_file.stat().st_mtime) < HEARTBEAT_TIMEOUT_SEC
         except OSError:
@@ -92,30 +120,22 @@ class ConsoleApprover(ApprovalQueue):
         """Wait until the request is resolved or expires, the console closes, or the deadline passes."""
         try:
             await client.progress("Waiting for a person to answer in `shellquay approve`")
-            while not (entry.resolved.is_set() or entry.expired) and self._console_is_open():
+            while not (entry.resolved.is_set() or entry.expired) and self.is_open():
                 if time.monotonic() >= deadline:
                     return
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(POLL_SEC):
-                        await entry.resolved.wait()
+                await entry.wait(POLL_SEC)
         except asyncio.CancelledError:
             if not entry.reported_to_caller:
-                self._approvals.remove(entry)
+                self.approvals.remove(entry)
             raise
 
     def _pending_error(self, request: ApprovalRequest, entry: PendingRequest) -> QuayError:
-        command = "shellquay approve"
-        if request.call.principal.remote:
-            instruction = f"Tell the user to ask this server's operator to run `{command}`"
-        else:
-            if self._home != Path.home() / ".shellquay":
-                command = f"SHELLQUAY_HOME={shlex.quote(str(self._home))} {command}"
-            instruction = f"Tell the user to run `{command}` in a terminal of their own"
+        instruction = self.instruction(request.call, f"answer request {entry.id}")
         verdict = request.action.verdict
         return QuayError(
             "approval_pending",
             f"Nothing ran yet: this is {verdict.grade} ({verdict.findings[0].reason}) and needs approval. "
-            f"{instruction} and answer request {entry.id}. When they have, repeat this call unchanged, "
+            f"{instruction} When they have, repeat this call unchanged, "
             "and it runs once. You can't approve it yourself.",
             request_id=entry.id,
             expires_in_sec=round(entry.expires_at - time.time()),

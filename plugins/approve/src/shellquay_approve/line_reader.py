@@ -2,9 +2,13 @@
 
 import asyncio
 import os
+import signal
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from shellquay import QuayError
 
 
 class LineReader:
@@ -22,7 +26,31 @@ class LineReader:
             return None
         if not line:
             raise EOFError
-        return line.decode(errors="replace").strip()
+        return line.decode(errors="replace").rstrip("\r\n")
+
+    @contextmanager
+    def without_echo(self) -> Iterator[None]:
+        """Hide what is typed. Whatever is unread at the end is discarded, so that no shell gets half a password."""
+        if sys.platform == "win32":
+            raise QuayError("approval_unavailable", "On Windows, type passwords into `shellquay watch`.")
+        import termios
+
+        terminal = sys.stdin.fileno()
+        usual, hidden = termios.tcgetattr(terminal), termios.tcgetattr(terminal)
+        hidden[3] &= ~termios.ECHO
+
+        def hide() -> None:
+            termios.tcsetattr(terminal, termios.TCSANOW, hidden)
+
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGCONT, hide)  # After Ctrl-Z, the shell has turned echo back on.
+        hide()
+        try:
+            yield
+        finally:
+            loop.remove_signal_handler(signal.SIGCONT)
+            with suppress(termios.error):
+                termios.tcsetattr(terminal, termios.TCSAFLUSH, usual)
 
     def discard(self) -> None:
         """Discard everything typed so far, so that it isn't taken as the answer to the next question."""

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from shellquay import Answer, ApprovalRequest, QuayError
@@ -24,10 +25,17 @@ class PendingRequest:
     answer: Answer | None = None
     resolved: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when the request is answered or removed."""
+    password_prompt: str = ""
+    password: str = field(default="", repr=False)
 
     @property
     def expired(self) -> bool:
         return time.time() >= self.expires_at
+
+    async def wait(self, timeout_sec: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_sec):
+                await self.resolved.wait()
 
 
 class PendingApprovals:
@@ -62,12 +70,12 @@ class PendingApprovals:
         self._drop_expired()
         return [entry for entry in self._entries.values() if entry.answer is None]
 
-    def answer(self, request_id: str, answer: Answer) -> bool:
+    def answer(self, request_id: str, answer: Answer, password: str = "") -> bool:
         """Store an answer and restart the expiry timer. Return False if no such request is waiting."""
         entry = next((entry for entry in self.unanswered() if entry.id == request_id), None)
-        if entry is None:
+        if entry is None or (answer.approved and bool(password) != bool(entry.password_prompt)):
             return False
-        entry.answer = answer
+        entry.answer, entry.password = answer, password
         entry.expires_at = time.time() + self._ttl_sec
         entry.resolved.set()
         return True

@@ -60,14 +60,17 @@ class ApprovalServer:
     def _reply(self, message: dict[str, Any], user: str) -> dict[str, Any]:
         if "answer" in message:
             answer = Answer(message["approved"] is True, f"console ({user})")
-            return {"taken": self._approvals.answer(message["answer"], answer)}
+            password = check_password(message.get("password", ""))
+            return {"taken": self._approvals.answer(message["answer"], answer, password)}
         # Omit prompts that the console already has: they can be megabytes, and it polls several times a second.
         known = set(message["known"])
+        entries = self._approvals.unanswered()
         return {
             "open": {
                 entry.id: None if entry.id in known else [entry.prompt, entry.expires_at, entry.session_id]
-                for entry in self._approvals.unanswered()
-            }
+                for entry in entries
+            },
+            "password_prompts": {entry.id: entry.password_prompt for entry in entries},
         }
 
 
@@ -87,15 +90,16 @@ class ApprovalClient:
         self._requests_by_server = dict(zip(paths, found, strict=True))
         return sorted((each for by_id in found for each in by_id.values()), key=lambda each: each.expires_at)
 
-    async def answer(self, request_id: str, approved: bool) -> bool:
+    async def answer(self, request_id: str, approved: bool, **details: object) -> bool:
+        message = {"answer": request_id, "approved": approved, **details}
         await self.requests()
         for path, by_id in self._requests_by_server.items():
             if request_id in by_id:
                 try:
-                    return bool((await _send_request(path, {"answer": request_id, "approved": approved}))["taken"])
+                    return bool((await _send_request(path, message))["taken"])
                 except (OSError, ValueError) as error:
-                    message = "The server did not confirm the answer. `shellquay history` shows what it did."
-                    raise QuayError("approval_unavailable", message) from error
+                    problem = "The server did not confirm the answer. `shellquay history` shows what it did."
+                    raise QuayError("approval_unavailable", problem) from error
         return False
 
     async def _requests_of(self, path: Path) -> dict[str, PendingApproval]:
@@ -109,10 +113,20 @@ class ApprovalClient:
         except (OSError, ValueError):
             _remove_if_orphaned(path)
             return {}
-        return {
-            id_: PendingApproval(id_, printable(new[0], keep="\n"), *new[1:]) if new else known[id_]
-            for id_, new in reply["open"].items()
-        }
+        return {id_: _request_in(reply, id_) if new else known[id_] for id_, new in reply["open"].items()}
+
+
+def check_password(password: str) -> str:
+    """sudo reads one line, and no more than 1,023 bytes of it."""
+    if len(password.encode(errors="replace")) > 1023 or not set(password).isdisjoint("\0\r\n"):
+        raise QuayError("invalid_arguments", "sudo can't take that password: it is too long, or is not one line.")
+    return password
+
+
+def _request_in(reply: dict[str, Any], request_id: str) -> PendingApproval:
+    prompt, expires_at, session_id = reply["open"][request_id]
+    password_prompt = printable(reply.get("password_prompts", {}).get(request_id, ""))
+    return PendingApproval(request_id, printable(prompt, keep="\n"), expires_at, session_id, password_prompt)
 
 
 async def _send_request(path: Path, message: dict[str, Any]) -> dict[str, Any]:

@@ -59,7 +59,7 @@ class TokenApprover(Approver):
         if issued.key != request.key:
             raise _refusal("confirmation_token_mismatch", "is for another action, host, session or folder")
         issued.used_by = weakref.ref(call)
-        return Answer(True, "token (unverified)", UNVERIFIED)
+        return Answer(True, "token (unverified)", UNVERIFIED, unverified=True)
 
     def _issue(self, request: ApprovalRequest) -> QuayError:
         if len(self._issued) >= MAX_TOKENS:

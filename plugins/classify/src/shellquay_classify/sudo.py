@@ -1,4 +1,4 @@
-"""Explains the failure when sudo needs a password."""
+"""Explains the failure of a sudo that needed a password and was given none."""
 
 import re
 
@@ -6,14 +6,16 @@ from shellquay import Action, Observer, QuayError, Result
 
 _PASSWORD_REQUIRED = (
     r"(?m)^(?:sudo(?:-rs)?: (?:a password is required|a terminal is required to read|no tty present"
-    r"|interactive authentication is required)|doas: (?:Authentication required|a tty is required))"
+    r"|interactive authentication is required|no password was provided)"
+    r"|doas: (?:Authentication required|a tty is required))"
 )
 _PROGRAMS = {"sudo", "doas"}
 _TAIL_CHARS = 2000
 
 
 class SudoObserver(Observer):
-    def __init__(self, *, has_terminals: bool) -> None:
+    def __init__(self, *, has_terminals: bool, has_console: bool) -> None:
+        self._has_console = has_console
         self._has_terminals = has_terminals
 
     def after_command(self, action: Action, result: Result) -> None:
@@ -26,8 +28,13 @@ class SudoObserver(Observer):
             return
         if any(re.search(_PASSWORD_REQUIRED, result.get(stream, "")[-_TAIL_CHARS:]) for stream in ("stderr", "stdout")):
             advice = "Ask the user to run it, or to allow it with NOPASSWD in sudoers."
+            if self._has_console:
+                advice = (
+                    "The user is asked for it only for a plain `sudo` in the command itself: not with -n, -S or -A, "
+                    "in a script or under another program. Check what has already run before you try that."
+                )
             if self._has_terminals:
                 advice += " Or start it with shell_open, where the user can type the password."
             # Other commands on the line may have run, so the error includes their output.
-            message = f"sudo needs a password, but this shell has no terminal to prompt on. {advice}"
+            message = f"sudo needed a password and got none. {advice}"
             raise QuayError("sudo_password_required", message, **result)

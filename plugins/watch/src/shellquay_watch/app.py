@@ -13,7 +13,7 @@ from textual.containers import Horizontal
 from textual.widgets import Footer, Input, OptionList, Static
 
 from shellquay import ApprovalQueue, PendingApproval, QuayError, printable
-from shellquay_watch.approval_dialog import ApprovalDialog, prompt_text
+from shellquay_watch.approval_dialog import ApprovalDialog, PasswordDialog, prompt_text
 from shellquay_watch.sessions import ActionGroup, Event, SessionTracker
 from shellquay_watch.transcript import GREEN, GREY, YELLOW, Transcript
 
@@ -174,7 +174,8 @@ class WatchApp(App[None]):
             self.bell()
         self._approvals.display = bool(problem or self.requests)
         if self.requests:
-            self._approvals.border_title = f"{len(self.requests)} waiting for approval · press a to answer"
+            wanted = "a sudo password" if self.requests[0][1].password_prompt else "approval"
+            self._approvals.border_title = f"{len(self.requests)} waiting for {wanted} · press a to answer"
             self._approvals.update(prompt_text(self.requests[0][1], lines=3))
         elif problem:
             self._approvals.border_title = "Approvals can't be answered here"
@@ -188,20 +189,29 @@ class WatchApp(App[None]):
             self.notify("No request is waiting.")
             return
         queue, request = self.requests[0]
-        self.push_screen(ApprovalDialog(request), partial(self._answer, queue, request))
+        if request.password_prompt:
+            self.push_screen(PasswordDialog(request), partial(self._answer, queue, request))
+        else:
+            self.push_screen(ApprovalDialog(request), partial(self._answer, queue, request))
 
-    async def _answer(self, queue: ApprovalQueue, request: PendingApproval, approved: bool | None) -> None:
-        if approved is None:
+    async def _answer(self, queue: ApprovalQueue, request: PendingApproval, answer: bool | str | None) -> None:
+        if answer is None:
             self._postponed[request.id] = time.monotonic()
         else:
             try:
-                answered = await queue.answer(request.id, approved)
-                message = ("Approved." if approved else "Refused.") if answered else "That request is no longer open."
+                message = await _send(queue, request, answer) or "That request is no longer open."
             except QuayError as error:
                 message = printable(error.message)
             self.notify(message, markup=False)
             self.requests = [each for each in self.requests if each[1].id != request.id]
         self._show_approvals(None)
+
+
+async def _send(queue: ApprovalQueue, request: PendingApproval, answer: bool | str) -> str | None:
+    """Return what to tell the person, or None if the request is no longer open."""
+    if answer and isinstance(answer, str):
+        return "Sent to sudo." if await queue.send_password(request.id, answer) else None
+    return ("Approved." if answer else "Refused.") if await queue.answer(request.id, bool(answer)) else None
 
 
 def _label(number: int, group: ActionGroup) -> Text:

@@ -1,15 +1,17 @@
-"""The dialog for answering one approval request."""
+"""The dialogs for answering one request."""
 
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
-from textual.widgets import Static
+from textual.widgets import Input, Static
 
 from shellquay import PendingApproval, printable
+
+AnswerT = TypeVar("AnswerT")
 
 
 def prompt_text(request: PendingApproval, lines: int | None = None) -> Text:
@@ -17,20 +19,17 @@ def prompt_text(request: PendingApproval, lines: int | None = None) -> Text:
     return Text("\n").join([Text(first, "bold"), *map(Text, more)])
 
 
-class ApprovalDialog(ModalScreen[bool | None]):
+class RequestDialog(ModalScreen[AnswerT | None]):
     """Opens only on a key press and is tied to one request, so an answer can't go to a different request."""
 
     DEFAULT_CSS = """
-    ApprovalDialog { align: center middle; }
-    ApprovalDialog > Vertical { width: 90%; height: auto; max-height: 90%; border: round $warning; padding: 0 1; }
-    ApprovalDialog VerticalScroll { height: auto; max-height: 70vh; }
-    ApprovalDialog #keys { margin-top: 1; color: $warning; }
+    RequestDialog { align: center middle; }
+    RequestDialog > Vertical { width: 90%; height: auto; max-height: 90%; border: round $warning; padding: 0 1; }
+    RequestDialog VerticalScroll { height: auto; max-height: 60vh; }
+    RequestDialog .keys { margin-top: 1; color: $warning; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("y", "dismiss(True)"),
-        Binding("n", "dismiss(False)"),
-        Binding("escape,q", "dismiss"),
-    ]
+    SCOPED_CSS = False
+    QUESTION: ClassVar[str]
 
     def __init__(self, request: PendingApproval) -> None:
         super().__init__()
@@ -38,7 +37,40 @@ class ApprovalDialog(ModalScreen[bool | None]):
 
     def compose(self) -> ComposeResult:
         with Vertical() as box:
-            box.border_title = "Run it?"
+            box.border_title = self.QUESTION
             with VerticalScroll():
                 yield Static(prompt_text(self.request))
-            yield Static("y approve   n refuse   Esc decide later", id="keys")
+            yield from self.controls()
+
+    def controls(self) -> ComposeResult:
+        raise NotImplementedError
+
+
+class ApprovalDialog(RequestDialog[bool]):
+    QUESTION = "Run it?"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "dismiss(True)"),
+        Binding("n", "dismiss(False)"),
+        Binding("escape,q", "dismiss"),
+    ]
+
+    def controls(self) -> ComposeResult:
+        yield Static("y approve   n refuse   Esc decide later", classes="keys")
+
+
+class PasswordDialog(RequestDialog[str]):
+    """Stays open if its request closes, so that the rest of a password is not taken for key commands."""
+
+    QUESTION = "sudo needs a password"
+    AUTO_FOCUS = "Input"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
+
+    def controls(self) -> ComposeResult:
+        yield Static(Text(f"{printable(self.request.password_prompt)}:"), classes="keys")
+        yield Input(password=True, compact=True)
+        yield Static("Enter sends it, or refuses if it is empty   Esc decide later", classes="keys")
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()  # The viewer would search for it.
+        password, event.input.value = event.value, ""
+        self.dismiss(password)

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import AsyncIterator
 from typing import Any
 
-from shellquay import Application, ApprovalQueue, AuditTrail, QuayError, Subcommand
+from shellquay import Application, AuditTrail, QuayError, Subcommand
 
 VIEWER_BACKLOG = 5000
 STREAM_BACKLOG = 20
@@ -57,7 +57,7 @@ async def _stream(events: AsyncIterator[dict[str, Any]], as_json: bool) -> int:
 async def _view(events: AsyncIterator[dict[str, Any]], runtime: Application) -> int:
     from shellquay_watch.app import WatchApp
 
-    app = WatchApp(events, [each for each in runtime.approvers if isinstance(each, ApprovalQueue)])
+    app = WatchApp(events, runtime.approval_queues)
     await app.run_async()
     if app.failure:
         raise app.failure

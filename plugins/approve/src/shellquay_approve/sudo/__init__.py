@@ -1,0 +1,1 @@
+"""Giving sudo a password that a person types into a console."""
