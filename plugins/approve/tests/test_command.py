@@ -210,3 +210,20 @@ async def test_a_password_is_typed_unseen_and_asked_for_again_if_wrong(quay, ter
     assert "sudo id -u\r\nHost: box" in shown
     assert "mistyped" not in shown
     assert machine.password.split()[0] not in shown
+
+
+def test_remembering_listing_revoking_and_giving_a_reason(quay, server, terminal):
+    server.call("exec", command="echo again")
+    person = terminal()
+    assert "for an hour also allows exactly this command, on local" in person.expect("[y/N]")
+    person.type("r\n")
+    person.expect("remembered for an hour")
+    assert server.call("exec", command="echo again")["stdout"] == "again\n"
+    (remembered,) = json.loads(quay.cli("approve", "--remembered", "--json").stdout)
+    assert (remembered["action"], remembered["principal"]) == ("echo again", "owner")
+    assert quay.cli("approve", "--revoke", remembered["id"]).returncode == 0
+    for typed, ending in (("n Use staging", "The person's reason: Use staging"), ("not4you 2", "in another way.")):
+        begin(server, "echo again")
+        person.expect("[y/N]")
+        person.type(f"{typed}\n")
+        assert outcome(server)["message"].endswith(ending)

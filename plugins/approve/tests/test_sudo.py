@@ -246,10 +246,11 @@ async def test_an_unforeseen_prompt_holds_the_command_instead_of_repeating_it(qu
 
 
 async def test_a_command_that_nobody_approved_needs_the_password_typed_for_it(quay, machine):
-    configure(quay, machine, approval_mode="auto")
+    configure(quay, machine, "audit", approval_mode="auto")
     async with quay.client() as client, present(quay, machine.password, "") as person:
         assert (await on_box(client, "sudo id -u"))["stdout"] == "0\n"
         assert (await on_box(client, "sudo id -u"))["error"] == "command_denied"
+        assert (await client.call("history"))["entries"][0]["outcome"] == "refused"
     configure(quay, machine, approvers=["token"])
     async with quay.client() as client, present(quay, machine.password, machine.password) as person:
         for _ in range(2):
@@ -280,3 +281,14 @@ async def test_a_user_who_may_not_use_sudo_is_told_so(quay, machine):
         result = await client.call("as_root")
     assert result["error"] == "sudo_unavailable"
     assert "may not run sudo" in result["message"]
+
+
+async def test_a_remembered_approval_may_use_the_password(quay, machine):
+    configure(quay, machine)
+    async with quay.client() as client:
+        request_id = (await on_box(client, "sudo id -u"))["request_id"]
+        async with present(quay, machine.password) as person:
+            assert await person.queue.remember(request_id)
+            for command in ("sudo id -u", "sudo id -g"):
+                assert (await on_box(client, command))["stdout"] == "0\n"
+    assert len(person.asked) == 1

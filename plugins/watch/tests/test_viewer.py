@@ -203,3 +203,30 @@ async def test_a_sudo_password_is_typed_into_a_dialog(quay):
             assert (await call)["stdout"] == "0\n"
             await view.shows("exit 0")
             assert machine.password not in view.text()
+
+
+async def test_remembering_revoking_and_giving_a_reason(quay):
+    quay.configure("local", "classify", "approve", "audit")
+    command = 'eval "$(echo true)"'
+    async with quay.client() as client, viewer(quay) as view:
+        await eventually((quay.home / "approvals/last-poll").exists)
+
+        async def answer(*keys):
+            call = asyncio.create_task(client.call("exec", command=command))
+            await view.shows("1 waiting for approval")
+            await view.press("a")
+            await view.shows("r approve, and for an hour also allow exactly this command, on local")
+            await view.press(*keys)
+            return await call
+
+        assert (await answer("r"))["exit_code"] == 0
+        assert "remembered approval" in (await client.call("exec", command=command))["approval"]
+        await view.press("m")
+        await view.shows("Remembered approvals", f"From: {command}")
+        await view.press("d")
+        await eventually(lambda: is_empty(view.app._queues[0].remembered()))
+        assert (await answer("e", *"yq", "enter"))["message"].endswith("The person's reason: yq")
+
+
+async def is_empty(listing):
+    return not await listing

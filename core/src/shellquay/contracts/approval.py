@@ -11,6 +11,7 @@ from typing import ClassVar
 
 from shellquay.contracts.actions import Action
 from shellquay.contracts.calls import Arguments, Call
+from shellquay.contracts.commands import Observer
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class ApprovalRequest:
     """What to show. Control characters are escaped, and the first three lines can stand alone."""
     mask: Callable[[str], str]
     """Masks secrets, for a backend that stores the request or sends it elsewhere."""
+    remember: RememberOffer | None = None
+    """Set if the person may have their yes remembered. A backend is free to ignore it."""
 
     @property
     def key(self) -> str:
@@ -41,6 +44,31 @@ class Answer:
     """Added to the refusal's message, or to the result as `approval`."""
     unverified: bool = False
     """Whether the agent could have given this yes by itself. It then unlocks no sudo password."""
+
+
+class RememberOffer(ABC):
+    """What remembering one request's approval would mean."""
+
+    covers: str
+    """What else would then run unasked. Show this before the person chooses."""
+    key: str
+    """Equal only for offers that cover the same."""
+
+    @abstractmethod
+    def recall(self) -> Answer | None:
+        """The yes of the remembered approvals that already cover the request, if there are any."""
+
+    @abstractmethod
+    async def accept(self, by: str) -> Answer:
+        """A person has approved the request and chosen to remember that. Returns their answer."""
+
+
+class ApprovalMemory(Observer, ABC):
+    """Keeps remembered approvals. Return one from `shellquay_observers`."""
+
+    @abstractmethod
+    async def offer(self, request: ApprovalRequest) -> RememberOffer | None:
+        """None for a request that must be asked about every time."""
 
 
 class Approver(ABC):
@@ -72,6 +100,19 @@ class PendingApproval:
     session_id: str | None = None
     password_prompt: str = ""
     """Set if a password is wanted instead of a yes, and says whose. Answer with `send_password`, or refuse."""
+    remember: str = ""
+    """What remembering a yes would cover. Empty if it can't be remembered."""
+
+
+@dataclass(frozen=True)
+class RememberedApproval:
+    id: str
+    covers: str
+    action: str
+    """The one that the person approved."""
+    principal: str
+    by: str
+    expires_at: float
 
 
 class ApprovalQueue(Approver):
@@ -90,4 +131,20 @@ class ApprovalQueue(Approver):
 
     async def send_password(self, request_id: str, password: str) -> bool:
         """Answer a request that has a `password_prompt`; False if it is no longer open."""
+        return False
+
+    async def refuse(self, request_id: str, reason: str) -> bool:
+        """Like `answer`, with a reason for the agent."""
+        return await self.answer(request_id, False)
+
+    async def remember(self, request_id: str) -> bool:
+        """Approve a request that has `remember`, and remember that; False if it is no longer open."""
+        return False
+
+    async def remembered(self) -> list[RememberedApproval]:
+        """The remembered approvals of all running servers."""
+        return []
+
+    async def revoke(self, approval_id: str) -> bool:
+        """False if there is no such remembered approval."""
         return False

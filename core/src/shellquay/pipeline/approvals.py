@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from shellquay.contracts.actions import Action
-from shellquay.contracts.approval import Answer, ApprovalRequest, Approver
+from shellquay.contracts.approval import Answer, ApprovalMemory, ApprovalRequest, Approver
 from shellquay.contracts.calls import Call
 from shellquay.contracts.commands import Observer
 from shellquay.contracts.grading import Verdict
@@ -41,6 +41,7 @@ class Approvals:
         self._approvers = approvers
         self._masker = masker
         self._sudo = next((each for each in observers if isinstance(each, SudoProvider)), None)
+        self._memory = next((each for each in observers if isinstance(each, ApprovalMemory)), None)
         self._given: dict[int, dict[str, Answer]] = {}
         """The approvals of each call in progress, by the request's key."""
         self._kept: dict[str, tuple[Answer, float]] = {}
@@ -52,7 +53,10 @@ class Approvals:
         key = request.key
         answer, deadline = self._kept.pop(key, (None, 0.0))
         if answer is None or time.time() >= deadline:
-            answer = await _ask_in_turn(self._approvers, request)
+            offer = await self._memory.offer(request) if self._memory else None
+            if offer and (remembered := offer.recall()):
+                return remembered
+            answer = await _ask_in_turn(self._approvers, replace(request, remember=offer))
         if id(call) not in self._given:
             weakref.finalize(call, self._given.pop, id(call))
         self._given.setdefault(id(call), {})[key] = answer

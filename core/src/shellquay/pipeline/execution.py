@@ -139,6 +139,6 @@ class Execution:
                 cause = {"error": mark_masked(error.code), "message": error.message}
             outcome: Outcome = "refused" if self._outcome == "refused" else "error"
             if isinstance(error, Refusal):
-                cause["refused_by"] = mark_masked(error.by)
+                outcome, cause["refused_by"] = "refused", mark_masked(error.by)
             return await self._record.finish(outcome, **self._details | cause)
         return False

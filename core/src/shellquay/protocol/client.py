@@ -20,11 +20,8 @@ MAX_OPEN_QUESTIONS = 1024
 HEARTBEAT_SEC = 2.0
 
 # Some clients accept a form with no fields by themselves, and approve an untouched one whose default is true.
-_FORM = {
-    "type": "object",
-    "properties": {"confirm": {"type": "boolean", "title": "Yes, run this", "default": False}},
-    "required": ["confirm"],
-}
+_CONFIRM = {"type": "boolean", "title": "Yes, run this", "default": False}
+_REMEMBER = {"type": "boolean", "title": "Don't ask again for an hour", "default": False}
 
 
 class InputRequired(BaseException):
@@ -38,19 +35,19 @@ class OpenQuestions:
     """Questions that a repeated call may answer. Sealed request state could be replayed; a nonce can't."""
 
     def __init__(self) -> None:
-        self._open: dict[str, tuple[str, float]] = {}
+        self._open: dict[str, tuple[str, str, float]] = {}
 
-    def open(self, key: str) -> str:
+    def open(self, key: str, offer_key: str) -> str:
         if len(self._open) >= MAX_OPEN_QUESTIONS:
             del self._open[next(iter(self._open))]
         nonce = secrets.token_urlsafe(24)
-        self._open[nonce] = (key, time.monotonic() + ANSWER_WITHIN_SEC)
+        self._open[nonce] = (key, offer_key, time.monotonic() + ANSWER_WITHIN_SEC)
         return nonce
 
-    def take(self, nonce: str | None) -> str | None:
-        """The key of the action that was asked about. The nonce is spent."""
-        key, deadline = self._open.pop(nonce or "", (None, 0.0))
-        return key if time.monotonic() < deadline else None
+    def take(self, nonce: str | None) -> tuple[str | None, str]:
+        """The keys of the action that was asked about, and of the offer to remember it. The nonce is spent."""
+        key, offer_key, deadline = self._open.pop(nonce or "", (None, "", 0.0))
+        return key if time.monotonic() < deadline else None, offer_key
 
 
 class McpClient(Client):
@@ -66,7 +63,7 @@ class McpClient(Client):
         self._context = context
         self._questions = questions
         self._masker = masker
-        self._answered_key = questions.take(params.request_state)
+        self._answered_key, self._offer_key = questions.take(params.request_state)
         self._response = (params.input_responses or {}).get("approval")
         self._steps = 0
         self._started = time.monotonic()
@@ -75,6 +72,19 @@ class McpClient(Client):
         self.name = shorten(printable(introduced.client_info.name), 60) if introduced else "mcp"
 
     async def confirm(self, prompt: str, key: str) -> bool | None:
+        ticked = await self._ask(prompt, key, {"confirm": _CONFIRM})
+        return None if ticked is None else "confirm" in ticked
+
+    async def confirm_and_remember(
+        self, prompt: str, key: str, covers: str, offer_key: str
+    ) -> tuple[bool | None, bool]:
+        remember = _REMEMBER | {"description": f"Covers {covers}."}
+        ticked = await self._ask(prompt, key, {"confirm": _CONFIRM, "remember": remember}, offer_key)
+        return (None, False) if ticked is None else ("confirm" in ticked, "remember" in ticked)
+
+    async def _ask(self, prompt: str, key: str, checkboxes: dict[str, Any], offer_key: str = "") -> set[str] | None:
+        """The names of the boxes that the user ticked. None if the client can't show a form."""
+        schema = {"type": "object", "properties": checkboxes, "required": ["confirm"]}
         session = self._context.session
         elicitation = session.client_capabilities and session.client_capabilities.elicitation
         if not elicitation or (elicitation.form is None and elicitation.url is not None):
@@ -82,16 +92,16 @@ class McpClient(Client):
         if self._context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             try:
                 async with asyncio.timeout(ANSWER_WITHIN_SEC):
-                    return _confirmed(await session.elicit_form(prompt, _FORM, self._context.request_id))
+                    return _ticked(await session.elicit_form(prompt, schema, self._context.request_id))
             except TimeoutError:
-                return False
+                return set()
             except MCPError:
                 return None
         if self._answered_key == key:
             self._answered_key = None
-            return _confirmed(self._response)
-        form = types.ElicitRequest(params=types.ElicitRequestFormParams(message=prompt, requested_schema=_FORM))
-        state = self._questions.open(key)
+            return _ticked(self._response) - (set() if offer_key == self._offer_key else {"remember"})
+        form = types.ElicitRequest(params=types.ElicitRequestFormParams(message=prompt, requested_schema=schema))
+        state = self._questions.open(key, offer_key)
         raise InputRequired(types.InputRequiredResult(input_requests={"approval": form}, request_state=state))
 
     async def progress(self, message: str) -> None:
@@ -110,9 +120,7 @@ class McpClient(Client):
             await self._context.session.report_progress(self._steps, message=message)
 
 
-def _confirmed(response: object) -> bool:
-    return (
-        isinstance(response, types.ElicitResult)
-        and response.action == "accept"
-        and (response.content or {}).get("confirm") is True
-    )
+def _ticked(response: object) -> set[str]:
+    if not (isinstance(response, types.ElicitResult) and response.action == "accept"):
+        return set()
+    return {name for name, value in (response.content or {}).items() if value is True}

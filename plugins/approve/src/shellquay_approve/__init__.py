@@ -17,6 +17,7 @@ from shellquay_approve.command import COMMAND
 from shellquay_approve.console import ConsoleApprover
 from shellquay_approve.elicitation import ElicitationApprover
 from shellquay_approve.health import check_backends
+from shellquay_approve.remember.memory import RememberedApprovals
 from shellquay_approve.settings import ApproveSettings
 from shellquay_approve.sudo.provider import ConsoleSudo
 from shellquay_approve.tokens import TokenApprover
@@ -34,7 +35,7 @@ def shellquay_approvers(config: Config) -> list[Approver]:
 
 @hookimpl
 def shellquay_observers(config: Config, runtime: Runtime) -> list[Observer]:
-    return [ConsoleSudo(config, runtime)]
+    return [ConsoleSudo(config, runtime), RememberedApprovals(config, runtime)]
 
 
 @hookimpl

@@ -15,6 +15,7 @@ from shellquay import (
     Config,
     PendingApproval,
     QuayError,
+    RememberedApproval,
     refuse_agents,
 )
 from shellquay_approve.pending import PendingApprovals, PendingRequest
@@ -24,6 +25,7 @@ from shellquay_approve.settings import ApproveSettings
 HEARTBEAT_TIMEOUT_SEC = REPLY_TIMEOUT_SEC + 2
 """A console counts as open for this long after it last polled for requests."""
 POLL_SEC = 0.25
+MAX_REASON_CHARS = 1000
 
 
 def approvals_folder(home: Path) -> Path:
@@ -103,12 +105,28 @@ class ConsoleApprover(ApprovalQueue):
         return await self.servers.requests()
 
     async def answer(self, request_id: str, approved: bool) -> bool:
-        refuse_agents("answer approvals")
-        return await self.servers.answer(request_id, approved)
+        return await self._send(request_id, approved)
+
+    async def refuse(self, request_id: str, reason: str) -> bool:
+        return await self._send(request_id, False, reason=reason[:MAX_REASON_CHARS])
+
+    async def remember(self, request_id: str) -> bool:
+        return await self._send(request_id, True, remember=True)
 
     async def send_password(self, request_id: str, password: str) -> bool:
+        return await self._send(request_id, True, password=check_password(password))
+
+    async def remembered(self) -> list[RememberedApproval]:
         refuse_agents("answer approvals")
-        return await self.servers.answer(request_id, True, password=check_password(password))
+        return await self.servers.remembered()
+
+    async def revoke(self, approval_id: str) -> bool:
+        refuse_agents("answer approvals")
+        return await self.servers.revoke(approval_id)
+
+    async def _send(self, request_id: str, approved: bool, **details: object) -> bool:
+        refuse_agents("answer approvals")
+        return await self.servers.answer(request_id, approved, **details)
 
     def is_open(self) -> bool:
         try:
@@ -118,6 +136,7 @@ class ConsoleApprover(ApprovalQueue):
 
     async def _wait(self, entry: PendingRequest, client: Client, deadline: float) -> None:
         """Wait until the request is resolved or expires, the console closes, or the deadline passes."""
+        entry.waiters += 1
         try:
             await client.progress("Waiting for a person to answer in `shellquay approve`")
             while not (entry.resolved.is_set() or entry.expired) and self.is_open():
@@ -128,6 +147,8 @@ class ConsoleApprover(ApprovalQueue):
             if not entry.reported_to_caller:
                 self.approvals.remove(entry)
             raise
+        finally:
+            entry.waiters -= 1
 
     def _pending_error(self, request: ApprovalRequest, entry: PendingRequest) -> QuayError:
         instruction = self.instruction(request.call, f"answer request {entry.id}")

@@ -14,7 +14,14 @@ class ElicitationApprover(Approver):
     asks_caller = True
 
     async def ask(self, request: ApprovalRequest) -> Answer | None:
-        approved = await request.call.client.confirm(request.prompt, request.key)
+        client, offer = request.call.client, request.remember
+        if offer:
+            approved, remember = await client.confirm_and_remember(request.prompt, request.key, offer.covers, offer.key)
+        else:
+            approved, remember = await client.confirm(request.prompt, request.key), False
         if approved is None:
             return None
-        return Answer(approved, f"elicitation ({request.call.client.name})", "" if approved else _NO_PROMPT_HINT)
+        by = f"elicitation ({client.name})"
+        if offer and approved and remember:
+            return await offer.accept(by)
+        return Answer(approved, by, "" if approved else _NO_PROMPT_HINT)

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from shellquay import Answer, ApprovalRequest, QuayError
+from shellquay import Answer, ApprovalRequest, QuayError, RememberOffer
 
 MAX_OPEN_PER_PRINCIPAL = 32
 
@@ -25,6 +25,9 @@ class PendingRequest:
     answer: Answer | None = None
     resolved: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when the request is answered or removed."""
+    offer: RememberOffer | None = None
+    waiters: int = 0
+    """How many calls are waiting for the answer."""
     password_prompt: str = ""
     password: str = field(default="", repr=False)
 
@@ -54,8 +57,10 @@ class PendingApprovals:
                     f"Nothing ran: {MAX_OPEN_PER_PRINCIPAL} requests are already waiting for approval. "
                     "A person must answer them in `shellquay approve` first.",
                 )
-            expires_at = time.time() + self._ttl_sec
-            self._entries[key] = PendingRequest(key, principal, request.prompt, request.action.session_id, expires_at)
+            expires_at, session_id = time.time() + self._ttl_sec, request.action.session_id
+            self._entries[key] = PendingRequest(
+                key, principal, request.prompt, session_id, expires_at, offer=request.remember
+            )
         return self._entries[key]
 
     def remove(self, entry: PendingRequest) -> bool:
@@ -78,6 +83,20 @@ class PendingApprovals:
         entry.answer, entry.password = answer, password
         entry.expires_at = time.time() + self._ttl_sec
         entry.resolved.set()
+        return True
+
+    async def remember(self, request_id: str, by: str) -> bool:
+        """Approve and remember a request. That also answers the other open requests that it covers."""
+        entry = next((entry for entry in self.unanswered() if entry.id == request_id), None)
+        if entry is None or entry.offer is None:
+            return False
+        accepted = await entry.offer.accept(by)
+        for other in self.unanswered():
+            recalled = other.offer and other.offer.recall()
+            if recalled and not other.waiters:
+                self.remove(other)  # Its repeated call is covered, and no yes must be left over after a revocation.
+            elif answer := accepted if other is entry else recalled:
+                self.answer(other.id, answer)
         return True
 
     def _drop_expired(self) -> None:

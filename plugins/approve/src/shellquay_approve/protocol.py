@@ -6,10 +6,11 @@ import os
 import secrets
 import time
 from contextlib import closing, suppress
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from shellquay import Answer, PendingApproval, QuayError, printable, refuse_agents
+from shellquay import Answer, PendingApproval, QuayError, RememberedApproval, printable, refuse_agents
 from shellquay_approve import endpoints
 from shellquay_approve.pending import PendingApprovals
 
@@ -18,10 +19,16 @@ SUFFIX = ".v1"
 REPLY_TIMEOUT_SEC = 2
 
 
+class Memory(Protocol):
+    def listing(self) -> list[RememberedApproval]: ...
+    def revoke(self, approval_id: str) -> bool: ...
+
+
 class ApprovalServer:
     """The server side: lets consoles list and answer this server's pending requests."""
 
-    def __init__(self, folder: Path, approvals: PendingApprovals) -> None:
+    def __init__(self, folder: Path, approvals: PendingApprovals, memory: Memory | None = None) -> None:
+        self._memory = memory
         self._approvals = approvals
         self._endpoint = endpoints.NativeEndpoint(folder / f"{os.getpid()}-{secrets.token_hex(4)}{SUFFIX}")
         self._server: asyncio.Server | None = None
@@ -52,16 +59,18 @@ class ApprovalServer:
                 peer_pid = await self._endpoint.peer_pid((reader, writer))
                 message = json.loads(await reader.readline())
             try:
-                reply = self._reply(message, refuse_agents("answer approvals", peer_pid))
+                reply = await self._reply(message, refuse_agents("answer approvals", peer_pid))
             except QuayError as error:
                 reply = {"refused": error.message}
             writer.write(json.dumps(reply).encode())
 
-    def _reply(self, message: dict[str, Any], user: str) -> dict[str, Any]:
+    async def _reply(self, message: dict[str, Any], user: str) -> dict[str, Any]:
         if "answer" in message:
-            answer = Answer(message["approved"] is True, f"console ({user})")
-            password = check_password(message.get("password", ""))
-            return {"taken": self._approvals.answer(message["answer"], answer, password)}
+            return {"taken": await self._take_answer(message, f"console ({user})")}
+        if "revoke" in message:
+            return {"revoked": bool(self._memory and self._memory.revoke(message["revoke"]))}
+        if "remembered" in message:
+            return {"remembered": [asdict(each) for each in self._memory.listing()] if self._memory else []}
         # Omit prompts that the console already has: they can be megabytes, and it polls several times a second.
         known = set(message["known"])
         entries = self._approvals.unanswered()
@@ -71,7 +80,16 @@ class ApprovalServer:
                 for entry in entries
             },
             "password_prompts": {entry.id: entry.password_prompt for entry in entries},
+            "offers": {entry.id: entry.offer.covers for entry in entries if entry.offer and entry.id not in known},
         }
+
+    async def _take_answer(self, message: dict[str, Any], by: str) -> bool:
+        approved = message["approved"] is True
+        if approved and message.get("remember") is True:
+            return await self._approvals.remember(message["answer"], by)
+        reason = printable(message.get("reason", "").strip())
+        answer = Answer(approved, by, f"The person's reason: {reason}" if reason and not approved else "")
+        return self._approvals.answer(message["answer"], answer, check_password(message.get("password", "")))
 
 
 class ApprovalClient:
@@ -85,7 +103,7 @@ class ApprovalClient:
 
     async def requests(self) -> list[PendingApproval]:
         """Return the pending requests of all servers, sorted by expiry time."""
-        paths = list(self._folder.glob(f"[0-9]*-*{SUFFIX}"))
+        paths = self._paths()
         found = await asyncio.gather(*map(self._requests_of, paths))
         self._requests_by_server = dict(zip(paths, found, strict=True))
         return sorted((each for by_id in found for each in by_id.values()), key=lambda each: each.expires_at)
@@ -101,6 +119,25 @@ class ApprovalClient:
                     problem = "The server did not confirm the answer. `shellquay history` shows what it did."
                     raise QuayError("approval_unavailable", problem) from error
         return False
+
+    async def remembered(self) -> list[RememberedApproval]:
+        replies = await self._ask_all({"remembered": True})
+        found = [RememberedApproval(**each) for reply in replies for each in reply["remembered"]]
+        return sorted(found, key=lambda each: each.expires_at)
+
+    async def revoke(self, approval_id: str) -> bool:
+        return any(reply["revoked"] for reply in await self._ask_all({"revoke": approval_id}))
+
+    def _paths(self) -> list[Path]:
+        return list(self._folder.glob(f"[0-9]*-*{SUFFIX}"))
+
+    async def _ask_all(self, message: dict[str, Any]) -> list[dict[str, Any]]:
+        async def ask(path: Path) -> dict[str, Any] | None:
+            with suppress(OSError, ValueError):
+                return await _send_request(path, message)
+            return None
+
+        return [reply for reply in await asyncio.gather(*map(ask, self._paths())) if reply]
 
     async def _requests_of(self, path: Path) -> dict[str, PendingApproval]:
         known = self._requests_by_server.get(path, {})
@@ -126,7 +163,8 @@ def check_password(password: str) -> str:
 def _request_in(reply: dict[str, Any], request_id: str) -> PendingApproval:
     prompt, expires_at, session_id = reply["open"][request_id]
     password_prompt = printable(reply.get("password_prompts", {}).get(request_id, ""))
-    return PendingApproval(request_id, printable(prompt, keep="\n"), expires_at, session_id, password_prompt)
+    covers = printable(reply.get("offers", {}).get(request_id, ""))
+    return PendingApproval(request_id, printable(prompt, keep="\n"), expires_at, session_id, password_prompt, covers)
 
 
 async def _send_request(path: Path, message: dict[str, Any]) -> dict[str, Any]:

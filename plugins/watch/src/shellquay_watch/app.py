@@ -13,7 +13,8 @@ from textual.containers import Horizontal
 from textual.widgets import Footer, Input, OptionList, Static
 
 from shellquay import ApprovalQueue, PendingApproval, QuayError, printable
-from shellquay_watch.approval_dialog import ApprovalDialog, PasswordDialog, prompt_text
+from shellquay_watch.approval_dialog import ApprovalDialog, Choice, PasswordDialog, ReasonDialog, prompt_text
+from shellquay_watch.remembered_dialog import RememberedDialog
 from shellquay_watch.sessions import ActionGroup, Event, SessionTracker
 from shellquay_watch.transcript import GREEN, GREY, YELLOW, Transcript
 
@@ -45,6 +46,7 @@ class WatchApp(App[None]):
         Binding("N", "match(1)", show=False),
         Binding("escape", "end_search", show=False),
         Binding("a", "review", "approvals"),
+        Binding("m", "remembered", "remembered"),
         Binding("q", "quit", "quit"),
         Binding("ctrl+c", "quit", show=False, priority=True),
     ]
@@ -189,17 +191,35 @@ class WatchApp(App[None]):
             self.notify("No request is waiting.")
             return
         queue, request = self.requests[0]
-        if request.password_prompt:
-            self.push_screen(PasswordDialog(request), partial(self._answer, queue, request))
-        else:
-            self.push_screen(ApprovalDialog(request), partial(self._answer, queue, request))
+        dialog = PasswordDialog if request.password_prompt else ApprovalDialog
+        self.push_screen(dialog(request), partial(self._answer, queue, request))
 
-    async def _answer(self, queue: ApprovalQueue, request: PendingApproval, answer: bool | str | None) -> None:
-        if answer is None:
+    async def action_remembered(self) -> None:
+        try:
+            found = [(queue, each) for queue in self._queues for each in await queue.remembered()]
+        except QuayError as error:
+            self.notify(printable(error.message), markup=False)
+            return
+
+        async def revoke(index: int | None) -> None:
+            if index is not None:
+                queue, approval = found[index]
+                revoked = await queue.revoke(approval.id)
+                self.notify("Revoked." if revoked else "It has already ended, or its server isn't responding.")
+
+        if found:
+            self.push_screen(RememberedDialog([each for _, each in found]), revoke)
+        else:
+            self.notify("No approval is remembered.")
+
+    async def _answer(self, queue: ApprovalQueue, request: PendingApproval, choice: Choice | None) -> None:
+        if choice is None:
             self._postponed[request.id] = time.monotonic()
+        elif choice.kind == "explain":
+            self.push_screen(ReasonDialog(request), partial(self._answer, queue, request))
         else:
             try:
-                message = await _send(queue, request, answer) or "That request is no longer open."
+                message = await _send(queue, request, choice) or "That request is no longer open."
             except QuayError as error:
                 message = printable(error.message)
             self.notify(message, markup=False)
@@ -207,11 +227,15 @@ class WatchApp(App[None]):
         self._show_approvals(None)
 
 
-async def _send(queue: ApprovalQueue, request: PendingApproval, answer: bool | str) -> str | None:
+async def _send(queue: ApprovalQueue, request: PendingApproval, choice: Choice) -> str | None:
     """Return what to tell the person, or None if the request is no longer open."""
-    if answer and isinstance(answer, str):
-        return "Sent to sudo." if await queue.send_password(request.id, answer) else None
-    return ("Approved." if answer else "Refused.") if await queue.answer(request.id, bool(answer)) else None
+    if choice.kind == "password":
+        return "Sent to sudo." if await queue.send_password(request.id, choice.text) else None
+    if choice.kind == "remember":
+        return "Approved and remembered. m lists it." if await queue.remember(request.id) else None
+    if choice.kind == "approve":
+        return "Approved." if await queue.answer(request.id, True) else None
+    return "Refused." if await queue.refuse(request.id, choice.text) else None
 
 
 def _label(number: int, group: ActionGroup) -> Text:

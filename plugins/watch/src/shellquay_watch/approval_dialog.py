@@ -1,6 +1,7 @@
 """The dialogs for answering one request."""
 
-from typing import ClassVar, TypeVar
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -11,7 +12,14 @@ from textual.widgets import Input, Static
 
 from shellquay import PendingApproval, printable
 
-AnswerT = TypeVar("AnswerT")
+Kind = Literal["approve", "remember", "refuse", "explain", "password"]
+
+
+@dataclass(frozen=True)
+class Choice:
+    kind: Kind
+    text: str = field(default="", repr=False)
+    """The reason or the password."""
 
 
 def prompt_text(request: PendingApproval, lines: int | None = None) -> Text:
@@ -19,7 +27,7 @@ def prompt_text(request: PendingApproval, lines: int | None = None) -> Text:
     return Text("\n").join([Text(first, "bold"), *map(Text, more)])
 
 
-class RequestDialog(ModalScreen[AnswerT | None]):
+class RequestDialog(ModalScreen[Choice | None]):
     """Opens only on a key press and is tied to one request, so an answer can't go to a different request."""
 
     DEFAULT_CSS = """
@@ -46,31 +54,54 @@ class RequestDialog(ModalScreen[AnswerT | None]):
         raise NotImplementedError
 
 
-class ApprovalDialog(RequestDialog[bool]):
+class ApprovalDialog(RequestDialog):
     QUESTION = "Run it?"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("y", "dismiss(True)"),
-        Binding("n", "dismiss(False)"),
+        Binding("y", "choose('approve')"),
+        Binding("r", "choose('remember')"),
+        Binding("n", "choose('refuse')"),
+        Binding("e", "choose('explain')"),
         Binding("escape,q", "dismiss"),
     ]
 
     def controls(self) -> ComposeResult:
-        yield Static("y approve   n refuse   Esc decide later", classes="keys")
+        yield Static("y approve   n refuse   e refuse and explain   Esc decide later", classes="keys")
+        if covers := self.request.remember:
+            yield Static(Text(f"r approve, and for an hour also allow {printable(covers)}"), classes="keys")
+
+    def action_choose(self, kind: Kind) -> None:
+        if kind != "remember" or self.request.remember:
+            self.dismiss(Choice(kind))
 
 
-class PasswordDialog(RequestDialog[str]):
-    """Stays open if its request closes, so that the rest of a password is not taken for key commands."""
+class TextDialog(RequestDialog):
+    """Stays open if its request closes, so that the rest of what is typed is not taken for key commands."""
 
-    QUESTION = "sudo needs a password"
+    KIND: ClassVar[Kind]
     AUTO_FOCUS = "Input"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()  # The viewer would search for it.
+        text, event.input.value = event.value, ""
+        self.dismiss(Choice(self.KIND if text else "refuse", text))
+
+
+class ReasonDialog(TextDialog):
+    QUESTION = "Why not?"
+    KIND = "refuse"
+
+    def controls(self) -> ComposeResult:
+        yield Static("Your reason, for the agent:", classes="keys")
+        yield Input(compact=True)
+        yield Static("Enter refuses   Esc decide later", classes="keys")
+
+
+class PasswordDialog(TextDialog):
+    QUESTION = "sudo needs a password"
+    KIND = "password"
 
     def controls(self) -> ComposeResult:
         yield Static(Text(f"{printable(self.request.password_prompt)}:"), classes="keys")
         yield Input(password=True, compact=True)
         yield Static("Enter sends it, or refuses if it is empty   Esc decide later", classes="keys")
-
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        event.stop()  # The viewer would search for it.
-        password, event.input.value = event.value, ""
-        self.dismiss(password)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from contextlib import closing
 
-from shellquay import ApprovalRequest, Config, Masker, PasswordPending, QuayError, printable, shorten
+from shellquay import ApprovalRequest, Config, Masker, PasswordPending, QuayError, Refusal, printable, shorten
 from shellquay_approve.console import POLL_SEC, ConsoleApprover
 from shellquay_approve.pending import PendingRequest
 from shellquay_approve.sudo.helper import Helper
@@ -74,7 +74,7 @@ class Passwords:
         """
         call, console, account = request.call, self._console, _account(helper)
         await console.listen()
-        key = (account, request.key)
+        key, announced = (account, request.key), False
         while True:
             if approved and (password := self._kept.get(account)) and password.value:
                 return password
@@ -89,7 +89,9 @@ class Passwords:
                 if waiting:
                     waiting(console.instruction(call, f"type the password at request {question.entry.id}"))
                 elif console.is_open() and time.monotonic() < console.deadline(call):
-                    await call.client.progress("Waiting for a person to type the sudo password in `shellquay approve`")
+                    if not announced:
+                        await call.client.progress("Waiting for a person to type the sudo password in a console")
+                    announced = True
                 elif question.entry.answer is None:
                     question.reported_to_caller = call.client.can_repeat
                     raise self._pending_error(request, helper, question.entry)
@@ -164,7 +166,7 @@ class Passwords:
         if entry.answer is None:
             raise QuayError("sudo_password_required", "sudo needs a password, and nobody typed it in time.")
         message = "The person would not give sudo the password. Don't try to do the same thing in another way."
-        raise QuayError("command_denied", f"{message} {entry.answer.note}".rstrip())
+        raise Refusal("command_denied", f"{message} {entry.answer.note}".rstrip(), by=entry.answer.by)
 
     def _pending_error(self, request: ApprovalRequest, helper: Helper, entry: PendingRequest) -> QuayError:
         problem = f"Nothing ran yet: sudo needs {helper.user}'s password on host {helper.host.name}."

@@ -1,7 +1,7 @@
 """Finding the sudo commands of an action that could need the password."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from shellquay import Action, Command, CommandAction, shorten
@@ -51,16 +51,12 @@ class Use:
 
 def uses_of(action: Action) -> list[Use]:
     if not isinstance(action, CommandAction):
-        return [_use(("/bin/sh", "-c", None))]
+        return [parse_use(Command("sudo", ("/bin/sh", "-c", ""), computed=frozenset([2])))]
     found = []
     for command in action.script.commands:
         wrappers = set(command.wrappers) - _SAME_SHELL
         if command.program == "sudo" and not (command.file or command.path) and wrappers <= _LOCAL_WRAPPERS:
-            args = tuple(
-                arg if index not in command.computed and _LITERAL.fullmatch(arg) else None
-                for index, arg in enumerate(command.args)
-            )
-            found.append(_use(args, _obstacle(action, command)))
+            found.append(replace(parse_use(command), obstacle=_obstacle(action, command)))
     return [use for use in dict.fromkeys(found) if _may_prompt(use)]
 
 
@@ -74,20 +70,24 @@ def _may_prompt(use: Use) -> bool:
     return bool(authenticates) and use.options.isdisjoint(_NO_PROMPT)
 
 
-def _use(args: tuple[str | None, ...], obstacle: str = "") -> Use:
+def parse_use(command: Command) -> Use:
+    args = tuple(
+        arg if index not in command.computed and _LITERAL.fullmatch(arg) else None
+        for index, arg in enumerate(command.args)
+    )
     options, at = set(), 0
     while at < len(args) and (word := args[at]) and (word.startswith("-") or re.match(r"\w+=", word)):
         at += 1
         if word == "--":
             break
         if word.startswith("--"):
-            options.add(word)
+            options.add(word.partition("=")[0])
             at += word in _VALUED_NAMES
         elif word.startswith("-"):
             flags = list(takewhile(lambda letter: letter not in _VALUED_LETTERS, word[1:]))
-            options.update(f"-{letter}" for letter in flags)
+            options.update(f"-{letter}" for letter in word[1 : len(flags) + 2])
             at += len(word) == len(flags) + 2
-    return Use(args, frozenset(options), args[at:], obstacle)
+    return Use(args, frozenset(options), args[at:])
 
 
 def _obstacle(action: CommandAction, command: Command) -> str:

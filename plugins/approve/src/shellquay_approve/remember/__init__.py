@@ -1,0 +1,1 @@
+"""Approvals that a person asks to have remembered."""
