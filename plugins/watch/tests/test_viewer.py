@@ -9,6 +9,7 @@ from shellquay_watch import sessions
 from shellquay_watch.app import WatchApp
 from shellquay_watch.approval_dialog import ApprovalDialog
 from shellquay_watch.transcript import RED
+from support.sudo import sudo_machine
 
 pytestmark = pytest.mark.anyio
 
@@ -184,3 +185,48 @@ def test_an_action_that_opens_a_terminal_moves_to_it():
     events.add(result(1, session_id="terminal"))
     (group,) = events.groups()
     assert (group.session_id, list(group.actions), group.running) == ("terminal", ["1"], set())
+
+
+async def test_a_sudo_password_is_typed_into_a_dialog(quay):
+    with sudo_machine() as machine:
+        machine.change_password("q/ay")  # Each of these keys is a command outside the dialog.
+        quay.configure("classify", "approve", "audit", machine, hosts={"box": machine.host()})
+        async with quay.client(answer=True) as client, viewer(quay) as view:
+            await eventually((quay.home / "approvals/last-poll").exists)
+            call = asyncio.create_task(client.call("exec", host="box", command="sudo id -u"))
+            await view.shows("1 waiting for a sudo password")
+            await view.press("a")
+            await view.shows("sudo id -u", "sudo password for nobody on box")
+            await view.press(*machine.password)
+            await view.shows("••••")
+            await view.press("enter")
+            assert (await call)["stdout"] == "0\n"
+            await view.shows("exit 0")
+            assert machine.password not in view.text()
+
+
+async def test_remembering_revoking_and_giving_a_reason(quay):
+    quay.configure("local", "classify", "approve", "audit")
+    command = 'eval "$(echo true)"'
+    async with quay.client() as client, viewer(quay) as view:
+        await eventually((quay.home / "approvals/last-poll").exists)
+
+        async def answer(*keys):
+            call = asyncio.create_task(client.call("exec", command=command))
+            await view.shows("1 waiting for approval")
+            await view.press("a")
+            await view.shows("r approve, and for an hour also allow exactly this command, on local")
+            await view.press(*keys)
+            return await call
+
+        assert (await answer("r"))["exit_code"] == 0
+        assert "remembered approval" in (await client.call("exec", command=command))["approval"]
+        await view.press("m")
+        await view.shows("Remembered approvals", f"From: {command}")
+        await view.press("d")
+        await eventually(lambda: is_empty(view.app._queues[0].remembered()))
+        assert (await answer("e", *"yq", "enter"))["message"].endswith("The person's reason: yq")
+
+
+async def is_empty(listing):
+    return not await listing
