@@ -9,7 +9,16 @@ from shellquay.contracts.actions import (
     RestoreAction,
     TransferAction,
 )
-from shellquay.contracts.approval import Answer, ApprovalQueue, ApprovalRequest, Approver, PendingApproval
+from shellquay.contracts.approval import (
+    Answer,
+    ApprovalMemory,
+    ApprovalQueue,
+    ApprovalRequest,
+    Approver,
+    PendingApproval,
+    RememberedApproval,
+    RememberOffer,
+)
 from shellquay.contracts.audit import ApprovalPending, AuditEvent, AuditSink, AuditTrail, Outcome, audit_time
 from shellquay.contracts.calls import Arguments, Call, Client, Principal, Result, Tool
 from shellquay.contracts.classifiers import Classifier
@@ -21,9 +30,10 @@ from shellquay.contracts.hosts import Host
 from shellquay.contracts.inspection import ChangedPath, Facts, FileInfo, Found, Inspection, Query, ShellState, Workspace
 from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret, mark_masked
 from shellquay.contracts.settings import ApprovalMode, Config, HostSettings, Settings, SettingsModels
+from shellquay.contracts.sudo import PasswordPending, SudoAccess, SudoProvider
 from shellquay.contracts.syntax import Command, FunctionDefinition, Parser, Redirect, Script, Source, Structure, Trace
 from shellquay.descriptors import original_descriptor_limit
-from shellquay.errors import ErrorCode, QuayError
+from shellquay.errors import ErrorCode, QuayError, Refusal
 from shellquay.files import read_toml, write_atomically
 from shellquay.hookspecs import hookimpl
 from shellquay.hosts import DEFAULT_HOST
@@ -51,6 +61,7 @@ __all__ = [
     "Action",
     "Answer",
     "Application",
+    "ApprovalMemory",
     "ApprovalMode",
     "ApprovalPending",
     "ApprovalQueue",
@@ -96,6 +107,7 @@ __all__ = [
     "Outcome",
     "ParseError",
     "Parser",
+    "PasswordPending",
     "Pattern",
     "PendingApproval",
     "Principal",
@@ -104,6 +116,9 @@ __all__ = [
     "Query",
     "Redactor",
     "Redirect",
+    "Refusal",
+    "RememberOffer",
+    "RememberedApproval",
     "RestoreAction",
     "Result",
     "Rewrite",
@@ -120,6 +135,8 @@ __all__ = [
     "Source",
     "Structure",
     "Subcommand",
+    "SudoAccess",
+    "SudoProvider",
     "Tool",
     "Trace",
     "TransferAction",

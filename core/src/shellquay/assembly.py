@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from shellquay import kept_shells
 from shellquay.audit import AuditRecorder
-from shellquay.contracts.approval import Approver
+from shellquay.contracts.approval import ApprovalQueue, Approver
 from shellquay.contracts.audit import AuditSink
 from shellquay.contracts.calls import Principal, Tool
 from shellquay.contracts.commands import Observer, Rewriter
@@ -76,6 +76,10 @@ class Assembly:
     def approvers(self) -> list[Approver]:
         """The backends in use, in the order that they are tried."""
         return choose_approvers(self._named("approvers"), self.config.settings.approvers)
+
+    @cached_property
+    def approval_queues(self) -> list[ApprovalQueue]:
+        return [each for each in self._named("approvers") if isinstance(each, ApprovalQueue)]
 
     @cached_property
     def audit_sinks(self) -> list[AuditSink]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from shellquay.audit import AuditRecorder
-from shellquay.contracts.approval import Approver
+from shellquay.contracts.approval import ApprovalQueue, Approver
 from shellquay.contracts.audit import AuditSink
 from shellquay.contracts.calls import Call, Tool
 from shellquay.contracts.commands import Observer, SessionInfo
@@ -62,6 +62,10 @@ class Application(Runtime, Protocol):
     def tools(self) -> Sequence[Tool[Any]]: ...
     @property
     def approvers(self) -> Sequence[Approver]: ...
+    @property
+    def approval_queues(self) -> Sequence[ApprovalQueue]:
+        """All that are installed. Passwords are typed there even if `approvers` leaves them out."""
+
     @property
     def audit_sinks(self) -> Sequence[AuditSink]: ...
     @property

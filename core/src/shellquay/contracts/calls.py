@@ -94,6 +94,15 @@ class Client:
         """
         return None
 
+    async def confirm_and_remember(
+        self, prompt: str, key: str, covers: str, offer_key: str
+    ) -> tuple[bool | None, bool]:
+        """`confirm`, and whether the user also chose to remember a yes.
+
+        `covers` tells them what that would allow. Their choice counts only for the same `offer_key`.
+        """
+        return await self.confirm(prompt, key), False
+
     async def progress(self, message: str) -> None:
         """Tell the client what a long call is doing."""
 

@@ -62,6 +62,7 @@ class PolicySettings(Settings):
     max_output_chars: int = Field(default=16_000, ge=100, le=4_000_000)
     max_sessions: int = Field(default=64, ge=1)
     require_user_interaction: bool = False
+    remember: bool = True
     host_role: HostRole | None = None
     auto_workspace: bool = True
     login_environment: bool = True

@@ -59,7 +59,7 @@ class Pipeline:
         self._grader = grader
         self._inspector = inspector
         self._checkpoints = CheckpointSteps(checkpointer)
-        self._approvers = approvers
+        self._approvals = approvals.Approvals(approvers, observers, masker)
         self._observers = observers
         self._audit = audit
         self._waiting = WaitingRequests()
@@ -171,6 +171,7 @@ class Pipeline:
         if execution.waiver:
             record.fields["allowed_by"] = execution.waiver.reason
         execution.confinement, execution.approved = confinement, answer is not None
+        execution.sudo = self._approvals.sudo(call, action, answer)
         await record.begin(answer.by if answer else None)
         return execution
 
@@ -234,7 +235,7 @@ class Pipeline:
                 execution.waiver = self.waiver(action)
             if not about_problem and (execution.waiver or not needed):
                 return None
-            answer = await approvals.ask(self._approvers, call, about_problem or action, self._masker)
+            answer = await self._approvals.ask(call, about_problem or action)
         # The grant or the host's mode may have changed while the person was thinking.
         policy.needs_approval(call, replace(action, host=self._hosts.current(action.host)))
         return answer

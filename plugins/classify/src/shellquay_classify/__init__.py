@@ -23,7 +23,7 @@ def shellquay_classifiers(config: Config) -> list[Classifier]:
 
 @hookimpl
 def shellquay_observers(config: Config) -> list[Observer]:
-    return [SudoObserver(has_terminals="terminal" in config.plugins)]
+    return [SudoObserver(has_terminals="terminal" in config.plugins, has_console="approve" in config.plugins)]
 
 
 @hookimpl
