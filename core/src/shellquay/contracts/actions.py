@@ -28,6 +28,8 @@ class Action:
     """More for the person who is asked, shown below the first three lines."""
     findings: Sequence[Finding] = ()
     """What the tool itself knows about the risk. These can only raise the grade."""
+    equivalent: CommandAction | None = None
+    """A command with the same effect, which is never run. The action is graded and checkpointed as that would be."""
     verdict: Verdict = _UNGRADED
     """The pipeline fills this in, and replaces whatever a tool puts here."""
     script: Script = field(default_factory=lambda: Script(Source("")))
@@ -74,6 +76,16 @@ class TransferAction(Action):
 
 
 @dataclass(frozen=True, kw_only=True)
+class FileReadAction(Action):
+    """Reads a file on the host. Give it an `equivalent`, so that rules about the path apply."""
+
+    path: str
+
+    def inherent_findings(self) -> Sequence[Finding]:
+        return [Finding(Grade.SAFE if self.equivalent else Grade.PRIVILEGED, "reads a file")]
+
+
+@dataclass(frozen=True, kw_only=True)
 class FileWriteAction(Action):
     """Writes to a file or folder on the host."""
 
@@ -82,7 +94,10 @@ class FileWriteAction(Action):
     """False only if the work can't replace or delete anything that exists."""
 
     def inherent_findings(self) -> Sequence[Finding]:
-        if self.overwrites:
+        # Where inspection has found the file, the equivalent command's grade says whether it could be lost.
+        changes = self.script.inspection.changes if self.script.inspection else ()
+        inspected = any(each.path == self.path and each.existing == "file" and each.files for each in changes)
+        if self.overwrites and not inspected:
             return [Finding(Grade.DESTRUCTIVE, "may overwrite a file", files_only=True)]
         return [Finding(Grade.ORDINARY, "writes to the host's disk")]
 

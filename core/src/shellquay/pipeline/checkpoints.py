@@ -63,8 +63,9 @@ class CheckpointSteps:
             return
         # The problem comes first, so that it is in the prompt's first three lines.
         findings = (Finding(action.verdict.grade, checkpoint.problem), *action.verdict.findings)
+        detail = f"Not protected: {checkpoint.problem}\n{action.detail}".removesuffix("\n")
         try:
-            yield replace(action, verdict=Verdict(findings), detail=f"Not protected: {checkpoint.problem}")
+            yield replace(action, verdict=Verdict(findings), detail=detail)
         except QuayError as error:
             if error.code in ("command_denied", "approval_unavailable"):
                 self._problems.pop(key, None)

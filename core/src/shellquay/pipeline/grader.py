@@ -43,8 +43,10 @@ class Grader:
     def grade(self, action: ActionT, tool: str, fences: Sequence[Fence] = (), script: Script | None = None) -> ActionT:
         """Return the action with its `script` and `verdict`. If a plugin fails, the verdict is a refusal.
 
-        An inspected `script` is graded in place of the text.
+        An inspected `script` is graded in place of the text of the command, or of the action's `equivalent`.
         """
+        if action.equivalent:
+            action, script = replace(action, equivalent=self.grade(action.equivalent, tool, (), script)), None
         if isinstance(action, CommandAction):
             check_command(action.text)
         plugin: object = self._parser
@@ -59,7 +61,7 @@ class Grader:
             unreadable = [each for each in findings if each.grade == Grade.OPAQUE]
         except Exception as error:
             return refused_for_failure(action, plugin, error)
-        findings += action.inherent_findings()
+        findings += [*action.inherent_findings(), *_equivalent_findings(action)]
         if not findings:
             findings = unreadable = [Finding(Grade.OPAQUE, "no classifier has graded it")]
         verdict = Verdict.of(*findings, *action.findings)
@@ -69,8 +71,7 @@ class Grader:
 
     def _parse(self, action: Action, tool: str) -> Script:
         if not isinstance(action, CommandAction):
-            commands = () if isinstance(action, ConnectionAction) else (Command(tool, text=tool),)
-            return Script(Source(action.text, action.cwd), commands)
+            return _named_after_tool(action, tool)
         source = Source(action.text, action.cwd, action.terminal)
         if self._parser is None:
             return Script(source, unreadable=(Finding(Grade.OPAQUE, "no classifier is installed to read it"),))
@@ -79,6 +80,27 @@ class Grader:
             return script
         foreign = Finding(Grade.OPAQUE, "the host has no POSIX shell, so its commands can't be read")
         return Script(source, script.commands, (*script.unreadable, foreign))
+
+
+def _named_after_tool(action: Action, tool: str) -> Script:
+    """What fences see of an action that is not a command. An equivalent's wrappers stay, as in `sudo edit_file`."""
+    source = Source(action.text, action.cwd)
+    if isinstance(action, ConnectionAction):
+        return Script(source)
+    like = action.equivalent.script if action.equivalent else Script(source)
+    wrappers = tuple(dict.fromkeys(name for command in like.commands for name in command.wrappers))
+    commands = [Command(name, (tool,), f"{name} {tool}", wraps=True) for name in wrappers]
+    return Script(source, (*commands, Command(tool, text=tool, wrappers=wrappers)), inspection=like.inspection)
+
+
+def _equivalent_findings(action: Action) -> list[Finding]:
+    """Without those that add nothing, which would name a program that doesn't run."""
+    if not action.equivalent:
+        return []
+    known = min(Grade.ORDINARY, max((each.grade for each in action.inherent_findings()), default=Grade.SAFE))
+    return [
+        each for each in action.equivalent.verdict.findings if each.grade > known or each.refusal or each.always_asks
+    ]
 
 
 def refused_for_failure(action: ActionT, plugin: object, error: Exception) -> ActionT:

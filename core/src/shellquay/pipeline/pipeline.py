@@ -86,11 +86,14 @@ class Pipeline:
         await execution.end()
         return execution.fields | result
 
-    async def refuse_early(self, call: Call, action: Action) -> None:
-        """Record and raise the refusal, if `run` is sure to refuse. This saves connecting, which may ask a person."""
+    async def refuse_early(self, call: Call, action: Action) -> bool:
+        """Record and raise the refusal, if `run` is sure to refuse. This saves connecting, which may ask a person.
+
+        Otherwise return whether the action needs approval, going by its text alone.
+        """
         action = self.grade(action, call.tool)
         try:
-            policy.needs_approval(call, action)
+            return policy.needs_approval(call, action)
         except QuayError as error:
             await self._refuse(Execution(action, self._audit.record_for(call, action)), error)
             raise
@@ -150,7 +153,7 @@ class Pipeline:
             elif action.text != given:
                 fields["command"] = self._masker.command(action.text, action.script)
         note_created = None
-        if isinstance(action, CommandAction) and not call.principal.read_only:
+        if not call.principal.read_only:
             action, note_created = await self._inspected(call, action)
         action, confinement = self._sessions.confinements.plan(action)
         record = self._audit.record_for(call, action)
@@ -168,12 +171,13 @@ class Pipeline:
         await record.begin(answer.by if answer else None)
         return execution
 
-    async def _inspected(self, call: Call, action: CommandAction) -> tuple[CommandAction, NoteCreated | None]:
-        if action.verdict.grade == Grade.SAFE or action.verdict.refusal or not action.cwd:
+    async def _inspected(self, call: Call, action: ActionT) -> tuple[ActionT, NoteCreated | None]:
+        command = _as_command(action)
+        if not (command and command.cwd) or action.verdict.grade == Grade.SAFE or action.verdict.refusal:
             return action, None
         try:
-            async with before_sending(action.host, action.timeout_sec):
-                script, note_created = await self._inspector.inspect(call, action)
+            async with before_sending(action.host, command.timeout_sec):
+                script, note_created = await self._inspector.inspect(call, command)
         except QuayError:
             raise
         except Exception as error:
@@ -185,11 +189,11 @@ class Pipeline:
 
     async def _save_checkpoint(self, call: Call, execution: Execution) -> bool:
         """False if the command has to go back to approval. Its audit record has then ended."""
-        action = execution.action
-        if not isinstance(action, CommandAction) or not action.script.inspection:
+        command = _as_command(execution.action)
+        if not (command and command.script.inspection):
             return True
         try:
-            async with before_sending(action.host, action.timeout_sec):
+            async with before_sending(command.host, command.timeout_sec):
                 problem = await self._checkpoints.save(call, execution)
         except BaseException as error:
             await execution.end(error)
@@ -235,3 +239,7 @@ class Pipeline:
     async def _refuse(self, execution: Execution, error: QuayError) -> None:
         execution.report("refused")
         await execution.end(error)
+
+
+def _as_command(action: Action) -> CommandAction | None:
+    return action if isinstance(action, CommandAction) else action.equivalent

@@ -33,6 +33,12 @@ class Confinements:
 
     def plan(self, action: ActionT) -> tuple[ActionT, ConfinementPlan | None]:
         """Return the graded action with what it needs beyond the usual limits."""
+        if action.equivalent and not action.verdict.refusal:
+            # The tool's own work writes only what it names, so it needs the person's yes but no wider limits.
+            _, needs = self.plan(action.equivalent)
+            return replace(
+                action, verdict=Verdict.of(*action.verdict.findings, *(needs.findings if needs else ()))
+            ), None
         plan = None
         if self._confiner and action.host.transport.can_confine and isinstance(action, CommandAction):
             plan = None if action.verdict.refusal else self._confiner.plan(action)
