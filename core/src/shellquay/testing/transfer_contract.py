@@ -12,6 +12,7 @@ import os
 import random
 import stat
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -123,6 +124,37 @@ class TransferContract:
         await folders.download("other", "mine", overwrite=True)
         assert await folders.shell("ls -A; cat theirs") == "other\ntheirs\nlocal\n"
         assert (os.listdir(folders.local_root), (folders.local_root / "mine").read_bytes()) == (["mine"], b"third\n")
+
+    async def test_a_replaced_file_keeps_its_mode_and_owner(self, folders: TransferFolders) -> None:
+        names = ["one", "tree/linked", "tree/sub/script"]
+        for name in names:
+            folders.write(name, b"new\n", 0o644)
+        await folders.shell(
+            "mkdir -p tree/sub; echo old | tee one tree/linked tree/sub/script; ln tree/linked other; "
+            "chmod 600 one; chmod 640 tree/linked; chmod 751 tree/sub/script; chown 12:34 one tree/sub/script || :"
+        )
+        describe = f"stat -c '%a %u %g' {' '.join(names)}"
+        before = await folders.shell(describe)
+        assert "hint" not in await folders.upload("one", "one", overwrite=True)
+        result = await folders.upload("tree", "tree", overwrite=True)
+        assert result["hard_links_split"] == [f"{folders.remote_root}/tree/linked"]
+        assert await folders.shell(f"{describe}; cat {' '.join(names)} other") == f"{before}new\nnew\nnew\nold\n"
+
+        def local() -> list[tuple[int, int, int]]:
+            found = ((folders.local_root / name).stat() for name in names)
+            return [(each.st_mode, each.st_uid, each.st_gid) for each in found]
+
+        await folders.shell("echo newer | tee one tree/linked; ln -f tree/linked tree/sub/script")
+        for name, mode in zip(names, (0o400, 0o664, 0o700), strict=True):
+            (folders.local_root / name).chmod(mode)
+            with suppress(PermissionError):
+                os.chown(folders.local_root / name, 56, mode)
+        os.link(folders.local_root / "one", folders.local_root / "other")
+        expected = local()
+        assert "hard links" in (await folders.download("one", "one", overwrite=True))["hint"]
+        assert "hint" not in await folders.download("tree", "tree", overwrite=True)
+        assert local() == expected
+        assert [(folders.local_root / name).read_text() for name in (*names, "other")] == ["newer\n"] * 3 + ["new\n"]
 
     async def test_a_destination_can_be_a_folder_or_a_symlink(self, folders: TransferFolders) -> None:
         folders.write("note", b"new\n")

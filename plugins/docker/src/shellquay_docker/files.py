@@ -7,14 +7,14 @@ import asyncio
 import errno
 import posixpath
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from shlex import join, quote
 from typing import cast
 
 import anyio
 
-from shellquay.transports.files import Entry, Files, Kind, Sink, Source
+from shellquay.transports.files import Attributes, Entry, Files, Kind, Sink, Source
 from shellquay_docker import archive
 from shellquay_docker.archive import CHUNK_BYTES
 from shellquay_docker.execution import Container, Execution
@@ -96,6 +96,28 @@ class ContainerFiles(Files):
 
     async def remove(self, path: str) -> None:
         await self._shell.run(join(["rm", "-rf", path]))
+
+    async def attributes(self, paths: Sequence[str]) -> Mapping[str, Attributes]:
+        lines = [join(["stat", "-c", "%a %u %g %h", *batch]) for batch in _batches(list(paths))]
+        rows = map(bytes.split, (await self._shell.run("\n".join([":", *lines]))).splitlines())
+        return {
+            path: Attributes(int(mode, 8), (int(user), int(group)), int(links))
+            for path, (mode, user, group, links) in zip(paths, rows, strict=True)
+        }
+
+    async def chown(self, owners: Mapping[str, tuple[int, int]]) -> Collection[str]:
+        paths_by_owner = defaultdict(list)
+        for path, (user, group) in owners.items():
+            paths_by_owner[f"{user}:{group}"].append(path)
+        batches = [(owner, batch) for owner, paths in paths_by_owner.items() for batch in _batches(paths)]
+        lines = [
+            f"{join(['chown', owner, *batch])} 2>/dev/null || echo {at}" for at, (owner, batch) in enumerate(batches)
+        ]
+        failed = (await self._shell.run("\n".join([":", *lines]))).split()
+        return [path for at in failed for path in batches[int(at)][1]]
+
+    async def overwrite(self, source: str, target: str) -> None:
+        await self._shell.run(f"cat {quote(source)} >{quote(target)}")
 
     async def put(self, root: str, source: Source) -> None:
         top, *rest = source.entries

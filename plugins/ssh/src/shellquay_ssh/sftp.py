@@ -4,21 +4,22 @@ import asyncio
 import errno
 import posixpath
 import stat
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import aclosing, contextmanager, nullcontext, suppress
 from itertools import count, groupby
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import asyncssh
-from asyncssh import SFTPAttrs, SFTPClient, SFTPClientFile
+from asyncssh import SFTPAttrs, SFTPClient, SFTPClientFile, SFTPName
 
 from shellquay import QuayError
-from shellquay.transports.files import Entry, Files, Kind, Read, Sink, Source, Write
+from shellquay.transports.files import Attributes, Entry, Files, Kind, Read, Sink, Source, Write
 
 PARALLEL_NAMES = 64
 PARALLEL_BLOCKS = 32
 MAX_BLOCK_BYTES = 1 << 18
 SMALL_FILE_BYTES = 1 << 14
+MAX_NAMES_LISTED = 20_000
 T = TypeVar("T")
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 _CREATE = asyncssh.FXF_WRITE | asyncssh.FXF_CREAT | asyncssh.FXF_EXCL
@@ -34,6 +35,8 @@ class SftpFiles(Files):
         self._blocks = asyncio.Semaphore(PARALLEL_BLOCKS)
         # Large blocks are read in turn. Otherwise one pass of the event loop would encrypt many, and delay other calls.
         self._reading = asyncio.Lock()
+        self._hard_links: dict[str, dict[str, int]] = {}
+        """By folder and name, for the files that have more than one."""
 
     async def resolve(self, path: str) -> str:
         # SFTP starts in the home folder.
@@ -87,6 +90,39 @@ class SftpFiles(Files):
             for level in reversed(levels):
                 await _for_each(level, self._client.rmdir)
 
+    async def attributes(self, paths: Sequence[str]) -> Mapping[str, Attributes]:
+        found = {}
+
+        async def stat_one(path: str) -> None:
+            with self._as_os_error(path):
+                attrs = await self._client.lstat(path)
+            folder, name = posixpath.split(path)
+            if attrs.permissions is not None and attrs.uid is not None and attrs.gid is not None:
+                links = self._hard_links[folder].get(name, 1)
+                found[path] = Attributes(stat.S_IMODE(attrs.permissions), (attrs.uid, attrs.gid), links)
+
+        await _for_each(list({*map(posixpath.dirname, paths)} - self._hard_links.keys()), self._count_hard_links)
+        await _for_each(paths, stat_one)
+        return found
+
+    async def chown(self, owners: Mapping[str, tuple[int, int]]) -> Collection[str]:
+        refused = []
+
+        async def change(path: str) -> None:
+            user, group = owners[path]
+            with self._as_os_error(path):
+                try:
+                    await self._client.setstat(path, SFTPAttrs(uid=user, gid=group))
+                except (asyncssh.SFTPPermissionDenied, asyncssh.SFTPFailure, asyncssh.SFTPOpUnsupported):
+                    refused.append(path)
+
+        await _for_each(list(owners), change)
+        return refused
+
+    async def overwrite(self, source: str, target: str) -> None:
+        with self._as_os_error(target):
+            await self._client.copy(source, target, sparse=False)
+
     async def put(self, root: str, source: Source) -> None:
         async def create(entry: Entry) -> None:
             path = _join(root, entry.path)
@@ -137,6 +173,19 @@ class SftpFiles(Files):
 
         await _for_each(folders, scan)
         return found
+
+    async def _count_hard_links(self, folder: str) -> None:
+        """Version 3 of SFTP gives the number only in a listing, whose lines are like those of `ls -l`."""
+        counts = self._hard_links[folder] = {}
+        listed = count(1)
+        with suppress(asyncssh.SFTPError):  # The folder may not be readable.
+            async with aclosing(cast(AsyncGenerator[SFTPName], self._client.scandir(folder))) as children:
+                async for child in children:
+                    links = "".join(str(child.longname).split()[1:2])
+                    if links.isdecimal() and int(links) > 1:
+                        counts[str(child.filename)] = int(links)
+                    if next(listed) == MAX_NAMES_LISTED:
+                        break
 
     async def _put_file(self, path: str, entry: Entry, read: Read) -> None:
         private = SFTPAttrs(permissions=entry.mode & 0o600)

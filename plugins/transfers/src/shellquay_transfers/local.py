@@ -5,11 +5,11 @@ import errno
 import os
 import shutil
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from shellquay.transports.files import FileSystem, Kind
+from shellquay.transports.files import Attributes, FileSystem, Kind
 
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 
@@ -70,6 +70,28 @@ class LocalFileSystem(FileSystem):
     async def remove(self, path: str) -> None:
         if kind := _kind_at(path):
             await asyncio.to_thread(shutil.rmtree if kind == "folder" else os.unlink, path)
+
+    async def attributes(self, paths: Sequence[str]) -> Mapping[str, Attributes]:
+        return await asyncio.to_thread(lambda: {path: _attributes(os.lstat(path)) for path in paths})
+
+    async def chown(self, owners: Mapping[str, tuple[int, int]]) -> Collection[str]:
+        return await asyncio.to_thread(lambda: [path for path, owner in owners.items() if not _chown(path, owner)])
+
+    async def overwrite(self, source: str, target: str) -> None:
+        await asyncio.to_thread(shutil.copyfile, source, target)
+
+
+def _attributes(status: os.stat_result) -> Attributes:
+    return Attributes(stat.S_IMODE(status.st_mode), (status.st_uid, status.st_gid), status.st_nlink)
+
+
+def _chown(path: str, owner: tuple[int, int]) -> bool:
+    try:
+        if os.name == "posix":
+            os.chown(path, *owner, follow_symlinks=False)
+    except OSError:
+        return False
+    return True
 
 
 def _kind_at(path: str) -> Kind | None:

@@ -31,10 +31,10 @@ from shellquay.transports.files import Files, FileTransport, Kind
 from shellquay_transfers.commit import DestinationExists, check_replaceable, commit_staged
 from shellquay_transfers.local import LocalFileSystem, overlaps_home, real_path
 from shellquay_transfers.progress import Progress
-from shellquay_transfers.trees import DownloadSink, LocalTree, UploadSource, join_path
+from shellquay_transfers.trees import PERMISSIONS, DownloadSink, LocalTree, UploadSource, join_path
 
 CLEAN_UP_TIMEOUT_SEC = 15
-MAX_SKIPPED_LISTED = 10
+MAX_PATHS_LISTED = 10
 
 logger = logging.getLogger(__name__)
 
@@ -68,6 +68,7 @@ class Transfer:
         self._staged_path: str | None = None
         self._destination = ""
         self._committing = False
+        self._split_links: list[str] = []
 
     async def run(self, host_name: str) -> Result:
         # Connecting may prompt the user, so first refuse whatever would be refused anyway.
@@ -151,18 +152,23 @@ class Transfer:
         staged = join_path(folder, f".shellquay-{os.urandom(6).hex()}.part")
         tree: LocalTree
         self._staged_path, self._destination = staged, destination.path
+        # A copy that is to take another file's mode stays private until then.
+        takes_mode = destination.kind == "file" and await destination.filesystem.attributes([destination.path])
+        permissions = 0o600 if takes_mode else PERMISSIONS
         if self._upload:
-            tree = UploadSource(source.path, self._progress)
+            tree = UploadSource(source.path, self._progress, permissions)
             await asyncio.to_thread(tree.scan)
             await files.put(staged, tree)
         else:
-            tree = DownloadSink(staged, self._progress)
+            tree = DownloadSink(staged, self._progress, permissions, merges=destination.kind == "folder")
             await files.get(source.path, tree)
         if not tree.entries or tree.entries[0].kind != source.kind:
             raise OSError(errno.EIO, "The source changed during the transfer", source.path)
         self._call.principal.check()
         replace, self._committing = destination.kind is not None, True
-        await commit_staged(destination.filesystem, tree.entries, staged, destination.path, replace, self._progress)
+        self._split_links = await commit_staged(
+            destination.filesystem, tree.entries, staged, destination.path, replace, self._progress
+        )
         self._staged_path = None
         return tree
 
@@ -206,11 +212,18 @@ class Transfer:
     def _result(self, tree: LocalTree, path: str) -> Result:
         files = sum(entry.kind == "file" for entry in tree.entries)
         result: Result = {"bytes": self._progress.bytes, "files": files, "path": self._display(path)}
+        hints = []
         if tree.skipped:
             what = "special files" if self._upload else "special files and links that point outside the folder"
-            result["skipped"] = [self._display(shorten(each, 300)) for each in tree.skipped[:MAX_SKIPPED_LISTED]]
-            result["hint"] = f"Skipped {len(tree.skipped)}: {what} are not copied."
-        return result
+            result["skipped"] = self._listing(tree.skipped)
+            hints.append(f"Skipped {len(tree.skipped)}: {what} are not copied.")
+        if split := self._split_links:
+            result["hard_links_split"] = self._listing(split)
+            hints.append(f"Split the hard links of {len(split)}: their other names still have the old contents.")
+        return result | ({"hint": " ".join(hints)} if hints else {})
+
+    def _listing(self, paths: list[str]) -> list[str]:
+        return [self._display(shorten(each, 300)) for each in paths[:MAX_PATHS_LISTED]]
 
     def _display(self, path: str) -> str:
         return printable(self._runtime.masker.text(path.encode(errors="replace").decode()))

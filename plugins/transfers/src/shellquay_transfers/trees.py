@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import os
+import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,8 +29,10 @@ T = TypeVar("T")
 
 
 class LocalTree:
-    def __init__(self, root: str, progress: Progress) -> None:
+    def __init__(self, root: str, progress: Progress, permissions: int = PERMISSIONS) -> None:
+        """Files keep only the `permissions` bits of their modes."""
         self.entries: list[Entry] = []
+        self._permissions = permissions
         self.skipped: list[str] = []
         self._root = root
         self._progress = progress
@@ -80,7 +83,7 @@ class UploadSource(LocalTree):
 
     def _scan_entry(self, path: str) -> None:
         status = os.lstat(self._full_path(path))
-        kind, mode = kind_of(status), status.st_mode & PERMISSIONS
+        kind, mode = kind_of(status), status.st_mode & self._permissions
         if kind == "other":
             self.skipped.append(path)
         elif kind == "file":
@@ -96,8 +99,9 @@ class DownloadSink(LocalTree):
     It writes only into folders that it created, and never overwrites anything.
     """
 
-    def __init__(self, root: str, progress: Progress) -> None:
-        super().__init__(root, progress)
+    def __init__(self, root: str, progress: Progress, permissions: int = PERMISSIONS, *, merges: bool = False) -> None:
+        super().__init__(root, progress, permissions)
+        self._merges = merges
         self._folders: set[str] = set()
         self._files: set[str] = set()
 
@@ -126,12 +130,17 @@ class DownloadSink(LocalTree):
             self._append(entry)
             self._files.add(entry.path)
             yield write
-        os.chmod(full_path, entry.mode & PERMISSIONS)
+        os.chmod(full_path, entry.mode & self._permissions)
 
     def duplicate(self, entry: Entry, original: str) -> None:
         if original not in self._files:
             raise _unsafe_name_error(original)
-        os.link(self._full_path(original), full_path := self._validated_path(entry))
+        full_path = self._validated_path(entry)
+        if self._merges:  # Each name may replace a file with another mode or owner.
+            os.close(_open_private(full_path, os.O_CREAT | os.O_EXCL))
+            shutil.copy(self._full_path(original), full_path)
+        else:
+            os.link(self._full_path(original), full_path)
         self._append(entry)
         self._progress.bytes += os.path.getsize(full_path)
 
