@@ -1,0 +1,111 @@
+"""The steps of each file tool: read the file, work out the page or the change, and write it."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+from shellquay import Call, QuayError, Result, Runtime, Secret
+from shellquay_files.access import FileAccess
+from shellquay_files.arguments import EditArguments, FileArguments, ReadArguments, WriteArguments
+from shellquay_files.document import Change, Document, Masking
+from shellquay_files.host_files import HostFile
+from shellquay_files.recent_reads import RecentReads
+
+T = TypeVar("T")
+# Larger texts are handled on a thread, so that other calls don't wait.
+_BYTES_ON_LOOP = 256 * 1024
+_QUESTIONS = ("approval_pending", "confirmation_required")
+
+
+class FileTools:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._recent = RecentReads()
+        self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+
+    async def read(self, call: Call, arguments: ReadArguments) -> Result:
+        access = await FileAccess.open(self._runtime, call, arguments, writes=False)
+        file = await access.read(to_change=False)
+        if access.read_was_approved:
+            self._recent.keep(_file_key(call, arguments, access), file)
+        size = access.host.settings.max_output_chars
+        return await self._use(file, 0, lambda document: document.page(arguments.offset or 1, arguments.limit, size))
+
+    async def edit(self, call: Call, arguments: EditArguments) -> Result:
+        async def plan(file: HostFile) -> Change:
+            file.check()
+            edit = partial(Document.edit, old=arguments.old, new=arguments.new, replace_all=arguments.replace_all)
+            return await self._use(file, len(arguments.new), edit)
+
+        return await self._change(call, arguments, plan, replaces=True)
+
+    async def write(self, call: Call, arguments: WriteArguments) -> Result:
+        async def plan(file: HostFile) -> Change:
+            if file.state == "file" and not arguments.overwrite:
+                raise file.error("file_exists", "exists. Use edit_file, or pass overwrite to replace all of it")
+            # What is in a folder that only root can enter shows when the file is written.
+            if not (file.is_missing or (file.state == "denied" and arguments.sudo)):
+                file.check()
+            return await self._use(file, len(arguments.content), lambda document: document.rewrite(arguments.content))
+
+        return await self._change(call, arguments, plan, replaces=arguments.overwrite)
+
+    async def _change(
+        self, call: Call, arguments: FileArguments, plan: Callable[[HostFile], Awaitable[Change]], *, replaces: bool
+    ) -> Result:
+        access = await FileAccess.open(self._runtime, call, arguments, writes=True)
+        file_key = _file_key(call, arguments, access)
+        given = [getattr(arguments, name, None) for name in ("old", "new", "replace_all", "content", "overwrite")]
+        call_key = file_key, hashlib.sha256(repr(given).encode()).digest()
+        # Clients send several edits of one file at once.
+        async with self._locks.setdefault((access.host.name, access.path), asyncio.Lock()):
+            # A call that is repeated with the answer must write over the version that the question was about.
+            file, change = self._recent.take(call_key), None
+            approved = self._recent.take(file_key) if replaces else None
+            if file := file or approved:
+                with suppress(QuayError):  # The file may have changed since.
+                    change = await plan(file)
+            if not (file and change):
+                file = await (access.read(to_change=True) if replaces else access.locate())
+            keep = partial(self._recent.keep, file_key) if approved or access.read_was_approved else lambda file: None
+            try:
+                change = change or await plan(file)
+                result = await access.write(file, change)
+            except BaseException as error:
+                if _is_question(error):
+                    self._recent.keep(call_key, file)
+                if not (isinstance(error, QuayError) and error.code.startswith("file_")):
+                    keep(file)
+                raise
+            keep(replace(file, state="file", data=change.data))
+            return result
+
+    async def _use(self, file: HostFile, added: int, use: Callable[[Document], T]) -> T:
+        masker = self._runtime.masker
+
+        def find(data: bytes) -> list[Secret]:
+            # A file's name can make all of it a secret, and so can the name of a link to it.
+            found = (masker.find_in_file(name, data) for name in file.names)
+            return max(found, key=lambda secrets: sum(each.end - each.start for each in secrets))
+
+        masking = Masking(find, masker.searcher(known_values=False), masker.mask_of)
+        if len(file.data) + added <= _BYTES_ON_LOOP:
+            return use(Document(file, masking))
+        masking = masking._replace(find=masker.searcher())
+        return await asyncio.to_thread(lambda: use(Document(file, masking)))
+
+
+def _file_key(call: Call, arguments: FileArguments, access: FileAccess) -> Hashable:
+    return call.principal.id, access.host.name, access.host.address, arguments.session_id, access.path, arguments.sudo
+
+
+def _is_question(error: BaseException) -> bool:
+    """Whether the call has ended in order to be repeated with a person's answer."""
+    if isinstance(error, QuayError):
+        return error.code in _QUESTIONS
+    return not isinstance(error, Exception | asyncio.CancelledError)
