@@ -23,6 +23,7 @@ from shellquay import (
 )
 from shellquay.contracts.calls import Client
 from shellquay.protocol.dispatch import Dispatcher
+from shellquay.testing import untagged
 from shellquay.transports import Transport
 
 pytestmark = pytest.mark.anyio
@@ -126,7 +127,7 @@ async def test_a_redactor_that_raises_withholds_the_output(quay):
     quay.configure("local", plugin(redactors=Broken()), approval_mode="auto")
     async with quay.client() as client:
         result = await client.call("exec", command="echo private")
-    assert (result["stdout"], result["exit_code"]) == ("[quay-redacted:withheld]", 0)
+    assert (untagged(result["stdout"]), result["exit_code"]) == ("[quay-redacted:withheld]", 0)
 
 
 async def test_one_string_is_graded_shown_audited_and_run(quay):

@@ -7,6 +7,7 @@ import re
 import pytest
 
 from shellquay import QuayError
+from shellquay_files.diff import describe_change
 from shellquay_files.document import Document, Masking
 from shellquay_files.host_files import HostFile
 
@@ -138,6 +139,7 @@ def test_a_mask_is_written_back_as_its_value(document, edited):
         ("URL=postgres://app:{}@db/shop\n", "app:", "owner:"),
         ("URL=postgres://app:{}@db/shop?a=1\n", "db/shop?a=1", "db2/shop?a=1&b=2"),
         ('{{"host": "a", "password": "{}"}}', '"host": "a"', '"port": 1, "host": "b"'),
+        ('db = connect(host="a", password="{}")\n', "db =", "database ="),
         ("mysql -h a -p{} | gzip\n", "-h a", "-h b -P 1"),
     ],
 )
@@ -205,3 +207,20 @@ def test_the_diff_shows_each_change_of_a_long_file(document):
         *("@@ line 4 @@", "-old 5", "+new 5"),
         *("@@ line 3999 @@", "-old 4000", "+new 4000"),
     ]
+
+
+def test_a_diff_turns_the_old_text_into_the_new():
+    chance = random.Random(2)
+    for size in [5] * 100 + [1500] * 5:
+        before = [f"{chance.randrange(size)}" for _ in range(size)]
+        after = [
+            new for line in before for new in ([line] if chance.random() > 2 / size else ["x"] * chance.randrange(3))
+        ]
+        rebuilt, done = [], 0
+        for line in describe_change(*("".join(f"{each}\n" for each in text) for text in (before, after)))[
+            1
+        ].splitlines():
+            kept = int(line.split()[2]) - 1 if line[0] == "@" else done + (line[0] == " ")
+            rebuilt += before[done:kept] + [line[1:]] * (line[0] == "+")
+            done = kept + (line[0] == "-")
+        assert rebuilt + before[done:] == after

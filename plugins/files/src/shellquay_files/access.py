@@ -96,6 +96,8 @@ class FileAccess:
             return change.fields | ({"hint": hint} if hint else {})
 
         action = self._write_action(file.names, file)
+        if not self._sudo:
+            file.check_writable()  # Otherwise a person would be asked in vain.
         # An approval holds for one detail. This ties it to every byte, also to those that the diff doesn't show.
         versions = f"version {_version(file.data) if action.overwrites else 'none'} to {_version(change.data)}"
         detail = f"Change: {change.summary}, from {versions}\n{change.diff}".removesuffix("\n").expandtabs(4)

@@ -1,14 +1,17 @@
 """The diff in an approval prompt."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
-from itertools import groupby, takewhile
+from itertools import takewhile
+from operator import eq
 
 MAX_DIFF_CHARS = 20_000
 _CONTEXT_LINES = 2
 _LINE_CHARS = 1000
-# Comparing takes quadratic time or worse.
-_MAX_COMPARED_LINES = 2000
+# Comparing takes quadratic time, so it goes window by window.
+_WINDOW_LINES = 400
+# After more lines than a prompt can show, the rest counts as one change.
+_MAX_CHANGED_LINES = 1000
 
 _Change = tuple[range, range]
 """The old lines, and the new ones that replace them."""
@@ -33,25 +36,28 @@ def _lines(text: str) -> list[str]:
     return [*lines, f"{last}\n\\ No newline at end of file"] if last else lines
 
 
-def _common_start(first: list[str] | str, second: list[str] | str) -> int:
-    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False)))
+def _common_start(first: Iterable[str], second: Iterable[str]) -> int:
+    return sum(takewhile(bool, map(eq, first, second)))
 
 
 def _changes(before: list[str], after: list[str]) -> Iterator[_Change]:
-    start = _common_start(before, after)
-    end = _common_start(before[start:][::-1], after[start:][::-1])
-    old, new = before[start : len(before) - end], after[start : len(after) - end]
-    if len(old) + len(new) <= _MAX_COMPARED_LINES:
-        for tag, old_start, old_end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
+    end = _common_start(reversed(before), reversed(after))
+    old, new, shown = range(len(before) - end), range(len(after) - end), 0
+    while True:
+        same = _common_start(map(before.__getitem__, old), map(after.__getitem__, new))
+        old, new = old[same:], new[same:]
+        if not (old and new) or shown > _MAX_CHANGED_LINES:
+            break
+        windows = [before[at] for at in old[:_WINDOW_LINES]], [after[at] for at in new[:_WINDOW_LINES]]
+        steps = SequenceMatcher(None, *windows).get_opcodes()
+        # A change at the end of the windows may go on beyond them.
+        for tag, old_start, old_end, new_start, new_end in steps[:-1] or steps:
             if tag != "equal":
-                yield range(start + old_start, start + old_end), range(start + new_start, start + new_end)
-    elif len(old) == len(new):
-        for differs, group in groupby(range(start, start + len(old)), lambda at: before[at] != after[at]):
-            if differs:
-                numbers = list(group)
-                yield (lines := range(numbers[0], numbers[-1] + 1)), lines
-    else:
-        yield range(start, start + len(old)), range(start, start + len(new))
+                shown += old_end - old_start + new_end - new_start
+                yield old[old_start:old_end], new[new_start:new_end]
+        old, new = old[old_end:], new[new_end:]
+    if old or new:
+        yield old, new
 
 
 def _diff_lines(before: list[str], after: list[str], changes: list[_Change]) -> Iterator[str]:

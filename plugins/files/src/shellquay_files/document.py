@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from shellquay import MASK_PREFIX, QuayError, Result, mark_masked
@@ -51,7 +52,8 @@ class Document:
         if offset > max(1, total):
             raise self._file.error("invalid_arguments", f"has only {total} lines, so offset can't be {offset}")
         start, line = self._start_of_line(offset)
-        parts, size, hints = [], 0, []
+        parts: list[str] = []
+        size, hints = 0, []
         while start < len(text) and (limit is None or line < offset + limit):
             hidden = text[start : text.find("\n", start) + 1 or None]
             shown = self._secrets.shown(hidden)
@@ -77,19 +79,19 @@ class Document:
         self._encoding.check_addition(self._lines.text, new)
         wanted = self._secrets.with_placeholders(old.replace("\r\n", "\n"), to_write=False)
         text = self._lines.text
-        starts = occurrences(text, wanted, overlapping=not replace_all, most=None if replace_all else _LINES_NAMED + 1)
+        starts, count = list(islice(occurrences(text, wanted, overlapping=True), _LINES_NAMED + 1)), text.count(wanted)
         if not starts:
             raise self._not_found(old)
         if len(starts) > 1 and not replace_all:
             lines = ", ".join(str(self._line_at(start)) for start in starts[:_LINES_NAMED])
-            where = f"{max(len(starts), text.count(wanted))} times, at lines {lines}"
+            where = f"{max(len(starts), count)} times, at lines {lines}"
             advice = "Add surrounding text to old, or set replace_all"
             raise self._file.error(
                 "text_not_unique", f"has old {where}{', …' * (len(starts) > _LINES_NAMED)}. {advice}"
             )
         new = self._secrets.with_placeholders(new.replace("\r\n", "\n"), to_write=True)
-        self._check_size(len(text) + len(starts) * (len(new) - len(wanted)))
-        return self._change(self._lines.replaced(starts, wanted, new), {"replacements": len(starts)})
+        self._check_size(len(text) + count * (len(new) - len(wanted)))
+        return self._change(self._lines.replaced(wanted, new), {"replacements": count})
 
     def rewrite(self, content: str) -> Change:
         self._encoding.check_addition(self._lines.text, content)

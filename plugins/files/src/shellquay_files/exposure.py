@@ -12,7 +12,10 @@ from shellquay_files.masks import PLACEHOLDER, FileSecrets, Find, find_secrets
 _NEARBY_CHARS = 300
 _NAME = re.compile(r"\W{0,20}[\w.-]*")
 """Matches reversed text."""
-_ASSIGNMENT = re.compile(r"""[\s#/;{-]*(?:export\s+)?["']?[\w.-]+["']?\s*[:=]\s*\S*|[\s{\[]*"[^"]*"\s*:.*""")
+_ASSIGNMENT = re.compile(
+    r"""[\s#/;{-]*(?:export\s+)?["']?[\w.-]+["']?(?:\s*[:=]\s*\S*|\s+=\s.*)"""  # NAME=…, name: … or name = …
+    r"""|[\s{\[]*"[^"]*"\s*:.*"""  # JSON
+)
 _WORD = re.compile(r"\w[\w./-]*")
 _REDIRECTION = re.compile(r"[|`]|\$\(|<<|\s>")
 # A terminal acts on these, so they could draw over the name that marks a value as secret.

@@ -15,6 +15,7 @@ MAX_FILE_BYTES = 16 * 1024 * 1024
 TIMEOUT_SEC = 120
 _END = b"\0."
 _NOT_FOUND = "file_not_found", "does not exist"
+_NOT_WRITABLE = "file_access_denied", "can't be written: permission denied. To act as root, pass sudo: true"
 _PROBLEMS = {
     "missing": _NOT_FOUND,
     "no_folder": _NOT_FOUND,
@@ -48,6 +49,8 @@ class HostFile:
     """The work tree around it, or else the folder where commands start."""
     state: str
     data: bytes = field(repr=False)
+    writable: bool = True
+    """Without sudo."""
 
     @property
     def path(self) -> str:
@@ -67,6 +70,10 @@ class HostFile:
         if self.state != "file":
             raise self.error(*_PROBLEMS[self.state])
 
+    def check_writable(self) -> None:
+        if not self.writable:
+            raise self.error(*_NOT_WRITABLE)
+
     def error(self, code: str, problem: str, **details: object) -> QuayError:
         return QuayError(code, f"{shorten(printable(self.path), 500)} {problem}.", **details)
 
@@ -74,13 +81,15 @@ class HostFile:
 async def read(run: Runner, host: Host, path: bytes, *, contents: bool = True) -> HostFile:
     limit = str(MAX_FILE_BYTES if contents else 0)
     result = await run(_script("read"), [limit], stdin=_path_line(path), timeout_sec=TIMEOUT_SEC)
-    fields = result.stdout.removesuffix(_END).split(b"\0", 4)
-    if result.exit_code or not result.stdout.endswith(_END) or len(fields) < 5:
+    fields = result.stdout.removesuffix(_END).split(b"\0", 5)
+    if result.exit_code or not result.stdout.endswith(_END) or len(fields) < 6:
         raise QuayError(
             "file_failed", f"Reading {shorten(printable(host.decode(path)), 500)} failed: {_cause(result)}."
         )
-    given, real, project, state, data = fields
-    return HostFile(host, given, real, project, "large" if len(data) > MAX_FILE_BYTES else state.decode(), data)
+    given, real, project, state, locked, data = fields
+    return HostFile(
+        host, given, real, project, "large" if len(data) > MAX_FILE_BYTES else state.decode(), data, not locked
+    )
 
 
 async def write(run: Runner, file: HostFile, data: bytes) -> str:
@@ -99,20 +108,18 @@ async def write(run: Runner, file: HostFile, data: bytes) -> str:
         case "in_place":
             return "It was written in place, not atomically: it is a mount point, or a copy couldn't take its place."
         case "changed":
-            problem = "has changed since it was read" if file.state == "file" else "exists now"
-            raise file.error("file_changed", f"{problem}, so nothing was written. Read it again")
+            problem = "has changed since it was read" if file.state == "file" else "turned out to exist"
+            raise file.error("file_changed", f"{problem}, so nothing was written. Read it, and then try again")
         case "moved":
             problem = "leads somewhere else than was approved, so nothing was written. Give the path without symlinks"
             raise file.error("file_changed", problem)
         case "damaged":
             kept = f"Its old and new contents are in {printable(argument)}"
             raise file.error("file_failed", f"is only partly written: {_cause(result)}. {kept}")
-        case "failed" if (cause := _cause(result)) == "Permission denied":
-            raise file.error(
-                "file_access_denied", "can't be written: permission denied. To act as root, pass sudo: true"
-            )
+        case "failed" if _cause(result) == "Permission denied":
+            raise file.error(*_NOT_WRITABLE)
         case "failed":
-            raise file.error("file_failed", f"can't be written, and is unchanged: {cause}")
+            raise file.error("file_failed", f"can't be written, and is unchanged: {_cause(result)}")
     raise file.error("file_failed", f"may not have been written: {_cause(result)}. Read it to check")
 
 

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Sequence
 from dataclasses import dataclass
+
+from shellquay_files.matching import occurrences
 
 _ENDS = ("\n", "\r\n")
 _END = re.compile("\r?\n")
@@ -30,13 +31,12 @@ class Lines:
         *lines, last = self.text.split("\n")
         return "".join(line + _ENDS[flag] for line, flag in zip(lines, self.crlf, strict=True)) + last
 
-    def replaced(self, starts: Sequence[int], old: str, new: str) -> "Lines":
-        """Put `new` in place of `old` at the given offsets, which are all that `str.replace` would find."""
+    def replaced(self, old: str, new: str) -> "Lines":
         text = self.text.replace(old, new)
         if not self._is_mixed:
             return Lines(text, (self.crlf[:1] or b"\0") * text.count("\n"))
         crlf, done, line, old_ends = bytearray(), 0, 0, old.count("\n")
-        for start in starts:
+        for start in occurrences(self.text, old, overlapping=False):
             first = line + self.text.count("\n", done, start)
             crlf += self.crlf[line:first]
             done, line = start + len(old), first + old_ends

@@ -66,6 +66,8 @@ class FileSecrets:
 
     def shown(self, hidden: str) -> str:
         """As the caller sees it."""
+        if hidden.isascii():
+            return hidden
         return UNDECODABLE.sub("\ufffd", PLACEHOLDER.sub(lambda match: self._masks[match[0]], hidden))
 
     def restored(self, hidden: str) -> bytes:

@@ -1,6 +1,7 @@
 """Finds the text that an edit replaces, or else the text that was probably meant."""
 
 import re
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 from heapq import nlargest
 from itertools import accumulate
@@ -11,12 +12,11 @@ _COMPARED_CHARS = 400
 _SHOWN_CHARS = 2000
 
 
-def occurrences(text: str, old: str, *, overlapping: bool = False, most: int | None = None) -> list[int]:
-    starts, at = [], text.find(old)
-    while at >= 0 and len(starts) != most:
-        starts.append(at)
+def occurrences(text: str, old: str, *, overlapping: bool) -> Iterator[int]:
+    at = text.find(old)
+    while at >= 0:
+        yield at
         at = text.find(old, at + (1 if overlapping else len(old)))
-    return starts
 
 
 def nearest(text: str, old: str) -> tuple[int, str]:

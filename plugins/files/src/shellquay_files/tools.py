@@ -9,6 +9,8 @@ from functools import partial
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
+from anyio import from_thread, to_thread
+
 from shellquay import Call, QuayError, Result, Runtime, Secret
 from shellquay_files.access import FileAccess
 from shellquay_files.arguments import EditArguments, FileArguments, ReadArguments, WriteArguments
@@ -72,17 +74,18 @@ class FileTools:
                     change = await plan(file)
             if not (file and change):
                 file = await (access.read(to_change=True) if replaces else access.locate())
-            keep = partial(self._recent.keep, file_key) if approved or access.read_was_approved else lambda file: None
+            saves_a_question = approved or access.read_was_approved
             try:
                 change = change or await plan(file)
                 result = await access.write(file, change)
             except BaseException as error:
                 if _is_question(error):
                     self._recent.keep(call_key, file)
-                if not (isinstance(error, QuayError) and error.code.startswith("file_")):
-                    keep(file)
+                if saves_a_question and not (isinstance(error, QuayError) and error.code.startswith("file_")):
+                    self._recent.keep(file_key, file)
                 raise
-            keep(replace(file, state="file", data=change.data))
+            if saves_a_question:
+                self._recent.keep(file_key, replace(file, state="file", data=change.data))
             return result
 
     async def _use(self, file: HostFile, added: int, use: Callable[[Document], T]) -> T:
@@ -96,8 +99,15 @@ class FileTools:
         masking = Masking(find, masker.searcher(known_values=False), masker.mask_of)
         if len(file.data) + added <= _BYTES_ON_LOOP:
             return use(Document(file, masking))
-        masking = masking._replace(find=masker.searcher())
-        return await asyncio.to_thread(lambda: use(Document(file, masking)))
+
+        def find_from_thread(data: bytes) -> list[Secret]:
+            # Learning secrets changes the masker, so that happens on the loop, and only for the start of a long file.
+            if len(data) <= _BYTES_ON_LOOP:
+                return from_thread.run_sync(find, data)
+            from_thread.run_sync(find, data[: data.rfind(b"\n", 0, _BYTES_ON_LOOP) + 1])
+            return from_thread.run_sync(masker.searcher)(data)
+
+        return await to_thread.run_sync(lambda: use(Document(file, masking._replace(find=find_from_thread))))
 
 
 def _file_key(call: Call, arguments: FileArguments, access: FileAccess) -> Hashable:

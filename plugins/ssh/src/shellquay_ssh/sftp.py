@@ -179,7 +179,7 @@ class SftpFiles(Files):
         counts = self._hard_links[folder] = {}
         listed = count(1)
         with suppress(asyncssh.SFTPError):  # The folder may not be readable.
-            async with aclosing(cast(AsyncGenerator[SFTPName], self._client.scandir(folder))) as children:
+            async with aclosing(cast("AsyncGenerator[SFTPName[str], None]", self._client.scandir(folder))) as children:
                 async for child in children:
                     links = "".join(str(child.longname).split()[1:2])
                     if links.isdecimal() and int(links) > 1:

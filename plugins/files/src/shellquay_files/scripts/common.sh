@@ -9,6 +9,9 @@ path=${path%.}
 
 exists() { [ -e "$1" ] || [ -L "$1" ]; }
 
+# Busybox's test goes by the mode alone, and misses an ACL.
+can_write() { [ -w "$1" ] || (: >>"$1") 2>/dev/null; }
+
 # Set `real` to path $1 without symlinks, and `folder` to the nearest folder above it that can be entered.
 resolve() {
 	real=$1 hops=0

@@ -1,7 +1,8 @@
 # Finds a file, and prints up to $1 bytes of it, or none if $1 is 0. Changes nothing.
 #
 # These fields each end with NUL: the absolute path, the path without symlinks, the folder that a command on the file
-# would run in, the state, and the contents. A last dot shows that all has arrived.
+# would run in, the state, `locked` if the file can't be written, and the contents. A last dot shows that all has
+# arrived.
 
 start=$(pwd -P)
 case $path in
@@ -47,7 +48,10 @@ fi
 home=$(cd -P -- "${HOME:-/}" 2>/dev/null && pwd)
 while [ "$folder" ] && { [ ! -e "$folder/.git" ] || [ "$folder" = "$home" ]; }; do folder=${folder%/*}; done
 
-printf '%s\0' "$path" "$real" "${folder:-${start:-/}}" "$state"
+locked=
+[ "$state" != file ] || can_write "$real" || locked=locked
+
+printf '%s\0' "$path" "$real" "${folder:-${start:-/}}" "$state" "$locked"
 if [ "$state" = file ] && [ "$1" != 0 ]; then
 	# One byte more shows that a file is too large although its size doesn't say so, as in /proc.
 	head -c $(($1 + 1)) <"$real" || exit

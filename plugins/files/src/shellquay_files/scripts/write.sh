@@ -69,7 +69,7 @@ create() {
 }
 
 replace() {
-	[ -w "$path" ] || (: >>"$path") 2>/dev/null || fail 'Permission denied'
+	can_write "$path" || fail 'Permission denied'
 	set -- $(attributes "$path")
 	[ "$1" ] || fail 'The host has no stat program'
 	if make_stage "${path%/*}"; then
