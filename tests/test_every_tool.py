@@ -45,6 +45,9 @@ def steps(folder, seen):
     yield "session_restore", session() | {"checkpoint_id": seen["checkpoints"][-1]["id"]}
     yield "exec", {"command": f"{show}; seq 9000; {show}"}
     yield "fetch_output", {"output_ref": seen["stdout_meta"]["output_ref"]}
+    yield "write_file", session() | {"path": f"written-{SECRET}", "content": f"a\n{SECRET}"}
+    yield "edit_file", session() | {"path": f"written-{SECRET}", "old": "a", "new": SECRET}
+    yield "read_file", {"path": file}
     yield "upload", {"host": "web", "local_path": file, "remote_path": SECRET}
     yield "download", {"host": "web", "remote_path": SECRET, "local_path": f"{file}-copy"}
     yield "shell_open", {"command": f"{show}; cat"}

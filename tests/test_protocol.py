@@ -13,7 +13,7 @@ from shellquay.testing import eventually, process_alive
 from support.stdio import SHELLQUAY, StdioServer
 
 pytestmark = pytest.mark.anyio
-DEFAULT_PLUGINS = ["local", "classify", "approve", "redact", "audit", "structured", "checkpoints", "clients"]
+DEFAULT_PLUGINS = ["local", "classify", "approve", "redact", "audit", "structured", "checkpoints", "clients", "files"]
 EXTRA_PLUGINS = ["ssh", "docker", "transfers", "terminal", "grants", "watch"]
 MODERN = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
@@ -55,7 +55,7 @@ def test_an_approval_works_once_and_for_one_action(quay):
     assert (quay.work / "log").read_text() == "a\n"
 
 
-@pytest.mark.parametrize(("plugins", "limit"), [(DEFAULT_PLUGINS, 9500), (DEFAULT_PLUGINS + EXTRA_PLUGINS, 15_000)])
+@pytest.mark.parametrize(("plugins", "limit"), [(DEFAULT_PLUGINS, 11_000), (DEFAULT_PLUGINS + EXTRA_PLUGINS, 17_000)])
 def test_the_tool_list_is_small_and_flat(quay, plugins, limit):
     def check(schema):
         assert not schema.keys() & {"$ref", "$defs", "anyOf", "oneOf", "allOf", "const"}

@@ -76,6 +76,11 @@ class Masker:
         """`find` for the whole UTF-8 text of a file on a host. Its secrets are masked from now on, everywhere."""
         return self.find(data)
 
+    def searcher(self, *, known_values: bool = True) -> Callable[[bytes], list[Secret]]:
+        """`find` for another thread. Without `known_values`, it finds what a newly started server would."""
+        known = self._known.index() if known_values else None
+        return lambda data: self._find(data, known)
+
     def mask_of(self, value: bytes, kind: str) -> bytes:
         """The mask for one secret. Equal values get the same tag."""
         return self._masks.of(value, kind)

@@ -7,6 +7,8 @@ from shellquay.testing.harness import Quay, QuayClient, eventually, process_aliv
 from shellquay.testing.masks import untagged
 from shellquay.testing.recorder import Recorder
 
-pytest.register_assert_rewrite("shellquay.testing.contract", "shellquay.testing.transfer_contract")
+pytest.register_assert_rewrite(
+    "shellquay.testing.contract", "shellquay.testing.file_contract", "shellquay.testing.transfer_contract"
+)
 
 __all__ = ["Quay", "QuayClient", "Recorder", "eventually", "grade_table", "process_alive", "untagged"]

@@ -6,8 +6,9 @@ validates the names that a host sends, reports progress and detects stalls.
 
 from __future__ import annotations
 
+import errno
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -35,6 +36,17 @@ class Entry:
     size: int = 0
     target: str = ""
     """The target of a symlink."""
+
+
+@dataclass(frozen=True, slots=True)
+class Attributes:
+    """What a file keeps when a transfer replaces it, and what it can't keep."""
+
+    mode: int
+    owner: tuple[int, int]
+    """The user and group ids."""
+    links: int = 1
+    """The number of hard links."""
 
 
 class Source(Protocol):
@@ -85,6 +97,20 @@ class FileSystem(ABC):
     @abstractmethod
     async def remove(self, path: str) -> None:
         """Delete a temporary file, or a temporary folder and its contents. A missing path is not an error."""
+
+    # With the next three methods, a replaced file keeps its mode and owner. Implement all of them or none.
+
+    async def attributes(self, paths: Sequence[str]) -> Mapping[str, Attributes]:
+        """Return the attributes of regular files, by path."""
+        return {}
+
+    async def chown(self, owners: Mapping[str, tuple[int, int]]) -> Collection[str]:
+        """Set user and group ids, in any order. Return the paths for which that is not permitted."""
+        return list(owners)
+
+    async def overwrite(self, source: str, target: str) -> None:
+        """Copy one file's contents into another, which stays the same file."""
+        raise OSError(errno.EPERM, "Its owner can't be kept", target)
 
 
 class Files(FileSystem):
