@@ -11,15 +11,15 @@ from typing import Any
 from shellquay.errors import QuayError
 
 
-def read_toml(file: Path) -> dict[str, Any]:
-    """Parse a settings file, which may have a byte-order mark. A missing file counts as empty."""
+def read_toml(file: Path, *, missing_ok: bool = True) -> dict[str, Any]:
+    """Parse a settings file, which may have a byte-order mark. By default a missing file counts as empty."""
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        return {}
     except UnicodeDecodeError as error:
         raise QuayError("config_invalid", f"{file} is not UTF-8 text. Save it as UTF-8.") from error
     except (OSError, tomllib.TOMLDecodeError) as error:
+        if missing_ok and isinstance(error, FileNotFoundError):
+            return {}
         raise QuayError("config_invalid", f"Can't read {file}: {error}") from error
 
 

@@ -1,60 +1,53 @@
-"""The registered hosts, read again whenever config.toml changes, and the targets that callers name."""
+"""The registered hosts, built again whenever the settings change, and the targets that callers name."""
 
 import importlib.metadata
 import json
-import os
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from shellquay.contracts.calls import Arguments, Principal
 from shellquay.contracts.hosts import Host, HostCache
 from shellquay.contracts.sections import ModelGroup
-from shellquay.contracts.settings import Config, HostSettings, PolicySettings, Settings
+from shellquay.contracts.settings import HostSettings, Origin, PolicySettings, Settings
 from shellquay.errors import QuayError
-from shellquay.files import read_toml
+from shellquay.organisation.machines import Machines
+from shellquay.settings import LiveSettings, Snapshot, values_of
 from shellquay.text import did_you_mean, explain, shorten
 from shellquay.transports import Target, Transport
 
 DEFAULT_HOST = "local"
 
 
+class _Loaded(NamedTuple):
+    snapshot: Snapshot
+    machines: Machines | None
+    """None unless the organisation's policy has host-name patterns."""
+
+
 class Hosts:
-    def __init__(
-        self, config: Config, transports: Sequence[Transport], policy_models: Sequence[type[Settings]]
-    ) -> None:
+    def __init__(self, store: LiveSettings, transports: Sequence[Transport]) -> None:
         self.transports = {transport.name: transport for transport in transports}
         self._transport_arguments = {key for transport in transports for key in _declared(transport)}
-        self._file = config.file
+        self._store = store
+        self._file = store.config.file
         self._models = {
-            transport.name: ModelGroup(HostSettings, [*policy_models, transport.host_settings])
+            transport.name: ModelGroup(HostSettings, [*store.policy_models, transport.host_settings])
             for transport in transports
         }
-        self._policy_models = policy_models
-        inherited_models: list[type[Settings]] = [PolicySettings, *policy_models]
-        self._inherited = {
-            key: getattr(config.settings.section(model), key)
-            for model in inherited_models
-            for key in model.model_fields
-        }
-        self._file_version: object = object()
+        self._loaded: _Loaded | None = None
         self._tables: dict[str, dict[str, Any]] = {}
         self._hosts: dict[str, Host] = {}
+        self._opened: dict[HostCache, Host] = {}
+        """The current policy of targets that are not, or no longer, what a host's table says."""
         self._caches: dict[str, HostCache] = {}
 
     def registered(self) -> Mapping[str, Host]:
         """The registered hosts whose transport is installed."""
-        try:
-            status = os.stat(self._file)
-            version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        except OSError:
-            version = None
-        if version != self._file_version:
-            self._read()
-            self._file_version = version
+        self._load()
         return self._hosts
 
     def unusable(self) -> dict[str, str]:
@@ -64,21 +57,8 @@ class Hosts:
 
     def build(self, name: str, keys: Mapping[str, Any], registered: bool = True) -> Host:
         """A host from the keys of a `[hosts.NAME]` table."""
-        transport = self.transport(keys["transport"])
-        model = self._models[transport.name]
-        merged = {**self._inherited, **keys}
-        if isinstance(keys.get("deny"), list):
-            # A host's own list must not lift what is denied everywhere.
-            merged["deny"] = [*self._inherited["deny"], *keys["deny"]]
-        if isinstance(keys.get("env"), dict):
-            merged["env"] = self._inherited["env"] | keys["env"]
-        place = repr([name, sorted((key, value) for key, value in keys.items() if key not in self._inherited)])
-        try:
-            settings = model.validate(merged)
-            return Host(name, settings, transport, registered, self._caches.setdefault(place, HostCache()))
-        except ValidationError as error:
-            problems = explain(error, "key", model.fields, f"hosts.{name}.")
-            raise QuayError("config_invalid", f"{self._file}: {problems}") from error
+        loaded = self._loaded or self._load()
+        return self._within_policy(self._as_written(name, keys, loaded.snapshot, registered), keys, loaded)
 
     def transport(self, name: str) -> Transport:
         if name not in self.transports:
@@ -94,6 +74,22 @@ class Hosts:
         self, principal: Principal, name: str | None, transport: str | None = None, arguments: Arguments | None = None
     ) -> Host:
         """The host that a caller means. Nothing is connected to yet."""
+        host = await self._find(principal, name, transport, arguments)
+        if self._loaded and self._loaded.machines and await self._loaded.machines.look_up(host, self._names_changed):
+            return self.current(host)
+        return host
+
+    def _names_changed(self, host: Host) -> None:
+        organisation = self._loaded.snapshot.organisation if self._loaded else None
+        self._opened.pop(host.cache, None)
+        if organisation is None or organisation.matches([host.name]):
+            self._loaded = None  # Its patterns may now reach other hosts too.
+        elif host.registered and host.name in self._hosts:
+            self._hosts[host.name] = self.build(host.name, self._tables[host.name])
+
+    async def _find(
+        self, principal: Principal, name: str | None, transport: str | None, arguments: Arguments | None
+    ) -> Host:
         registered = self.registered()
         arguments = arguments or Arguments()
         given = arguments.given_keys() & self._transport_arguments
@@ -130,20 +126,71 @@ class Hosts:
 
     def current(self, host: Host) -> Host:
         """The same target under the current policy, for something that was opened earlier."""
-        if not host.registered:
-            self.registered()
-            return host
-        now = self.registered().get(host.name)
-        if now is None or now.transport is not host.transport:
+        registered = self.registered()
+        now = registered.get(host.name) if host.registered else None
+        if host.registered and (now is None or now.transport is not host.transport):
             raise QuayError("host_not_found", f"Host {host.name} is no longer registered.")
         if now is host:
             return host
+        connection = [host.settings.section(model) for model in [host.transport.host_settings] if model]
+        if now is None or now.cache is not host.cache:
+            now = self._opened.get(host.cache) or self._opened.setdefault(host.cache, self._reopened(host, connection))
         # A running shell keeps the encoding that its state is in.
         policy = {key: getattr(now.settings, key) for key in PolicySettings.model_fields if key != "encoding"}
-        sections = [now.settings.section(model) for model in self._policy_models]
-        if connection := host.transport.host_settings:
-            sections.append(host.settings.section(connection))
-        return replace(host, settings=host.settings.model_copy(update=policy).with_sections(sections))
+        sections = [*map(now.settings.section, self._store.policy_models), *connection]
+        settings = host.settings.model_copy(update=policy).with_sections(sections).with_origin(now.settings.origin)
+        return host if settings == host.settings else replace(host, settings=settings)
+
+    def _reopened(self, host: Host, connection: Sequence[Settings]) -> Host:
+        """The organisation's patterns go by the machine that is connected, whatever the host's table says now."""
+        assert self._loaded
+        table = self._tables[host.name] if host.registered else {}
+        keys = {key: value for key, value in table.items() if key in self._store.policy_keys}
+        keys |= {key: getattr(each, key) for each in connection for key in each.model_fields_set}
+        keys["transport"] = host.transport.name
+        written = self._as_written(host.name, keys, self._loaded.snapshot, host.registered)
+        return self._within_policy(replace(written, cache=host.cache), keys, self._loaded)
+
+    def _as_written(self, name: str, keys: Mapping[str, Any], snapshot: Snapshot, registered: bool = True) -> Host:
+        """The host under the user's settings alone."""
+        transport, user = self.transport(keys["transport"]), snapshot.user
+        inherited = values_of(user, user.given_keys() & self._store.policy_keys)
+        sources = {key: self._store.source(key) for key in inherited}
+        sources |= dict.fromkeys(keys.keys() & self._store.policy_keys, str(self._file))
+        merged = {**inherited, **keys}
+        if isinstance(keys.get("deny"), list):
+            # A host's own list must not lift what is denied everywhere.
+            merged["deny"] = [*user.deny, *keys["deny"]]
+        if isinstance(keys.get("env"), dict):
+            merged["env"] = user.env | keys["env"]
+        place = repr([name, sorted((key, value) for key, value in keys.items() if key not in self._store.policy_keys)])
+        settings = self._validate(name, merged)
+        settings = settings.with_origin(Origin(settings.approval_mode, sources))
+        return Host(name, settings, transport, registered, self._caches.setdefault(place, HostCache()))
+
+    def _within_policy(self, host: Host, keys: Mapping[str, Any], loaded: _Loaded) -> Host:
+        if not (organisation := loaded.snapshot.organisation):
+            return host
+        origin, policy_keys = host.settings.origin, self._store.policy_keys
+        combined, rules = organisation.combine(
+            host.settings,
+            origin.sources,
+            {"host_role": host.default_role},
+            lambda key: f"{self._file}: hosts.{host.name}" if key in keys else None,
+            loaded.machines.names(host) if loaded.machines else None,
+        )
+        merged = {key: value for key, value in keys.items() if key not in policy_keys}
+        merged |= {key: value for key, value in combined.items() if key in policy_keys}
+        settings = self._validate(host.name, merged).with_origin(replace(origin, organisation=rules))
+        return replace(host, settings=settings)
+
+    def _validate(self, name: str, keys: Mapping[str, Any]) -> HostSettings:
+        model = self._models[keys["transport"]]
+        try:
+            return model.validate(keys)
+        except ValidationError as error:
+            problems = explain(error, "key", model.fields, f"hosts.{name}.")
+            raise QuayError("config_invalid", f"{self._file}: {problems}") from error
 
     def _undecided(self, given: set[str], candidates: Sequence[Transport]) -> QuayError:
         if candidates:
@@ -160,8 +207,20 @@ class Hosts:
             return self.build(target.name, keys, registered=False)
         return self.build(target.registered_as, self._tables[target.registered_as] | keys)
 
-    def _read(self) -> None:
-        written = read_toml(self._file).get("hosts", {})
+    def _load(self) -> _Loaded:
+        snapshot = self._store.current()
+        if self._loaded is None or self._loaded.snapshot is not snapshot:
+            tables, organisation = self._complete_tables(snapshot.hosts), snapshot.organisation
+            usable = [name for name, table in tables.items() if table["transport"] in self.transports]
+            hosts = [self._as_written(name, tables[name], snapshot) for name in usable]
+            loaded = _Loaded(
+                snapshot, Machines(organisation, hosts) if organisation and organisation.file.tables else None
+            )
+            self._hosts = {host.name: self._within_policy(host, tables[host.name], loaded) for host in hosts}
+            self._loaded, self._tables, self._opened = loaded, tables, {}
+        return self._loaded
+
+    def _complete_tables(self, written: object) -> dict[str, dict[str, Any]]:
         if not isinstance(written, dict) or not all(isinstance(each, dict) for each in written.values()):
             raise QuayError("config_invalid", f"{self._file}: write each host as a [hosts.NAME] table.")
         tables: dict[str, dict[str, Any]] = {
@@ -181,10 +240,7 @@ class Hosts:
             plain = unicodedata.normalize("NFKC", absent).lower()
             if absent not in self.transports and (nearest := did_you_mean(plain, self.transports, 0.8)):
                 raise QuayError("config_invalid", f"{self._file}: hosts.{name}: no transport is {absent!r}.{nearest}")
-        self._hosts = {
-            name: self.build(name, table) for name, table in tables.items() if table["transport"] in self.transports
-        }
-        self._tables = tables
+        return tables
 
 
 def _declared(transport: Transport) -> set[str]:

@@ -4,19 +4,21 @@ import importlib.metadata
 import sys
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from contextlib import contextmanager
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any, NoReturn
 
 import pluggy
 from stevedore import NamedExtensionManager
 from stevedore.extension import Extension
 
+from shellquay.contracts.settings import SettingsModels
 from shellquay.errors import QuayError
 from shellquay.hookspecs import Hooks
 from shellquay.text import did_you_mean
 
 GROUP = "shellquay.plugins"
 _HOOKS = [name for name in vars(Hooks) if name.startswith("shellquay_")]
+_GUARD_KINDS = ("parsers", "classifiers", "approvers", "confiners", "redactors", "audit_sinks", "checkpointers")
 
 
 def installed_plugins() -> dict[str, importlib.metadata.EntryPoint]:
@@ -95,9 +97,23 @@ class Plugins:
         """Call a hook, and join the lists that the plugins return."""
         return [item for items in getattr(self._manager.hook, hook)(**arguments) for item in items]
 
+    @cached_property
+    def settings_models(self) -> list[SettingsModels]:
+        return self.collect("shellquay_settings")
+
+    def is_guard(self, name: str) -> bool:
+        """Whether a plugin adds a kind of part that protects, or says that it is a guard."""
+        hooks = self.hooks_of(name)
+        declared = any(each.guard for each in self.settings_models if self.name_of(each) == name)
+        return declared or any(f"shellquay_{kind}" in hooks for kind in _GUARD_KINDS)
+
+    def name_of(self, item: object) -> str:
+        """The plugin that added an item."""
+        return self._owners[id(item)][1]
+
     def owner_of(self, item: object) -> str:
         """Who added an item, for an error message."""
-        return f"plugin {self._owners[id(item)][1]}" if id(item) in self._owners else "shellquay"
+        return f"plugin {self.name_of(item)}" if id(item) in self._owners else "shellquay"
 
     def _checked_hooks(self, name: str, plugin: object) -> object:
         """Wrap each hook: pluggy doesn't say which plugin raised, and would ignore a guard that forgets `return`."""

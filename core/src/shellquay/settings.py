@@ -1,9 +1,10 @@
 """Loading the top-level settings from config.toml and the SHELLQUAY_ variables."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 from pydantic import ConfigDict, Field, SkipValidation, ValidationError, create_model
 from pydantic_settings import (
@@ -16,13 +17,38 @@ from pydantic_settings import (
 )
 
 from shellquay.contracts.sections import ModelGroup, ModelT
-from shellquay.contracts.settings import ServerSettings, Settings, SettingsModels
+from shellquay.contracts.settings import Config, PolicySettings, ServerSettings, Settings, SettingsModels
 from shellquay.errors import QuayError
 from shellquay.files import read_toml
+from shellquay.organisation.policy import OrganisationPolicy
 from shellquay.text import did_you_mean, explain
 
 PREFIX = "SHELLQUAY_"
 HOME_VARIABLE = "SHELLQUAY_HOME"
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """Both files, as they were last read."""
+
+    user: ServerSettings
+    """The user's top-level keys alone."""
+    hosts: object
+    """What the user wrote under `hosts`."""
+    organisation: OrganisationPolicy | None
+
+
+class LiveSettings(Protocol):
+    config: Config
+    policy_models: list[type[Settings]]
+    policy_keys: frozenset[str]
+    """The keys that a host can override."""
+
+    def current(self) -> Snapshot:
+        """Bring `config.settings` up to date, or raise. While neither file changes, this costs a `stat` of each."""
+
+    def source(self, key: str) -> str:
+        """The variable or the file that a user's top-level key comes from."""
 
 
 class _BeforePlugins(Settings):
@@ -41,14 +67,27 @@ def disabled_plugins(file: Path) -> list[str]:
     return _load(ModelGroup(_BeforePlugins), file).disabled_plugins
 
 
-def load_settings(file: Path, models: Sequence[SettingsModels]) -> ServerSettings:
-    group = ModelGroup(ServerSettings, [model for each in models for model in (each.server, each.policy)])
+def settings_group(models: Sequence[SettingsModels]) -> ModelGroup[ServerSettings]:
+    return ModelGroup(ServerSettings, [model for each in models for model in (each.server, each.policy)])
+
+
+def source_of(key: str, file: Path) -> str:
+    """The variable or the file that a top-level key comes from."""
+    return _variable(key) if os.environ.get(_variable(key)) else str(file)
+
+
+def load_settings(file: Path, group: ModelGroup[ServerSettings]) -> ServerSettings:
     variables = [HOME_VARIABLE, *map(_variable, group.fields)]
     for name in os.environ:
         if (name.startswith(PREFIX) or name.upper() in variables) and name not in variables:
             message = f"Unknown environment variable {name}.{did_you_mean(name.upper(), variables, 0)}"
             raise QuayError("config_invalid", message)
     return _load(group, file)
+
+
+def values_of(settings: PolicySettings, keys: Collection[str]) -> dict[str, Any]:
+    """These keys' values, from whichever sections have them. An optional key that is not set is left out."""
+    return {key: value for each in settings.sections() for key, value in each if key in keys and value is not None}
 
 
 def _load(group: ModelGroup[ModelT], file: Path) -> ModelT:
@@ -58,8 +97,7 @@ def _load(group: ModelGroup[ModelT], file: Path) -> ModelT:
         message = f'A {PREFIX} variable is invalid: {error}. Write lists as JSON, such as ["a", "b"].'
         raise QuayError("config_invalid", message) from error
     except ValidationError as error:
-        variables = {_variable(str(problem["loc"][0])) for problem in error.errors() if problem["loc"]}
-        sources = {name if os.environ.get(name) else str(file) for name in variables} or {str(file)}
+        sources = {source_of(str(each["loc"][0]), file) for each in error.errors() if each["loc"]} or {str(file)}
         problems = explain(error, "key", [*group.fields, "hosts"])
         raise QuayError("config_invalid", f"{', '.join(sorted(sources))}: {problems}") from error
 

@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 from shellquay.testing import process_alive
+from shellquay_doctor.organisation import check_organisation
 from support.sshd import sshd, why_unavailable
 
 PLUGIN = """\
@@ -170,3 +171,15 @@ def test_the_plain_report_says_how_to_fix_and_keeps_text_as_text(quay, plugin):
     ]
     assert done.returncode == 1
     assert "1 failed" in done.stderr
+
+
+def test_the_organisations_policy_is_reported_with_the_file_of_each_rule(quay):
+    quay.policy_file.parent.mkdir()
+    quay.policy_file.write_text('approval_mode = "ask-writes"\ndeny = ["curl"]')
+    quay.policy_file.chmod(0o666)
+    config = quay.home / "config.toml"
+    config.write_text('approval_mode = "auto"')
+    found = [(each.status, each.message) for each in check_organisation(quay.runtime())]
+    assert ("ok", f"local: ask-writes mode, a deny list from {quay.policy_file}; auto mode from {config}") in found
+    assert ("warning", f"local: {quay.policy_file} is stricter than your auto mode, and wins") in found
+    assert ("warning", f"users other than root can change {quay.policy_file}") in found

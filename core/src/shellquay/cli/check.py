@@ -12,7 +12,8 @@ from shellquay.contracts.calls import Call, Principal
 from shellquay.contracts.hosts import Host
 from shellquay.errors import QuayError
 from shellquay.hosts import DEFAULT_HOST
-from shellquay.pipeline.policy import decide
+from shellquay.pipeline import auto_approval, policy
+from shellquay.pipeline.declared_safe import is_declared_safe
 from shellquay.programs import run_script
 from shellquay.runtime import Application
 from shellquay.subcommands import Subcommand
@@ -96,20 +97,28 @@ def _row(line: str) -> dict[str, Any]:
 
 
 def _summary(checked: _Checked) -> dict[str, Any]:
-    verdict, host = checked.action.verdict, checked.action.host
-    summary: dict[str, Any] = {"grade": str(verdict.grade), "reasons": verdict.reasons}
-    if verdict.refusal:
-        return summary | {"decision": "refuse", "error": verdict.refusal.refusal}
+    action = checked.action
+    ruling = policy.ruling(action)
+    summary: dict[str, Any] = {"grade": str(action.verdict.grade), "reasons": action.verdict.reasons}
+    summary |= {"decision": ruling.decision, "source": ruling.source}
+    if ruling.finding:
+        return summary | {"error": ruling.finding.refusal}
     if checked.allowed_by:
         return summary | {"decision": "run", "allowed_by": checked.allowed_by}
-    return summary | {"decision": decide(host.settings.approval_mode, verdict)}
+    if ruling.decision == "ask" and auto_approval.answer(action):
+        source = policy.source_of(action.host, "auto_approve")
+        return summary | {"decision": "run", "allowed_by": "auto_approve", "source": source}
+    if ruling.decision == "run" and is_declared_safe(action):
+        return summary | {"source": policy.source_of(action.host, "treat_as_safe")}
+    return summary
 
 
 def _explanation(checked: _Checked) -> str:
-    verdict, host = checked.action.verdict, checked.action.host
-    outcome = _OUTCOMES[_summary(checked)["decision"]]
-    lines = [f"{verdict.grade}: {outcome} on {host.name} ({host.settings.approval_mode} mode)"]
-    lines += [f"  allowed by: {checked.allowed_by}"] if checked.allowed_by else []
+    verdict, host, summary = checked.action.verdict, checked.action.host, _summary(checked)
+    mode = policy.ruling(checked.action).mode
+    lines = [f"{verdict.grade}: {_OUTCOMES[summary['decision']]} on {host.name} ({mode} mode)"]
+    lines += [f"  allowed by: {summary['allowed_by']}"] if "allowed_by" in summary else []
+    lines += [f"  decided by: {summary['source']}"] if summary["source"] != policy.BUILT_IN else []
     shown = set(verdict.reasons)
     for finding in verdict.findings:
         if finding.reason in shown:

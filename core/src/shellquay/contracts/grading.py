@@ -43,6 +43,12 @@ class Finding:
     """Everything that the change can lose, if nobody need be asked when those files are safe."""
     always_asks: bool = False
     """Whether a person is asked even in `auto` mode."""
+    catastrophic: bool = False
+    """Whether it stands in spite of `auto_approve` and `treat_as_safe`."""
+    other_excerpts: tuple[str, ...] = ()
+    """The further parts of the command that it stands for, if equal findings were merged."""
+    source: str = ""
+    """The settings file or variable that it comes from, if any."""
 
 
 @dataclass(frozen=True, slots=True)

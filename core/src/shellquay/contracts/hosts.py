@@ -28,6 +28,18 @@ class LoginEnvironment:
     """Why there are no variables."""
 
 
+@dataclass(frozen=True)
+class Machine:
+    """What a host's machine is called, for the host-name patterns of an organisation's policy."""
+
+    names: tuple[str, ...]
+    """The names and addresses that the transport really connects to."""
+    aliases: tuple[str, ...] = ()
+    """Further names, which a user may have chosen. A pattern that fits one of these can only tighten the policy."""
+    ids: tuple[str, ...] = ()
+    """Two hosts of one transport that share one of these are the same machine."""
+
+
 @dataclass(eq=False)
 class HostCache:
     """What the server has learnt about a host. It outlasts edits to the host's policy."""
@@ -38,6 +50,8 @@ class HostCache:
     """Whether a result has told of a problem with the login environment."""
     start_sec: float = 0
     """How long the last shell took to start."""
+    machine: Machine | None = None
+    machine_expires: float = 0
 
 
 @dataclass(frozen=True)
@@ -56,7 +70,11 @@ class Host:
 
     @property
     def role(self) -> HostRole:
-        return self.settings.host_role or ("development" if self.transport.is_local else "server")
+        return self.settings.host_role or self.default_role
+
+    @property
+    def default_role(self) -> HostRole:
+        return "development" if self.transport.is_local else "server"
 
     @property
     def login(self) -> LoginEnvironment | None:
@@ -111,6 +129,15 @@ class Transport(ABC):
     @abstractmethod
     def address(self, host: Host) -> str:
         """Where the host is, for people. It holds no secret."""
+
+    def machine(self, host: Host) -> Machine:
+        """What the host's settings alone say about its machine. No I/O."""
+        address = self.address(host)
+        return Machine((address,), ids=(address,))
+
+    async def look_up_machine(self, host: Host) -> Machine:
+        """Like `machine`, with what files or a name service add. Only called if the policy has host patterns."""
+        return self.machine(host)
 
     @abstractmethod
     async def open(self, host: Host, argv: Sequence[str], receiver: Receiver) -> Channel:

@@ -19,37 +19,43 @@ class Fence:
     allow: Sequence[str] | None = None
     """None allows everything; an empty list allows nothing."""
     deny: Sequence[str] = ()
+    source: str = ""
+    """The settings file or variable that the lists come from."""
+    binding: bool = False
+    """Whether it is an organisation's, so that no user may let pass what can't be checked against it."""
 
     def __bool__(self) -> bool:
         return self.allow is not None or bool(self.deny)
 
     def objection(self, script: Script) -> str | None:
-        """Why the script may not run, or None if it may. A `deny` list has no objection to what can't be read."""
+        """Why the script may not run, or None if it may. A user's `deny` list passes what can't be read."""
         if not self:
             return None
-        if script.unreadable and self.allow is not None:
-            return f"it can't be checked against the allow list: {script.unreadable[0].reason}"
+        owner = f" in {self.source}" if self.binding else ""
+        if script.unreadable and (self.allow is not None or self.binding):
+            kind = "deny" if self.allow is None else "allow"
+            return f"it can't be checked against the {kind} list{owner}: {script.unreadable[0].reason}"
         denied: dict[str, list[list[str]]] = {}
-        for words in _split(self.deny):
+        for words in split_entries(self.deny):
             denied.setdefault(words[0].rpartition("/")[2].lower(), []).append(words)
-        allowed = _split(self.allow or ())
+        allowed = split_entries(self.allow or ())
         for command in script.commands:
             if command.file and command.computed:
                 continue  # In a script, only a definite match counts.
             for words in denied.get(command.program, ()):
                 if _could_be(command, words[1:]):
-                    return f"{' '.join(words)!r} is on the deny list"
-            if self.allow is not None and not any(_certainly_is(command, words) for words in allowed):
+                    return f"{' '.join(words)!r} is on the deny list{owner}"
+            if self.allow is not None and not any(certainly_is(command, words) for words in allowed):
                 shown = " ".join([command.path or command.program, *command.args[:4]])
-                return f"{shorten(shown, 80)!r} is not on the allow list"
+                return f"{shorten(shown, 80)!r} is not on the allow list{owner}"
         return None
 
 
-def _split(entries: Sequence[str]) -> list[list[str]]:
+def split_entries(entries: Sequence[str]) -> list[list[str]]:
     return [words for entry in entries if (words := entry.split())]
 
 
-def _certainly_is(command: Command, entry: list[str]) -> bool:
+def certainly_is(command: Command, entry: list[str]) -> bool:
     program, *words = entry
     if command.path:
         named = program == command.path

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from shellquay import (
@@ -25,6 +26,7 @@ from shellquay import (
     Trace,
 )
 from shellquay_classify.grading.exit_trap import redirected_trap_findings
+from shellquay_classify.grading.policy_folder import PolicyFolder
 
 if TYPE_CHECKING:
     from shellquay_classify.grading.classifier import ScriptGrader
@@ -49,19 +51,34 @@ class ShellParser(Parser):
 class RuleClassifier(Classifier):
     def __init__(self, config: Config) -> None:
         self._config = config
+        self._policy_folder = PolicyFolder(config.policy_file.parent)
 
     def classify_action(self, action: Action) -> list[Finding]:
+        findings = self._by_rules(action)
+        return [*findings, *self._policy_folder.findings(action, findings)]
+
+    def _by_rules(self, action: Action) -> list[Finding]:
         if isinstance(action, FileWriteAction) and action.overwrites:
             return self._grader.write_findings(posixpath.join(action.cwd or "", action.path))
         if not isinstance(action, CommandAction):
             return []
-        return [*self._grader.findings(action.script, action.host), *redirected_trap_findings(action)]
+        findings = [*self._grader.findings(action.script, action.host), *redirected_trap_findings(action)]
+        return [replace(each, catastrophic=True) if _is_catastrophic(each.rule) else each for each in findings]
 
     @cached_property
     def _grader(self) -> ScriptGrader:
         from shellquay_classify.grading.classifier import ScriptGrader
 
         return ScriptGrader(self._config)
+
+
+@cache
+def _is_catastrophic(rule_id: str) -> bool:
+    from shellquay_classify.grading import packs
+
+    pack = rule_id.partition(".")[0]
+    tables = packs.rule_tables(pack) if pack in packs.pack_names() else []
+    return any(table["id"] == rule_id and table.get("catastrophic") for table in tables)
 
 
 def health(runtime: Runtime) -> Health:

@@ -2,21 +2,21 @@
 
 import difflib
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, field_validator, model_validator
 
-from shellquay import Grade, Pattern, QuayError, Settings
+from shellquay import Grade, KeyRule, Pattern, QuayError, Settings
 
 _GRADES = ("ordinary", "privileged", "opaque", "destructive")
 
 
 class PatternOverrides(Settings):
-    ordinary: list[str] = Field(default_factory=list)
-    privileged: list[str] = Field(default_factory=list)
-    opaque: list[str] = Field(default_factory=list)
-    destructive: list[str] = Field(default_factory=list)
-    disable: list[str] = Field(default_factory=list)
+    ordinary: Annotated[list[str], KeyRule.MORE] = Field(default_factory=list)
+    privileged: Annotated[list[str], KeyRule.MORE] = Field(default_factory=list)
+    opaque: Annotated[list[str], KeyRule.MORE] = Field(default_factory=list)
+    destructive: Annotated[list[str], KeyRule.MORE] = Field(default_factory=list)
+    disable: Annotated[list[str], KeyRule.FEWER] = Field(default_factory=list)
 
     @cached_property
     def patterns(self) -> list[tuple[Grade, str]]:
@@ -26,7 +26,7 @@ class PatternOverrides(Settings):
     @classmethod
     def _reject_safe_key(cls, keys: Any) -> Any:
         if isinstance(keys, dict) and "safe" in keys:
-            raise ValueError("it can't declare a command safe. To stop a rule from asking, name it in disable")
+            raise ValueError("it can't declare a command safe. Use treat_as_safe, or name a rule in disable")
         return keys
 
     @field_validator(*_GRADES)

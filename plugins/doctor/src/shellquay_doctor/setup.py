@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from shellquay import Application, Health, QuayError
+from shellquay_doctor.organisation import check_organisation
 
 
 def check_settings(runtime: Application) -> list[Health]:
@@ -22,6 +23,7 @@ def check_settings(runtime: Application) -> list[Health]:
         Health("settings", "ok", f"{file} is valid" if file.exists() else f"defaults; there is no {file}"),
         Health("plugins", "ok", ", ".join(sorted(runtime.config.plugins)) or "none"),
         *(Health("settings", "warning", warning, advice) for warning in warnings),
+        *check_organisation(runtime),
     ]
 
 

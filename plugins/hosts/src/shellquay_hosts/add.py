@@ -50,6 +50,8 @@ async def add_host(runtime: Runtime, command_line: Namespace) -> None:
 
     change_host(runtime.config.file, name, change)
     operator.say(f"Registered {name} in {runtime.config.file}. Try: shellquay run --host {name} -- uname -a")
+    if rules := host.settings.origin.organisation:
+        operator.say(f"The organisation's policy in {rules.file} applies to it too, and wins where it is stricter.")
 
 
 def _candidates(runtime: Runtime, words: list[str]) -> dict[str, RegistrableTransport]:

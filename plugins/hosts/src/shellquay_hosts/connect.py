@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 
-from shellquay import Principal, QuayError, Runtime, printable, refuse_agents
+from shellquay import Host, Principal, QuayError, Runtime, printable, refuse_agents
 from shellquay.transports import STDERR, Channel
 from shellquay.transports.registration import RegistrableTransport
 from shellquay_hosts.operator import TerminalOperator, UsageError
@@ -48,6 +48,7 @@ async def run(runtime: Runtime, arguments: Namespace) -> int:
     transport, operator = host.transport, TerminalOperator(arguments.yes)
     if not isinstance(transport, RegistrableTransport):
         raise QuayError("invalid_arguments", f"The {transport.name} transport offers no logins.")
+    _check_organisation(host)
 
     async def gate(text: str, detail: str) -> None:
         for line in detail.splitlines():
@@ -73,6 +74,17 @@ async def run(runtime: Runtime, arguments: Namespace) -> int:
         # A thread reads anything that stdin can be, on every system.
         threading.Thread(target=_pass_input, args=(channel, loop), daemon=True).start()
         return await output.status
+
+
+def _check_organisation(host: Host) -> None:
+    """Nothing checks what is typed into a login, so there is none where the organisation refuses any command."""
+    rules = host.settings.origin.organisation
+    if rules and (rules.fenced or {"deny", "read-only"}.intersection(rules.modes)):
+        raise QuayError(
+            "command_denied",
+            f"The organisation's policy in {rules.file} restricts the commands on host {host.name}, "
+            "and a login can't be checked against it. Use shellquay run.",
+        )
 
 
 def _size() -> tuple[int, int]:

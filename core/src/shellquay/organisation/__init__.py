@@ -1,0 +1,1 @@
+"""An organisation's policy, which users can only tighten."""
