@@ -190,6 +190,25 @@ async def test_patterns_see_through_ssh_config_and_hold_for_unregistered_and_ope
     assert (hosts.registered()["hidden"].settings.deny, hosts.current(host).settings.deny) == ([], ["id"])
 
 
+def test_a_file_of_version_1_opens_whole(quay):
+    """Administrators have stored files like this one. Never edit it: add one for a new version."""
+    text = """\ufeffpolicy_version = 1\r
+required_plugins = ["classify"]
+users_may_set = ["treat_as_safe", "env.CI"]
+remember = false
+deny = ["terraform destroy"]
+[hosts."prod-*"]
+approval_mode = "read-only"
+allow = ["ls"]
+users_may_set = []
+"""
+    write(quay, text, {"treat_as_safe": ["acme"], "hosts": {"prod-1": {"transport": "local"}}})
+    local, prod = quay.runtime().hosts.registered().values()
+    assert (local.settings.remember, local.settings.treat_as_safe, local.settings.allow) == (False, ["acme"], None)
+    assert (prod.settings.approval_mode, prod.settings.treat_as_safe, prod.settings.allow) == ("read-only", [], ["ls"])
+    assert prod.settings.deny == ["terraform destroy"]
+
+
 def test_a_faulty_file_stops_everything_and_names_the_cause(quay):
     hosts = quay.runtime().hosts
     faults = {
@@ -198,7 +217,7 @@ def test_a_faulty_file_stops_everything_and_names_the_cause(quay):
         '[hosts."a*"]\nhostname = "b"': r"unknown key hosts.a\*.hostname",
         '[hosts."a*"]\nconfine = 3': r"hosts.a\*.confine",
         "hosts = 1": "host-name pattern",
-        "policy_version = 2\nnew_key = 1": "only reads policy_version 1",
+        "policy_version = 2\nnew_key = 1": "only reads policy_version = 1, not 2",
         'required_plugins = ["absent"]\nits_key = 1': "requires the plugin absent, which is missing",
         'required_plugins = "audit"': "required_plugins",
         'users_may_set = ["writeable"]': "Did you mean writable",

@@ -100,17 +100,17 @@ def _summary(checked: _Checked) -> dict[str, Any]:
     action = checked.action
     ruling = policy.ruling(action)
     summary: dict[str, Any] = {"grade": str(action.verdict.grade), "reasons": action.verdict.reasons}
-    summary |= {"decision": ruling.decision, "source": ruling.source}
+    summary["decision"], source = ruling.decision, ruling.source
     if ruling.finding:
-        return summary | {"error": ruling.finding.refusal}
-    if checked.allowed_by:
-        return summary | {"decision": "run", "allowed_by": checked.allowed_by}
-    if ruling.decision == "ask" and auto_approval.answer(action):
+        summary["error"] = ruling.finding.refusal
+    elif checked.allowed_by:
+        summary |= {"decision": "run", "allowed_by": checked.allowed_by}
+    elif ruling.decision == "ask" and (answer := auto_approval.answer(action)):
+        summary |= {"decision": "run", "allowed_by": answer.by}
         source = policy.source_of(action.host, "auto_approve")
-        return summary | {"decision": "run", "allowed_by": "auto_approve", "source": source}
-    if ruling.decision == "run" and is_declared_safe(action):
-        return summary | {"source": policy.source_of(action.host, "treat_as_safe")}
-    return summary
+    elif ruling.decision == "run" and is_declared_safe(action):
+        source = policy.source_of(action.host, "treat_as_safe")
+    return summary | {"source": source}
 
 
 def _explanation(checked: _Checked) -> str:

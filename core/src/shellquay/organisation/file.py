@@ -89,8 +89,8 @@ def _validate(file: Path, written: dict[str, Any], models: Sequence[SettingsMode
                 raise invalid(f"{prefix}users_may_set: {problem}")
         return settings
 
-    if written.get("policy_version", VERSION) != VERSION:
-        raise invalid(f"this release of shellquay only reads policy_version {VERSION}")
+    if (version := written.get("policy_version", VERSION)) != VERSION:
+        raise invalid(f"this release of shellquay only reads policy_version = {VERSION}, not {version!r}")
     for key in written.keys() & _USERS_ONLY:
         raise invalid(f"{key} belongs in a user's config.toml. This file has policy_version and required_plugins")
     hosts = written.pop("hosts", {})
