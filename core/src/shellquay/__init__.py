@@ -27,8 +27,9 @@ from shellquay.contracts.commands import Checkpoint, Checkpointer, Observer, Par
 from shellquay.contracts.confinement import Confinement, ConfinementPlan, Confiner
 from shellquay.contracts.grading import Finding, Grade, Verdict
 from shellquay.contracts.health import Health, HealthCheck
-from shellquay.contracts.hosts import Host
+from shellquay.contracts.hosts import Host, Machine
 from shellquay.contracts.inspection import ChangedPath, Facts, FileInfo, Found, Inspection, Query, ShellState, Workspace
+from shellquay.contracts.key_rules import KeyRule
 from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret, mark_masked
 from shellquay.contracts.settings import ApprovalMode, Config, HostSettings, Settings, SettingsModels
 from shellquay.contracts.sudo import PasswordPending, SudoAccess, SudoProvider
@@ -102,8 +103,10 @@ __all__ = [
     "Host",
     "HostSettings",
     "Inspection",
+    "KeyRule",
     "KeystrokeAction",
     "LocalEndpoint",
+    "Machine",
     "Masker",
     "Observer",
     "Outcome",

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from shellquay import kept_shells
@@ -16,16 +17,17 @@ from shellquay.contracts.confinement import Confiner
 from shellquay.contracts.gateway import Gateway
 from shellquay.contracts.health import HealthCheck
 from shellquay.contracts.hosts import Host
-from shellquay.contracts.settings import Config, SettingsModels
+from shellquay.contracts.settings import Config
 from shellquay.contracts.syntax import Parser
 from shellquay.errors import QuayError
 from shellquay.hosts import Hosts
 from shellquay.inspection.inspector import Inspector
+from shellquay.organisation.file import POLICY_FILE
 from shellquay.output.masking import Masker
 from shellquay.output.masks import stored_key
 from shellquay.output.shaping import Shaper
 from shellquay.pipeline.approvals import choose_approvers
-from shellquay.pipeline.grader import Grader
+from shellquay.pipeline.declared_safe import DeclaredSafeGrader
 from shellquay.pipeline.pipeline import Pipeline
 from shellquay.plugins import Plugins, enabled_plugins, load_plugins
 from shellquay.runtime import ObserverT
@@ -34,7 +36,8 @@ from shellquay.sessions.job_table import JobTable
 from shellquay.sessions.links import Retries
 from shellquay.sessions.registry import Sessions
 from shellquay.sessions.session import Session
-from shellquay.settings import disabled_plugins, home_folder, load_settings
+from shellquay.settings import disabled_plugins, home_folder
+from shellquay.settings_store import SettingsStore
 from shellquay.tools.commands import CommandTools
 from shellquay.tools.hosts import list_hosts_tool
 from shellquay.tools.jobs import JobTools, fetch_output_tool
@@ -49,24 +52,34 @@ logger = logging.getLogger(__name__)
 class Assembly:
     """Implements `Application`. Each part is built on first use, so a short subcommand pays only for what it needs."""
 
-    def __init__(self, extra_plugins: Mapping[str, object] | None = None) -> None:
+    def __init__(self, extra_plugins: Mapping[str, object] | None = None, policy_file: Path = POLICY_FILE) -> None:
         self.home = home_folder()
+        self._policy_file = policy_file
         loaded = load_plugins(enabled_plugins(disabled_plugins(self.home / "config.toml")))
         self.plugins = Plugins({**loaded, **(extra_plugins or {})})
 
     @cached_property
     def config(self) -> Config:
+        return self._settings.config
+
+    @cached_property
+    def _settings(self) -> SettingsStore:
         try:
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise QuayError("config_invalid", f"Can't use the home folder: {error}. Set SHELLQUAY_HOME.") from error
-        settings = load_settings(self.home / "config.toml", self._settings_models)
-        return Config(self.home, settings, self.plugins.names)
+        return SettingsStore(self.home, self._policy_file, self.plugins, self._default_approvers)
+
+    def _default_approvers(self) -> list[str]:
+        return [each.name for each in choose_approvers(self._installed_approvers, None)]
+
+    @cached_property
+    def _installed_approvers(self) -> list[Approver]:
+        return self._named("approvers")
 
     @cached_property
     def hosts(self) -> Hosts:
-        policy_models = [each.policy for each in self._settings_models if each.policy]
-        return Hosts(self.config, self._named("transports"), policy_models)
+        return Hosts(self._settings, self._named("transports"))
 
     @cached_property
     def masker(self) -> Masker:
@@ -75,7 +88,7 @@ class Assembly:
     @cached_property
     def approvers(self) -> list[Approver]:
         """The backends in use, in the order that they are tried."""
-        return choose_approvers(self._named("approvers"), self.config.settings.approvers)
+        return choose_approvers(self._installed_approvers, self.config.settings.approvers)
 
     @cached_property
     def approval_queues(self) -> list[ApprovalQueue]:
@@ -120,7 +133,7 @@ class Assembly:
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        grader = Grader(self._parser, self._collect("classifiers"))
+        grader = DeclaredSafeGrader(self._parser, self._collect("classifiers"))
         checkpointers = self.plugins.collect("shellquay_checkpointers", config=self.config, runtime=self)
         checkpointer = self._at_most_one("checkpointer", checkpointers)
         return Pipeline(
@@ -150,7 +163,7 @@ class Assembly:
             *SessionTools(hosts, pipeline, sessions, masker, self.observers).tools(),
             list_hosts_tool(hosts),
             *JobTools(pipeline, sessions, self.audit, results).tools(),
-            fetch_output_tool(sessions.outputs, shaper, masker, self.config.settings.max_output_chars),
+            fetch_output_tool(sessions.outputs, shaper, masker, self.config),
             *self.plugins.collect("shellquay_tools", runtime=self),
         ]
         return self.without_duplicates("tools", tools)
@@ -199,10 +212,6 @@ class Assembly:
                 raise QuayError("config_invalid", message)
             seen[part.name] = part
         return parts
-
-    @cached_property
-    def _settings_models(self) -> list[SettingsModels]:
-        return self.plugins.collect("shellquay_settings")
 
     def _at_most_one(self, kind: str, parts: list[T]) -> T | None:
         if len(parts) > 1:

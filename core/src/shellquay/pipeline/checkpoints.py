@@ -11,7 +11,8 @@ from shellquay.contracts.actions import Action
 from shellquay.contracts.calls import Call
 from shellquay.contracts.commands import Checkpoint, Checkpointer
 from shellquay.contracts.grading import Finding, Verdict
-from shellquay.errors import QuayError, Refusal
+from shellquay.errors import QuayError
+from shellquay.pipeline import policy
 from shellquay.pipeline.execution import Execution
 
 _REMEMBER_SEC = 900
@@ -40,8 +41,7 @@ class CheckpointSteps:
             if checkpoint.problem and not execution.accepted and mode != "auto":
                 if mode == "deny":
                     execution.report("refused")
-                    message = f"Refused, because host {action.host.name} is in deny mode: {checkpoint.problem}"
-                    raise Refusal("command_denied", message, by="policy")
+                    raise policy.unprotected_refusal(action, checkpoint.problem)
                 if len(self._problems) >= _MAX_PROBLEMS:
                     del self._problems[next(iter(self._problems))]
                 self._problems[_key(call, action)] = checkpoint, time.monotonic() + _REMEMBER_SEC

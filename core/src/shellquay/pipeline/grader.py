@@ -124,7 +124,9 @@ def _fence_findings(
     for fence in filter(None, fences):
         script = replace(action.script, unreadable=Verdict.of(*unreadable).findings if is_command else ())
         if objection := fence.objection(script):
-            refusals.append(Finding(grade, f"Refused, because {objection}.", refusal="command_denied"))
+            refusals.append(
+                Finding(grade, f"Refused, because {objection}.", refusal="command_denied", source=fence.source)
+            )
         elif script.unreadable:
             excerpt = script.unreadable[0].excerpt
             refusals.append(

@@ -23,10 +23,10 @@ from shellquay.hosts import Hosts
 from shellquay.inspection.inspector import Inspector, NoteCreated
 from shellquay.inspection.waiver import Waiver, find_waiver
 from shellquay.output.masking import Masker
-from shellquay.pipeline import approvals, policy
+from shellquay.pipeline import approvals, auto_approval, policy
 from shellquay.pipeline.checkpoints import CheckpointSteps
+from shellquay.pipeline.declared_safe import is_declared_safe
 from shellquay.pipeline.execution import Execution
-from shellquay.pipeline.fence import Fence
 from shellquay.pipeline.grader import ActionT, Grader, refused_for_failure
 from shellquay.pipeline.waiting import WaitingRequests
 from shellquay.sessions import environment
@@ -162,7 +162,7 @@ class Pipeline:
             elif action.text != given:
                 fields["command"] = self._masker.command(action.text, action.script)
         note_created = None
-        if not call.principal.read_only:
+        if not call.principal.read_only or is_declared_safe(action):
             action, note_created = await self._inspected(call, action)
         action, confinement = self._sessions.confinements.plan(action)
         record = self._audit.record_for(call, action)
@@ -180,7 +180,8 @@ class Pipeline:
 
     async def _inspected(self, call: Call, action: ActionT) -> tuple[ActionT, NoteCreated | None]:
         command = _as_command(action)
-        if not (command and command.cwd) or action.verdict.grade == Grade.SAFE or action.verdict.refusal:
+        is_safe = action.verdict.grade == Grade.SAFE and not is_declared_safe(action)
+        if not (command and command.cwd) or is_safe or action.verdict.refusal:
             return action, None
         try:
             async with before_sending(action.host, command.timeout_sec):
@@ -190,7 +191,7 @@ class Pipeline:
         except Exception as error:
             return refused_for_failure(action, self._inspector, error), None
         # The text has passed the allow lists, and allowing a program allows whatever it runs.
-        fences = [Fence(deny=fence.deny) for fence in policy.fences(action, self._sessions)]
+        fences = [replace(fence, allow=None) for fence in policy.fences(action, self._sessions)]
         grade = partial(self._grader.grade, action, call.tool, fences, script)
         return (await asyncio.to_thread(grade) if len(script.commands) > _MANY_COMMANDS else grade()), note_created
 
@@ -231,7 +232,7 @@ class Pipeline:
     async def _approval(self, call: Call, execution: Execution) -> Answer | None:
         """None if the action needs none."""
         action = execution.action
-        needed = policy.needs_approval(call, action)
+        needed = policy.needs_approval(call, action, narrowed=self._checkpoints.is_narrowed(action))
         if isinstance(action, KeystrokeAction) and action.verdict.grade <= Grade.OPAQUE:
             return Answer(True, f"access to {action.terminal_id}")
         with self._checkpoints.question(call, execution) as about_problem:
@@ -239,6 +240,8 @@ class Pipeline:
                 execution.waiver = self.waiver(action)
             if not about_problem and (execution.waiver or not needed):
                 return None
+            if not about_problem and (in_advance := auto_approval.answer(action)):
+                return in_advance
             answer = await self._approvals.ask(call, about_problem or action)
         # The grant or the host's mode may have changed while the person was thinking.
         policy.needs_approval(call, replace(action, host=self._hosts.current(action.host)))

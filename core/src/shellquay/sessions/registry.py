@@ -50,6 +50,7 @@ class Sessions:
         self._stopping = False
         self.detached = DetachedJobs(config.home, masker, self.jobs, audit)
         self._settings = config.settings
+        self._config = config
         self._hosts = hosts
         self._masker = masker
         self._audit = audit
@@ -69,7 +70,7 @@ class Sessions:
     async def create(self, call: Call, host: Host, cwd: str | None) -> Session:
         everywhere = [*self._named.values(), *self._opening]
         here = [session for session in everywhere if session.host.name == host.name]
-        for sessions, limit in ((everywhere, self._settings.max_sessions), (here, host.settings.max_sessions)):
+        for sessions, limit in ((everywhere, self._config.settings.max_sessions), (here, host.settings.max_sessions)):
             if len(sessions) >= limit:
                 message = f"The limit of {limit} sessions is reached. Close one with session_destroy, or use exec."
                 raise QuayError("session_limit_exceeded", message)

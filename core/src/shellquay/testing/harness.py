@@ -61,6 +61,8 @@ class Quay:
         self.user_home = root / "home"
         self.home = self.user_home / ".shellquay"
         self.work = root / "work"
+        self.policy_file = root / "organisation/policy.toml"
+        """Stands for the organisation's policy file in servers of this process. It doesn't exist at first."""
         self.home.mkdir(mode=0o700, parents=True)
         self.work.mkdir()
         self._throwaway: dict[str, object] = {}
@@ -78,7 +80,7 @@ class Quay:
         (self.home / "config.toml").write_text(tomlkit.dumps({"disabled_plugins": disabled, **settings}))
 
     def runtime(self) -> Assembly:
-        return Assembly(self._throwaway)
+        return Assembly(self._throwaway, self.policy_file)
 
     def verdict(self, command: str, host: str = "local", cwd: str | None = None) -> Verdict:
         """Grade a command without running it."""

@@ -7,6 +7,7 @@ from pydantic import Field
 from shellquay.audit import AuditRecorder
 from shellquay.contracts.calls import Arguments, Call, Result, Tool
 from shellquay.contracts.redaction import mark_masked
+from shellquay.contracts.settings import Config
 from shellquay.output.budget import Budget, GrepLines
 from shellquay.output.capture import Part
 from shellquay.output.masking import Masker
@@ -81,11 +82,11 @@ class JobTools:
         return jobs.get(job_id, owner)
 
 
-def fetch_output_tool(outputs: OutputStore, shaper: Shaper, masker: Masker, default_bytes: int) -> Tool[Any]:
+def fetch_output_tool(outputs: OutputStore, shaper: Shaper, masker: Masker, config: Config) -> Tool[Any]:
     async def fetch(call: Call, arguments: _Fetch) -> Result:
         spool = outputs.get(arguments.output_ref, call.principal.id)
         grep = await shaper.grep(Part(spool, masker), arguments.grep) if arguments.grep else None
-        size = min(arguments.max_bytes or default_bytes, MAX_PAGE_BYTES)
+        size = min(arguments.max_bytes or config.settings.max_output_chars, MAX_PAGE_BYTES)
         result = await page(grep.matches if grep else spool, masker, arguments.cursor, size)
         if grep and grep.blocks.missed:
             result["hint"] = "The middle of the stream was not kept. To search it, run the command with a grep budget."

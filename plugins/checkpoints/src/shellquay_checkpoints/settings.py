@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from shellquay import Arguments, Settings
+from shellquay import Arguments, KeyRule, Settings
 
 
 def _validate_text(text: str) -> str:
@@ -23,11 +23,11 @@ PathText = Annotated[str, Field(min_length=1, max_length=1024), AfterValidator(_
 
 class CheckpointSettings(Settings):
     checkpoint_dir: PathText | None = Field(default=None, pattern=r"^(/|~/)")
-    checkpoint_keep: int = Field(default=100, ge=1)
-    checkpoint_max_file_mb: float = Field(default=100, gt=0)
-    checkpoint_max_snapshot_mb: float = Field(default=2048, gt=0)
-    checkpoint_max_total_mb: float = Field(default=4096, gt=0)
-    checkpoint_timeout_sec: float = Field(default=120, gt=0)
+    checkpoint_keep: Annotated[int, KeyRule.HIGHER] = Field(default=100, ge=1)
+    checkpoint_max_file_mb: Annotated[float, KeyRule.HIGHER] = Field(default=100, gt=0)
+    checkpoint_max_snapshot_mb: Annotated[float, KeyRule.HIGHER] = Field(default=2048, gt=0)
+    checkpoint_max_total_mb: Annotated[float, KeyRule.HIGHER] = Field(default=4096, gt=0)
+    checkpoint_timeout_sec: Annotated[float, KeyRule.HIGHER] = Field(default=120, gt=0)
 
 
 class WorkspaceArguments(Arguments):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from shellquay import Settings
+from shellquay import KeyRule, Settings
 
 
 def _absolute(path: str) -> str:
@@ -14,5 +14,5 @@ def _absolute(path: str) -> str:
 
 
 class ConfineSettings(Settings):
-    confine: bool = True
-    writable: list[Annotated[str, AfterValidator(_absolute)]] = Field(default_factory=list)
+    confine: Annotated[bool, KeyRule.HIGHER] = True
+    writable: Annotated[list[Annotated[str, AfterValidator(_absolute)]], KeyRule.FEWER] = Field(default_factory=list)

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
-from shellquay import Arguments, Host, QuayError, run_script
+from shellquay import Arguments, Host, Machine, QuayError, run_script
 from shellquay.transports import Channel, Gate, Pty, Receiver, Target
 from shellquay.transports.files import Files, FileTransport
 from shellquay.transports.registration import Options, RegistrableTransport, Registration
@@ -36,6 +36,17 @@ class DockerTransport(RegistrableTransport, FileTransport):
         container = keys.container if host.registered else keys.container[:12]
         user, engine = keys.user and f" as {keys.user}", f" on {keys.engine}" if keys.engine else ""
         return f"container {container}{user}{engine}"
+
+    def machine(self, host: Host) -> Machine:
+        container = host.settings.section(DockerHost).container
+        return Machine((container, PREFIX + container), ids=(container,))
+
+    async def look_up_machine(self, host: Host) -> Machine:
+        keys = host.settings.section(DockerHost)
+        if not (record := await (await self.engine(keys.engine)).inspect(keys.container)):
+            return self.machine(host)
+        name = record["Name"].lstrip("/")
+        return Machine((name, PREFIX + name), ids=(name, record["Id"]))
 
     async def engine(self, setting: str | None = None) -> Engine:
         """Engines are cached, so a later `docker context use` doesn't move a host to another engine."""

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, StringConstraints
 
-from shellquay import Secret, Settings
+from shellquay import KeyRule, Secret, Settings
 
 
 def _compile(pattern: str) -> Any:
@@ -27,9 +27,12 @@ def _validate_pattern(pattern: str) -> str:
 
 
 class RedactSettings(Settings):
-    redact_patterns: dict[
-        Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,40}$")],
-        Annotated[str, AfterValidator(_validate_pattern)],
+    redact_patterns: Annotated[
+        dict[
+            Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,40}$")],
+            Annotated[str, AfterValidator(_validate_pattern)],
+        ],
+        KeyRule.MORE,
     ] = Field(default_factory=dict)
     """Maps each kind, which is the label shown in the mask, to an RE2 expression."""
 

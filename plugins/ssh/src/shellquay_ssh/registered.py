@@ -33,7 +33,7 @@ class RegisteredHosts:
 
     def find(self, servers: Sequence[Server], user: str | None) -> Host | None:
         """Return the host at the route's end. One address behind different proxies counts as different machines."""
-        proxies, wanted = proxies_before(servers), _names_and_addresses(servers)
+        proxies, wanted = proxies_before(servers), names_and_addresses(servers)
         users = {
             name: other[-1].user
             for name, other, known_as in self._locations
@@ -49,10 +49,10 @@ class RegisteredHosts:
     def _locations(self) -> list[tuple[str, Sequence[Server], set[str]]]:
         routes = [servers_for(host.settings.section(SshHost)) for host in self.hosts.values()]
         with ThreadPoolExecutor(PARALLEL_LOOKUPS) as lookups:
-            return list(zip(self.hosts, routes, lookups.map(_names_and_addresses, routes), strict=True))
+            return list(zip(self.hosts, routes, lookups.map(names_and_addresses, routes), strict=True))
 
 
-def _names_and_addresses(servers: Sequence[Server]) -> set[str]:
+def names_and_addresses(servers: Sequence[Server]) -> set[str]:
     """Return the last server's name and IP addresses. A name behind a proxy is not resolved, as its DNS may differ."""
     name = servers[-1].hostname.lower().rstrip(".")
     found = {name}

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, InstanceOf, SecretStr
 
-from shellquay import Arguments, Config, Settings
+from shellquay import Arguments, Config, KeyRule, Settings
 from shellquay_ssh.addresses import check_fingerprint, check_hostname, check_user
 
 Port = Annotated[int, Field(ge=1, le=65535)]
@@ -16,7 +16,7 @@ Fingerprint = Annotated[str, AfterValidator(check_fingerprint)]
 
 
 class SshSettings(Settings):
-    key_dir: str = Field(default="~/.ssh", min_length=1)
+    key_dir: Annotated[str, KeyRule.FIXED] = Field(default="~/.ssh", min_length=1)
     known_hosts: str = Field(default="known_hosts", min_length=1)
 
 

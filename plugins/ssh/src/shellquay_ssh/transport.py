@@ -9,10 +9,11 @@ from contextlib import asynccontextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from shellquay import Arguments, Config, Host, QuayError
+from shellquay import Arguments, Config, Host, Machine, QuayError
 from shellquay.transports import Channel, Gate, Pty, Receiver, Target
 from shellquay.transports.files import Files, FileTransport
 from shellquay.transports.registration import Operator, Options, RegistrableTransport, Registration
+from shellquay_ssh import machines
 from shellquay_ssh import options as command_line
 from shellquay_ssh.addresses import Address
 from shellquay_ssh.settings import SshArguments, SshHost, setting_path
@@ -43,6 +44,12 @@ class SshTransport(FileTransport, RegistrableTransport):
     def address(self, host: Host) -> str:
         settings = host.settings.section(SshHost)
         return str(Address(settings.hostname, settings.user, settings.port))
+
+    def machine(self, host: Host) -> Machine:
+        return machines.as_written(host.settings.section(SshHost))
+
+    async def look_up_machine(self, host: Host) -> Machine:
+        return await asyncio.to_thread(machines.look_up, host.settings.section(SshHost))
 
     async def resolve(
         self, name: str | None, arguments: Arguments, registered: Sequence[Host], chosen: bool

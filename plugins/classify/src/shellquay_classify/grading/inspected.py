@@ -85,7 +85,9 @@ def _merged(group: list[Finding]) -> Finding:
         loses = tuple(dict.fromkeys(file for each in group for file in each.loses or ()))
     # Show the part that is likeliest to be why a person is asked.
     shown = max(group, key=lambda each: 2**32 if each.loses is None else len(each.loses))
-    return replace(shown, places=places, loses=loses, files_only=all(each.files_only for each in group))
+    others = tuple(dict.fromkeys(each.excerpt for each in group if each.excerpt != shown.excerpt))
+    files_only = all(each.files_only for each in group)
+    return replace(shown, places=places, loses=loses, files_only=files_only, other_excerpts=others)
 
 
 def _at_risk(change: ChangedPath) -> list[FileInfo]:
