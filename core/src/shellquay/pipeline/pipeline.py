@@ -208,7 +208,7 @@ class Pipeline:
             raise
         if problem:
             sent_back = QuayError("approval_pending", f"It needs approval first: {problem}")
-            await self._waiting.record_pending(call, action, execution.record, sent_back)
+            await self._waiting.record_pending(call, execution.action, execution.record, sent_back)
         return not problem
 
     async def _graded(self, call: Call, action: ActionT) -> ActionT:
