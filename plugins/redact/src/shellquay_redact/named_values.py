@@ -6,7 +6,17 @@ from collections.abc import Iterable, Sequence
 
 from shellquay import Secret, regex
 from shellquay_redact.fields import whole_field
-from shellquay_redact.names import KEYWORD, LAST_WORD, Confidence, name_confidence, word_set
+from shellquay_redact.labels import is_label
+from shellquay_redact.names import (
+    ANY_NAME,
+    KEY_SUFFIX,
+    KEYWORD,
+    NAME,
+    Confidence,
+    name_confidence,
+    name_words,
+    word_set,
+)
 from shellquay_redact.scanner import Rule
 from shellquay_redact.values import (
     COMMON_WORDS,
@@ -14,17 +24,19 @@ from shellquay_redact.values import (
     is_generated_field,
     is_generated_word,
     is_metavariable,
+    is_method_call,
     is_not_secret,
+    is_password_like,
     is_placeholder,
     is_prose,
     is_real_value,
     looks_generated,
+    looks_random,
 )
 
 KIND = "named-value"
 _MAX_INSPECTED_BYTES = 256
 _NAME_BYTES = (string.ascii_letters + string.digits + "_.-").encode()
-_NAME = rb"(?:%b[\w.-]{0,32}|%b)" % (KEYWORD, LAST_WORD)
 
 _ASSIGNMENT = (
     rb"""[\w.-]++()(?:\\*+["'])?\]?"""
@@ -33,10 +45,10 @@ _ASSIGNMENT = (
 # Forms other than assignment that associate a name with a value.
 _NAME_VALUE_PAIR = (
     rb"""[\w.-]++()(?:(?:\\*+["'])?,?\s{1,80}+(?:\\*+["'])?[Vv]alue(?:\\*+["'])?[:=] ?"""  # name: X, value: y
-    rb"""|["'], ?(?=["'][^\n"']*+["']\))"""  # define("X", "y")
+    rb"""|">(?=[^<\n]{1,256}+</(?:field|entry|property|string)>)"""  # <field name="x">y</field>
     rb"|>(?=[^<\n]{1,256}+</|(?<!->)[A-Za-z\d][^<\s]{7,256}+(?:\n|\Z)))"  # <x>y</x>
 )
-_OPENING_QUOTE = rb"""(?:[bru$]|f(?=.[^{\n"']*+["']))?(\\{0,7}+"(?:"")?|'(?:'')?)"""
+OPENING_QUOTE = rb"""(?:[bru$]|f(?=.[^{\n"']*+["']))?(\\{0,7}+"(?:"")?|'(?:'')?)"""
 _IN_QUOTES = {
     # Stop at a command substitution: a mask must not hide something that a shell would run.
     b'"': rb'(?:[^"\\\n$`]++|\\.|\$(?!\()|`(?![a-z]+ ))*+',
@@ -73,12 +85,18 @@ def _read_assignment(data: bytes, start: int, lower_bound: int) -> Iterable[Secr
     match = regex(_ASSIGNMENT).match(data, start)
     if not match:
         return ()
-    line_prefix, name = _line_and_name(data, start, match.end(1))
+    line_prefix, name = line_and_name(data, start, match.end(1))
     confidence, at, separator = name_confidence(name), match.end(), match[2]
     if not confidence or line_prefix.endswith(b"::"):
         return ()
     is_quoted = data[at : at + 1] == b'"'
     is_confident = confidence == Confidence.HIGH or (confidence == Confidence.MEDIUM and (is_quoted or name.isupper()))
+    if confidence == Confidence.LOW and name.isupper() and separator == b"=":
+        field = whole_field(data, at, line_prefix, name, separator)
+        if field and looks_random(value := data[field[0] : field[1]]) and is_generated_field(value):
+            return (Secret(*field, KIND),)
+    if _is_message(data, at, name, separator):
+        return ()
     field = (
         whole_field(data, at, line_prefix, name, separator)
         if is_confident and (is_quoted or separator != b":")
@@ -99,13 +117,23 @@ def _read_assignment(data: bytes, start: int, lower_bound: int) -> Iterable[Secr
     return found
 
 
+def _is_message(data: bytes, at: int, name: bytes, separator: bytes) -> bool:
+    """Return whether the rest of the line is an unquoted translation, as in INI, YAML and properties files."""
+    rest = regex(rb"""[^\n"'][^\n]{0,400}+(?![^\n])""").match(data, at)
+    if not rest or (separator == b"=" and (name.isupper() or b"=" in rest[0])):
+        return False
+    # In a log or a comment, words can follow a real password.
+    first = rest[0].partition(b" ")[0]
+    return b" #" not in rest[0] and not is_password_like(first) and is_label(data, at, rest[0], name)
+
+
 def _read_value(
     data: bytes, match: re.Match[bytes], line_prefix: bytes, name: bytes, confidence: Confidence
 ) -> Sequence[Secret]:
     at, separator = match.end(), match[2]
-    if quote := regex(_OPENING_QUOTE).match(data, at):
+    if quote := regex(OPENING_QUOTE).match(data, at):
         ends_string = _quote_closes_string(line_prefix + match[0], data[quote.start(1) : quote.end() + 2], quote[1])
-        return () if ends_string else _read_quoted(data, quote, name, confidence)
+        return () if ends_string else read_quoted(data, quote, name, confidence)
     if confidence == Confidence.HIGH and (items := regex(_LIST).match(data, at)):
         return [
             Secret(*item.span(1), KIND)
@@ -127,20 +155,24 @@ def _read_name_value_pair(data: bytes, start: int, lower_bound: int) -> Iterable
     match = regex(_NAME_VALUE_PAIR).match(data, start)
     if not match:
         return ()
-    line_prefix, name = _line_and_name(data, start, match.end(1))
+    line_prefix, name = line_and_name(data, start, match.end(1))
     confidence = name_confidence(name)
     if not confidence:
         return ()
     field = confidence == Confidence.HIGH and b"alue" in match[0] and whole_field(data, match.end(), b"", name, b": ")
     if field and is_generated_field(data[field[0] : field[1]]):
         return (Secret(*field, KIND),)
-    if quote := regex(_OPENING_QUOTE).match(data, match.end()):
-        defines = b"alue" in match[0] or (name.isupper() and line_prefix[-2:-1] == b"(")
-        return _read_quoted(data, quote, name, confidence) if defines else ()
+    if quote := regex(OPENING_QUOTE).match(data, match.end()):
+        return read_quoted(data, quote, name, confidence) if b"alue" in match[0] else ()
+    if b"alue" not in match[0] and (text := regex(rb"[^<\n]{1,256}+(?=</)").match(data, match.end())):
+        if is_not_secret(text[0], confidence) or is_label(data, text.start(), text[0], name):
+            return ()
+        if match[0].endswith(b'">'):
+            return (Secret(*text.span(), KIND),)
     return _read_unquoted(data, match.end(), line_prefix, name, b": ", confidence)
 
 
-def _line_and_name(data: bytes, start: int, end: int) -> tuple[bytes, bytes]:
+def line_and_name(data: bytes, start: int, end: int) -> tuple[bytes, bytes]:
     """Return the text before the name on its line, and the full name that contains the keyword at `start`."""
     before = data[start - 120 if start > 120 else 0 : start].rpartition(b"\n")[2]
     line_prefix = before.rstrip(_NAME_BYTES)
@@ -165,7 +197,7 @@ def _quote_closes_string(before: bytes, from_quote: bytes, quote: bytes) -> bool
     return after[:1] in (b'"', b"'") and after[1:] in b" ),;\n" and before.count(after[:1]) % 2 == 1
 
 
-def _read_quoted(data: bytes, quote: re.Match[bytes], name: bytes, confidence: Confidence) -> Sequence[Secret]:
+def read_quoted(data: bytes, quote: re.Match[bytes], name: bytes, confidence: Confidence) -> Sequence[Secret]:
     quote_mark = quote[1]
     pattern = _IN_QUOTES.get(quote_mark) or rb'(?:[^"\\\n]++|(?!%b)\\++"?)*+' % re.escape(quote_mark)
     match = regex(pattern).match(data, quote.end())
@@ -176,6 +208,8 @@ def _read_quoted(data: bytes, quote: re.Match[bytes], name: bytes, confidence: C
     exported = name.isupper() and data[quote.start() - 1] == ord("=")
     if not (exported or looks_generated(value)) and _describes_secret(value, name):
         return ()
+    if is_label(data, quote.end(), value, name):
+        return ()
     return (Secret(*match.span(), KIND),)
 
 
@@ -185,6 +219,10 @@ def _describes_secret(value: bytes, name: bytes) -> bool:
         return True
     if not regex(rb"[A-Za-z_. :-]++").fullmatch(value):
         return False
+    words, shared = name_words(name), set(name_words(value)).intersection(name_words(name))
+    # A constant such as `AUTH_PASSWORD_RESET = "password_reset"`, whose name does not end in the keyword.
+    if len(words) > 2 and len(shared) > 1 and name_confidence(name.lower()) == Confidence.LOW:
+        return True
     letters, named = (text.translate(None, b"_.- :").lower() for text in (value, name))
     if value.isupper() or value.istitle():
         return bool(regex(KEYWORD).search(value)) or letters == named
@@ -212,7 +250,7 @@ def _read_unquoted(
         and (phrase_end := _phrase_end(data, match, line_prefix, name, separator))
     ):
         return (Secret(at, phrase_end, KIND),)
-    if is_not_secret(value, confidence):
+    if is_not_secret(value, confidence) or (not exported and is_method_call(value)):
         return ()
     if regex(_CALL).match(data, at, at + _MAX_INSPECTED_BYTES) and not (
         exported and value[:1].isalnum() and not line_prefix
@@ -269,6 +307,8 @@ def _is_config_value(
         return bool(field_ends) or not regex(rb"[A-Za-z/*`-]++[.:]?").fullmatch(value)
     if name.startswith((b"self.", b"this.", b"cls.")) or value.startswith((b"self.", b"this.")):
         return False
+    if _is_last_property(data, match, line_prefix, name, separator):
+        return False
     following = data[match.end() : match.end() + 1]
     if separator == b"=" and (field_ends or following in b" ;"):
         # An indented `name=value` is more likely the last keyword argument of a function call.
@@ -286,6 +326,13 @@ def _is_config_value(
     )
 
 
+def _is_last_property(data: bytes, match: re.Match[bytes], line_prefix: bytes, name: bytes, separator: bytes) -> bool:
+    """Return whether the line ends an object or a call in code. Only there does it lack a comma."""
+    line_start = match.start() - len(line_prefix + name + separator)
+    closes = regex(rb"\n[ \t]*+[})]").match(data, match.end())
+    return bool(closes) and data.endswith(b",\n", 0, line_start) and not is_password_like(match[0])
+
+
 def _is_literal_password(word: bytes, confidence: Confidence) -> bool:
     """Return whether a word that is a valid identifier is more likely a password than a variable's name."""
     if regex(rb"[A-Za-z]{3,}+\d++[A-Za-z\d]*+[!?.]?|.*\d\d").fullmatch(word):
@@ -295,7 +342,10 @@ def _is_literal_password(word: bytes, confidence: Confidence) -> bool:
     return confidence == Confidence.HIGH and len(word) > 5 and not word.isupper()
 
 
+_ASSIGNS = rb"""(?:\\*["'])?\]?[ \t]*(?:[:=]|\?=)"""
 RULES = [
-    Rule(_NAME + rb"""(?:\\*["'])?\]?[ \t]*(?:[:=]|\?=)""", _read_assignment),
-    Rule(_NAME + rb"""(?:(?:\\*["'])?,?\s+(?:\\*["'])?[Vv]alue|["'], ?["']|>[^<\s])""", _read_name_value_pair),
+    Rule(NAME + _ASSIGNS, _read_assignment),
+    # Such names are common in code and data, so a short value is ruled out without running any Python.
+    Rule(KEY_SUFFIX + _ASSIGNS + rb"[=>]?[ \t]*(?:[^\s,]{12}|[\"'][^\n\"']{32})", _read_assignment),
+    Rule(ANY_NAME + rb"""(?:(?:\\*["'])?,?\s+(?:\\*["'])?[Vv]alue|"?>[^<\s])""", _read_name_value_pair),
 ]

@@ -7,8 +7,14 @@ from functools import lru_cache
 _KEY_KINDS = rb"api|access|private|encryption|signing|master|account|auth|app|license|client"
 KEYWORD = rb"(?i:pass(?:word|wd|phrase)|secret|token|credential|(?:%b)[_-]?key)" % _KEY_KINDS
 """For rule triggers: keywords that count anywhere in a name."""
-LAST_WORD = rb"(?:(?i:[_.-]pass|pwd|_auth)|Pass|\bpass|SSHPASS)"
+LAST_WORD = rb"(?:(?i:[_.-]pass|[_.-]pw|pwd|_auth)|Pass|Pw|\bpass|SSHPASS)"
 """For rule triggers: keywords that count only at the end of a name."""
+
+NAME = rb"(?:%b[\w.-]{0,32}|%b)" % (KEYWORD, LAST_WORD)
+"""For rule triggers: a name, from its keyword to its end."""
+KEY_SUFFIX = rb"(?:(?i:[_.-](?:key|pat))|Key)"
+"""For rule triggers: endings that count only if the value looks generated."""
+ANY_NAME = rb"(?:%b|%b|(?i: key))" % (NAME, KEY_SUFFIX)
 
 _WORD = re.compile(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _KEYWORD = re.compile(
@@ -28,7 +34,11 @@ _METADATA_SUFFIXES = word_set("""
     min max ttl timeout lifetime expiry expires expiration expire age days seconds sec ms at time date policy
     enabled disabled required authentication auth encryption algorithm version index pattern regex re prompt
     label message msg error help description template stdin fd user username namespace scope scopes hint
-    fingerprint issuer audience used changed
+    fingerprint issuer audience used changed encoder encoders encoding hasher hashers validator validators
+    validation scheme schemes strategy rounds iterations cost strength complexity rules requirements chars charset
+    form within view route link page title text placeholder button subject handler service factory generator
+    resolver filter interval duration period attempts status state event action column table attribute claim
+    missing invalid expired mismatch
 """)
 # Names such as `MAX_TOKENS`, `use_password` and `pad_token` are counts, switches or other non-secrets.
 _NON_SECRET_PREFIXES = word_set("""
@@ -39,6 +49,13 @@ _NON_SECRET_PREFIXES = word_set("""
 _PAGINATION_PREFIXES = word_set(
     "next page pagination continuation starting sequence request lock change idempotency public"
 )
+# Keys that are public, or that identify something and grant no access.
+_NON_SECRET_KEYS = word_set("""
+    site host gpg pgp verify verifying verification partition sort primary foreign unique index row range hash shard
+    lookup cache idempotency dedup deduplication object file storage message translation group item node parent
+""")
+_PUBLIC = word_set("public pub publishable")
+_QUESTIONS = word_set("is has should can")
 _VALUE_SUFFIXES = word_set("key value base data hash string b 64 plain prod production dev staging test old new")
 _AUTH_PREFIXES = word_set("""
     access auth api refresh bearer session id identity bot secret private security oauth github gitlab gh
@@ -56,11 +73,27 @@ class Confidence(IntEnum):
     """The name almost always means a secret. Examples: `password`, `api_key`."""
 
 
+def name_words(name: bytes) -> list[bytes]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def _confidence_by_ending(words: list[bytes]) -> Confidence:
+    if len(words) < 2 or not _PUBLIC.isdisjoint(words):
+        return Confidence.NONE
+    if words[-1] == b"pw":
+        return Confidence.LOW if words[-2] in _NON_SECRET_PREFIXES else Confidence.MEDIUM
+    is_key = words[-1] == b"key" and words[-2] not in _NON_SECRET_KEYS | _PAGINATION_PREFIXES
+    return Confidence.LOW if is_key or words[-1] == b"pat" else Confidence.NONE
+
+
 @lru_cache(4096)
 def name_confidence(name: bytes) -> Confidence:
-    phrase = b" ".join(_WORD.findall(name)).lower()
+    words = name_words(name)
+    phrase = b" ".join(words)
     keywords = list(_KEYWORD.finditer(phrase))
-    if not keywords or phrase in (b"nopasswd", b"oldpwd") or name == b"PWD":
+    if not keywords:
+        return _confidence_by_ending(words)
+    if phrase in (b"nopasswd", b"oldpwd") or name == b"PWD":
         return Confidence.NONE
     keyword = keywords[-1]
     before, after = phrase[: keyword.start()].split(), phrase[keyword.end() :].split()
@@ -68,7 +101,7 @@ def name_confidence(name: bytes) -> Confidence:
         return Confidence.NONE
     if keyword[0] == b"token" and _PAGINATION_PREFIXES.intersection(before[-1:]):
         return Confidence.NONE
-    if _NON_SECRET_PREFIXES.intersection(before[-1:]) or keyword[0] == b"tokens":
+    if _NON_SECRET_PREFIXES.intersection(before[-1:]) or keyword[0] == b"tokens" or words[0] in _QUESTIONS:
         return Confidence.LOW
     if keyword[0] == b"auth" and before:
         return Confidence.LOW

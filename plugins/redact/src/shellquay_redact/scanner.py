@@ -6,12 +6,10 @@ costs no Python time.
 
 To keep the scan linear, rules must meet two conditions. A trigger must be short, or unable to contain the start of
 another match of itself. A reader must examine a bounded amount of text, stop at its rule's next trigger, or report
-the text that it read as a secret.
-
-If two triggers match different lengths at the same position, only the earlier rule runs.
+the text that it read, as a secret or with `read_up_to`.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import re2
@@ -26,6 +24,11 @@ class Rule(NamedTuple):
     trigger: bytes
     """An RE2 expression that matches the start of a possible secret, or the name or marker before it."""
     read: Reader
+
+
+def read_up_to(end: int) -> Secret:
+    """An empty secret, which tells the scanner to skip this rule's triggers before `end`."""
+    return Secret(end, end, "")
 
 
 def pattern_rule(kind: str, trigger: bytes, pattern: bytes, accept: Callable[[bytes], object] = bool) -> Rule:
@@ -52,15 +55,18 @@ def _options() -> Any:
     options.encoding = re2.Options.Encoding.LATIN1
     options.log_errors = False
     options.never_capture = True
+    # The longest trigger at a position starts with every other one there.
+    options.longest_match = True
     options.max_mem = 16 << 20
     return options
 
 
 class Scanner:
     def __init__(self, rules: Sequence[Rule]) -> None:
+        rules = [*rules, Rule(rb"(?:[ -~]\x00){8}", self._read_utf16)]
         self._readers = [rule.read for rule in rules]
         self._search = compile_re2(b"|".join(b"(?m:%b)" % rule.trigger for rule in rules)).search
-        self._triggers = re2.Set.FullMatchSet(_options())
+        self._triggers = re2.Set.MatchSet(_options())
         for rule in rules:
             self._triggers.Add(b"(?m)" + rule.trigger)
         self._triggers.Compile()
@@ -75,7 +81,7 @@ class Scanner:
             at = start + 1
             trigger = data[start:end]
             for rule in rules_by_trigger.get(trigger) or rules_by_trigger.setdefault(
-                trigger, self._triggers.Match(trigger)
+                trigger, sorted(self._triggers.Match(trigger))
             ):
                 lower_bound = lower_bounds.get(rule, 0)
                 if start >= lower_bound:
@@ -83,9 +89,20 @@ class Scanner:
                     for secret in self._readers[rule](data, start, lower_bound):
                         if secret.end > lower_bounds[rule]:
                             lower_bounds[rule] = secret.end
+                        if secret.start == secret.end:
+                            continue
                         # In `TOKEN=ghp_...` two rules match the same bytes. Keep the later one, which is more
                         # specific.
                         if found and found[-1].start == secret.start and found[-1].end <= secret.end:
                             found.pop()
                         found.append(secret)
         return found
+
+    def _read_utf16(self, data: bytes, start: int, lower_bound: int) -> Iterator[Secret]:
+        """Search UTF-16 that core has not decoded, because it has no byte-order mark or is inside binary data."""
+        # In big-endian text, the last character has no NUL after it.
+        run = regex(rb"(?:[^\0]\0)++[ -~]?").match(data, start)
+        assert run
+        for first, end, kind in self.find(run[0][::2]):
+            yield Secret(start + 2 * first, start + 2 * end - 1, kind)
+        yield read_up_to(run.end())

@@ -30,6 +30,8 @@ def _token(kind: str, prefix: bytes, alphabet: bytes, full_length: int, end: byt
         in_name = b"_" in (data[start - 1 : start], data[match.end() : match.end() + 1])
         if len(body) < full_length and (len(body) < 6 or in_name or regex(_NAME).fullmatch(body)):
             return ()
+        if len(body) < full_length and regex(rb"\.(?:m?js|css)\b").match(data, match.end()):
+            return ()  # A bundler's file, such as `sk-NWPw1oTN.js` for Slovak.
         return (Secret(*match.span(), kind),) if _is_real_token(body) else ()
 
     return Rule(b"%b%b{4}" % (prefix, alphabet), read)
@@ -68,6 +70,14 @@ RULES = [
     _token("private-key", rb"AGE-SECRET-KEY-1", _ALNUM, 20),
     _token("shellquay-grant", rb"sqg_", _URL_SAFE, 43),
     _token("sendgrid-key", rb"SG\.", rb"[\w.-]", 66),
+    pattern_rule(
+        "telegram-token",
+        rb":AA[\w-]{6}",
+        # The bot's number, before the colon, is public.
+        rb"(?<=\d{6}):(AA[\w-]{30,}+|AA(?=[\w-]*[a-z])[\w-]{6,}+(?![\w+/=:-]))",
+        _is_real_token,
+    ),
+    pattern_rule("telegram-token", rb"%3[Aa]AA[\w-]{6}", rb"(?<=\d{6})%3.(AA[\w-]{30,}+)"),
     pattern_rule("jwt", rb"eyJ[\w-]{4}", _WORD_START + rb"eyJ[\w-]{8,8192}+\.ey[\w-]{4,}+(?:\.[\w-]*+)?"),
     pattern_rule(
         "webhook-url",

@@ -6,7 +6,7 @@ from shellquay import MASK_PREFIX, regex
 from shellquay_redact.names import Confidence, word_set
 
 _PLACEHOLDER = regex(
-    rb"""\\?\$(?:[({]|\d$|[A-Z_][A-Z0-9_]*+(?![a-z])|(?:[a-z_]++\d|[a-z_][A-Za-z_]*+)(?:$|[^\w!@\#%^&*]))
+    rb"""\\?\$(?:[({]|\d{1,3}$|[A-Z_][A-Z0-9_]*+(?![a-z])|(?:[a-z_]++\d|[a-z_][A-Za-z_]*+)(?:$|[^\w!@\#%^&*]))
     | \{\{ | \{% | \{[\w.\[\]'"()!:]*\}$ | \{[a-z_.(\[]+$ | \#\{ | <% | %\( | (?:%[sdv]\W?)+$ | %\w+%$ | `
     | <[A-Za-z][\w .:/|-]*>? $ | \[[A-Za-z _-]+\]?$ | \([a-z ]+\)?$ | @[A-Z_]+@$ | __[A-Z_]+__$
     | (?i:(?:your|insert|enter)[_ -][a-z_ -]+|[a-z_ -]+[_ -]here|x{3,}|redacted|hidden|masked)$
@@ -41,6 +41,14 @@ _OBVIOUS_CODE = regex(
 )
 _SYMBOL = regex(rb"[^\w./+-]")
 _METAVARIABLE = regex(rb"\[?(?:[A-Z]+[_-])*(?:[A-Z]{1,5}|PASS(?:WORD|WD|PHRASE)|SECRET|STRING|CREDENTIALS?|APIKEY)\]?")
+_CHOICE = regex(
+    rb"(?i)(?:same-origin|(?:django\.)?(?:pbkdf2|argon2(?:id|i|d)?|[bs]crypt|scram|hmac|sha-?(?:1|224|256|384|512)|md5"
+    rb"|[her]s(?:256|384|512))(?:[_-](?:hmac|crypt|sha-?\d++))*+)$"
+)
+_PUBLIC_VALUE = regex(
+    rb"ssh-|ecdsa-|pk_(?:live|test)_|age1|AAAA[BCE]|MIIBIjAN|MFkwEw|MCowBQ|SHA256:|.*/.*\.[a-z]{2,4}$"
+)
+_METHOD_CALL = regex(rb"[$@]?[A-Za-z_]{3,}+(?:(?:\.|::|->)[A-Za-z_]{3,}+\d{0,3})++(?=\()")
 _SAMPLE_TOKEN = regex(rb"(?i)x{12}|\.\.\.|your[_-]")
 
 LITERALS = word_set("none null nullptr nil true false yes no on off undefined empty unset required optional n/a")
@@ -67,8 +75,8 @@ def is_placeholder(value: bytes) -> bool:
 
 
 def is_setting(value: bytes) -> bool:
-    """Return whether the value is a boolean or similar literal, a version, a date, or a path or URL."""
-    return value.lower() in LITERALS or bool(_LOCATION.match(value) or _VERSION.match(value))
+    """Return whether the value is a boolean or similar literal, an algorithm, a version, a date, a path or a URL."""
+    return value.lower() in LITERALS or bool(_LOCATION.match(value) or _VERSION.match(value) or _CHOICE.match(value))
 
 
 def is_sample_token(token: bytes) -> bool:
@@ -84,6 +92,29 @@ def looks_generated(value: bytes) -> bool:
     return len(value) >= 12 and b" " not in value and _MIXED.search(value) is not None
 
 
+def looks_random(value: bytes) -> bool:
+    """Return whether the value looks generated, and is neither an identifier nor something public."""
+    value = value[:256]
+    if len(value) < 12 or _PUBLIC_VALUE.match(value) or is_made_of_words(value) or is_method_call(value):
+        return False
+    changes_often = len(_CHARACTER_CLASS_RUN.findall(value)) * 5 > len(value) * 2
+    return looks_generated(value) or (changes_often and value.isascii() and value.count(b" ") * 12 < len(value))
+
+
+def is_password_like(value: bytes) -> bool:
+    """Return whether the value is one word of letters and digits, and not an identifier, a type or a file's name."""
+    if not regex(rb"(?=.{0,64}?\d)(?=.{0,64}?[A-Za-z])[!-~]{6,}+").fullmatch(value) or is_setting(value):
+        return False
+    is_name = regex(rb"[\w.:/-]*[_.:/-][\w.:/-]*|\w++\([\d,]++\)|(?i:u?int|float|varchar|password|base)\d++")
+    return not (is_name.fullmatch(value[:256]) and is_made_of_words(value[:256])) and is_real_value(value)
+
+
+def is_method_call(text: bytes) -> bool:
+    """Return whether the text starts like `rand.Text(`."""
+    call = _METHOD_CALL.match(text)
+    return call is not None and is_made_of_words(call[0])
+
+
 def is_generated_word(word: bytes, max_average_run: int = 2) -> bool:
     """Return whether a word is a generated password, even though its punctuation resembles code or a template.
 
@@ -93,6 +124,7 @@ def is_generated_word(word: bytes, max_average_run: int = 2) -> bool:
     if (
         not 10 <= len(word) <= 128
         or _STRUCTURED_TEXT.match(word)
+        or is_method_call(word)
         or b" " in word
         or word in (word.lower(), word.upper())
     ):
@@ -107,7 +139,11 @@ def is_made_of_words(value: bytes) -> bool:
 
 def is_expression(field: bytes) -> bool:
     """Return whether the entire field is code, a template or ordinary words."""
-    return bool(_OBVIOUS_CODE.match(field) or (is_made_of_words(field) and _EXPRESSION.fullmatch(field)))
+    return bool(
+        _OBVIOUS_CODE.match(field)
+        or is_method_call(field)
+        or (is_made_of_words(field) and _EXPRESSION.fullmatch(field))
+    )
 
 
 def is_generated_field(field: bytes) -> bool:
@@ -123,7 +159,7 @@ def is_generated_field(field: bytes) -> bool:
 
 def is_not_secret(value: bytes, confidence: Confidence) -> bool:
     """Return whether the value should stay visible, given how strongly its name suggests a secret."""
-    if confidence == Confidence.LOW and not looks_generated(value):
+    if confidence == Confidence.LOW and not looks_random(value):
         return True
     mixed = value.isalnum() and not (value.isalpha() or value.isdigit())
     if len(value) < (3 if confidence == Confidence.HIGH else 6 if mixed else 8):

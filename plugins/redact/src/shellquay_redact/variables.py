@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from shellquay import Secret
 from shellquay_redact.names import Confidence, name_confidence, word_set
-from shellquay_redact.values import COMMON_WORDS, is_not_secret, looks_generated
+from shellquay_redact.values import COMMON_WORDS, is_not_secret, looks_generated, looks_random
 
 MIN_BYTES = 6
 # Default passwords that are also ordinary words. They are masked only next to a secret's name.
@@ -23,7 +23,7 @@ def secret_values(variables: Mapping[str, str], find: Callable[[bytes], Iterable
             continue
         value = text.encode(errors="surrogateescape")
         confidence = name_confidence(name.encode(errors="replace"))
-        if confidence > Confidence.LOW or (confidence and looks_generated(value)):
+        if confidence > Confidence.LOW or (confidence and looks_random(value)):
             candidates.append(value)
             # Also remember each line of a multi-line key, because a command may print just one.
             candidates += [line for line in value.split() if len(line) >= 40 and looks_generated(line)]
