@@ -12,6 +12,7 @@ from shellquay.output.masking import Masker
 from shellquay.output.patterns import Pattern
 from shellquay.output.shaping import Shaper
 from shellquay.output.store import OutputStore
+from shellquay.testing import untagged
 
 pytestmark = pytest.mark.anyio
 PLAIN = Masker([])
@@ -73,7 +74,7 @@ async def test_masking_sees_transcoded_text():
     masker = Masker([])
     masker.remember("pässwört")
     result = await result_of(fed("is pässwört\n".encode("latin-1"), masker=masker, encoding="latin-1"), masker)
-    assert result["stdout"] == "is [quay-redacted:known-value]\n"
+    assert untagged(result["stdout"]) == "is [quay-redacted:known-value]\n"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gbk"])

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
 from shellquay.output.budget import GrepLines
+from shellquay.output.byte_order_marks import ByteOrderDecoder, Piece
 from shellquay.output.grep import MAX_LAG_BYTES, Blocks, Grep, Pause
 from shellquay.output.masking import Masker
 from shellquay.output.patterns import Pattern
@@ -39,6 +40,7 @@ class Capture:
         self.received = 0
         self._masker = masker
         self._transcoder = None if codecs.lookup(encoding).name == "utf-8" else Transcoder(encoding)
+        self._decoder = ByteOrderDecoder()
         self._renderer = Renderer()
         # Rendering would corrupt a binary stream, so the first bytes are buffered until its type can be detected.
         self._start: bytearray | None = bytearray()
@@ -58,11 +60,11 @@ class Capture:
         elif self._replay is not None:
             self._replay += data
         if self._start is None:
-            self._store(data)
+            self._store(self._decoder.feed(data))
         else:
             self._start += data
             if len(self._start) >= SNIFF_BYTES:
-                self._store_start()
+                self._store_received()
         if self.on_data:
             self.on_data()
 
@@ -76,17 +78,18 @@ class Capture:
         if other._replay is not None:
             self.feed(bytes(other._replay))
             return
-        self._store_start()
+        self._store_received(final=True)
         self._start = self._replay = None
         self.received += other.received
         spool = self.part.spool
         if other._starts_with_return:
-            self._store(b"\r")
+            self._store([Piece(b"\r", decoded=False)])
         self._end_text(before_text=True)
         spool.extend(other.part.spool)
         spool.verbatim |= other.part.spool.verbatim
         self.part.overwritten |= other.part.overwritten
         self._renderer, self._transcoder = copy.deepcopy(other._renderer), copy.copy(other._transcoder)
+        self._decoder = copy.copy(other._decoder)
         if spool.verbatim:
             self._end_text()
         if self.part.grep:
@@ -95,7 +98,7 @@ class Capture:
             self.on_data()
 
     def finish(self) -> None:
-        self._store_start()
+        self._store_received(final=True)
         if self.received and not self._finished:
             self._end_text()
         self._finished = True
@@ -104,7 +107,7 @@ class Capture:
         """Return the output that was not yet taken. Once the stream has finished, this is always its last part."""
         part, self._replay = self.part, None
         if not self._finished:
-            self._store_start()
+            self._store_received(pause=True)
             spool = part.spool
             self._append(self._renderer.release())
             # The possible start of a secret, or of a character, waits for the next part.
@@ -120,7 +123,7 @@ class Capture:
         """
         blocks = Blocks(self.part.spool, self._masker)
         while True:
-            self._store_start()
+            self._store_received(pause=True)
             spool = self.part.spool
             if blocks.spool is not spool:
                 blocks = Blocks(spool, self._masker)
@@ -146,24 +149,27 @@ class Capture:
         recent = await read(spool, self._masker, blocks.offset, spool.total, more=self._renderer.peek())
         return any(pattern.lines(recent))
 
-    def _store_start(self) -> None:
-        if self._start:
-            start, self._start = bytes(self._start), None
+    def _store_received(self, *, pause: bool = False, final: bool = False) -> None:
+        start = bytes(self._start or b"")
+        pieces = self._decoder.feed(start, pause=pause, final=final)
+        if start:
+            self._start = None
             # An archive starts with text and NUL padding, and its first invalid UTF-8 may come much later.
-            self.part.spool.verbatim = b"\0\0" in start[:SNIFF_BYTES]
-            self._store(start)
+            self.part.spool.verbatim = b"\0\0" in b"".join(piece.data for piece in pieces)[:SNIFF_BYTES]
+        self._store(pieces)
 
-    def _store(self, data: bytes) -> None:
+    def _store(self, pieces: list[Piece]) -> None:
         spool = self.part.spool
-        if spool.verbatim:
-            spool.append(data)
-        elif (text := self._as_utf8(data)) is not None:
-            self._append(self._renderer.feed(text))
-        else:
-            self._end_text()
-            spool.verbatim = True
-            spool.append(data)
-        if self.part.grep:
+        for data, decoded in pieces:
+            if spool.verbatim:
+                spool.append(data)
+            elif (text := data if decoded else self._as_utf8(data)) is not None:
+                self._append(self._renderer.feed(text))
+            else:
+                self._end_text()
+                spool.verbatim = True
+                spool.append(data)
+        if pieces and self.part.grep:
             self.part.grep.keep_up(self.pause)
 
     def _as_utf8(self, data: bytes) -> bytes | None:
