@@ -8,6 +8,7 @@ import pytest
 import sh
 
 from shellquay import QuayError
+from shellquay.testing import untagged
 
 pytestmark = pytest.mark.anyio
 MASK = "[quay-redacted:github-token]"
@@ -53,7 +54,7 @@ async def test_stdout_stderr_and_cwd(quay, token):
     async with quay.client() as client:
         session = await client.session()
         result = await client.run(session, "t=$(cat token); echo a $t; echo b $t >&2; mkdir $t; cd $t")
-        assert (result["stdout"], result["stderr"]) == (f"a {MASK}\n", f"b {MASK}\n")
+        assert untagged((result["stdout"], result["stderr"])) == (f"a {MASK}\n", f"b {MASK}\n")
         assert result["redactions"] == 2
         assert_no_fragment_leaks(token, [result, await client.call("session_list")])
 
@@ -62,13 +63,15 @@ async def test_a_file_with_a_bom_and_crlf(quay, token):
     (quay.work / ".env").write_bytes(b"\xef\xbb\xbfPASSWORD=letmein\r\npassword: letmein\r\nA=b\r\n")
     async with quay.client() as client:
         result = await client.call("exec", command="cat .env")
-    assert result["stdout"].replace("[quay-redacted:named-value]", "*") == "\ufeffPASSWORD=*\npassword: *\nA=b\n"
+    assert (
+        untagged(result["stdout"]).replace("[quay-redacted:named-value]", "*") == "\ufeffPASSWORD=*\npassword: *\nA=b\n"
+    )
 
 
 async def test_colour_codes_inside_a_secret(quay, token):
     async with quay.client() as client:
         result = await client.call("exec", command="grep --color=always '[0-9]' token")
-    assert result["stdout"] == f"{MASK}\n"
+    assert untagged(result["stdout"]) == f"{MASK}\n"
 
 
 async def test_truncation_at_every_offset(quay, token):
@@ -89,10 +92,10 @@ async def test_pages_and_searches_of_long_output(quay, token):
         result = await client.call("exec", command="cat log", budget={"keep": {"mode": "tail", "n": 5}})
         shown = [result, await pages(client, result["stdout_meta"]["output_ref"], max_bytes=15_000)]
         found = await client.call("exec", command="cat log", budget={"grep": {"pattern": "^[^l]"}})
-        assert found["stdout"].count(MASK) == 2
+        assert untagged(found["stdout"]).count(MASK) == 2
         # A search must not reveal whether a guess at the secret is correct.
         guess = await client.call("exec", command="cat log", budget={"grep": {"pattern": token[:9]}})
-        assert MASK not in guess["stdout"]
+        assert MASK not in untagged(guess["stdout"])
     for secret in (token, "".join(key.splitlines()[1:-1])[100:400]):
         assert_no_fragment_leaks(secret, [shown, found])
 
@@ -101,7 +104,7 @@ async def test_page_boundaries_do_not_expose_a_secret(quay, token):
     async with quay.client() as client:
         command = "for i in $(seq 200); do cat token; printf ' '; done"
         result = await client.call("exec", command=command, budget={"max_chars": 200})
-        text = "".join(await pages(client, result["stdout_meta"]["output_ref"], max_bytes=257))
+        text = untagged("".join(await pages(client, result["stdout_meta"]["output_ref"], max_bytes=257)))
     assert text.count(MASK) >= 200
     assert not text.replace(MASK, "").strip()
 
@@ -133,7 +136,7 @@ async def test_binary_output(quay, token):
     async with quay.client() as client:
         result = await client.call("exec", command=r"printf '\377\0\376\0'; cat token; printf '\0\377'")
     assert result["stdout_meta"]["encoding"] == "base64"
-    assert base64.b64decode(result["stdout"]) == b"\377\0\376\0" + MASK.encode() + b"\0\377"
+    assert untagged(base64.b64decode(result["stdout"])) == b"\377\0\376\0" + MASK.encode() + b"\0\377"
 
 
 async def test_parsed_json(quay, token):
@@ -143,14 +146,18 @@ async def test_parsed_json(quay, token):
     async with quay.client() as client:
         result = await client.call("exec", command="cat a.json", format="json")
     named = "[quay-redacted:named-value]"
-    assert result["parsed"] == {"note": f"use {MASK}", "Env": [f"DB_PASSWORD={named}", "A=b"], "password": named}
+    assert untagged(result["parsed"]) == {
+        "note": f"use {MASK}",
+        "Env": [f"DB_PASSWORD={named}", "A=b"],
+        "password": named,
+    }
     assert result["redactions"] == 3
 
 
 async def test_inherited_values(quay, token, monkeypatch):
     monkeypatch.setenv("DEPLOY_SECRET", os.urandom(8).hex())
     async with quay.client() as client:
-        assert (await client.call("exec", command='echo "$DEPLOY_SECRET"'))["stdout"] == f"{KNOWN}\n"
+        assert untagged(await client.call("exec", command='echo "$DEPLOY_SECRET"'))["stdout"] == f"{KNOWN}\n"
 
 
 @pytest.mark.parametrize("assignment", ["export MY_TOKEN=$(cat plain)", "MY_TOKEN=$(cat plain)", ". ./vars"])
@@ -160,8 +167,8 @@ async def test_values_set_in_the_session(quay, token, assignment):
     (quay.work / "vars").write_text(f"MY_TOKEN={secret}\n")
     async with quay.client() as client:
         session = await client.session()
-        assert (await client.run(session, f'{assignment}; echo "$MY_TOKEN"'))["stdout"] == f"{KNOWN}\n"
-        assert (await client.run(session, "unset MY_TOKEN; cat plain"))["stdout"] == KNOWN
+        assert untagged(await client.run(session, f'{assignment}; echo "$MY_TOKEN"'))["stdout"] == f"{KNOWN}\n"
+        assert untagged(await client.run(session, "unset MY_TOKEN; cat plain"))["stdout"] == KNOWN
 
 
 @pytest.mark.parametrize("options", [{}, {"background": True}])
@@ -170,7 +177,7 @@ async def test_values_set_by_a_command_whose_shell_has_exited(quay, token, optio
     async with quay.client() as client:
         result = await client.call("exec", command=command, **options)
         rest = await client.call("job_wait", job_id=result["job_id"]) if "job_id" in result else {"stdout": ""}
-    assert result["stdout"] + rest["stdout"] == f"{KNOWN}\n"
+    assert untagged(result["stdout"] + rest["stdout"]) == f"{KNOWN}\n"
 
 
 async def test_errors_and_the_audit_log(quay, token):
@@ -180,7 +187,7 @@ async def test_errors_and_the_audit_log(quay, token):
         await client.call("exec", command=f"echo {token} | cat")
         history = await client.call("history")
     log = "".join(path.read_text() for path in quay.home.rglob("*.jsonl"))
-    assert f"echo {MASK} | cat" in log
+    assert f"echo {MASK} | cat" in untagged(log)
     assert_no_fragment_leaks(token, [error, history, log])
 
 
@@ -204,13 +211,13 @@ def test_the_log(quay, token, tmp_path):
     (tmp_path / "noisy-1.dist-info/entry_points.txt").write_text("[shellquay.plugins]\nnoisy = noisy\n")
     (tmp_path / "noisy.py").write_text(NOISY_PLUGIN)
     done = quay.cli("run", "--", "true", env={"PYTHONPATH": str(tmp_path)})
-    assert f"ValueError: {MASK}" in done.stderr
+    assert f"ValueError: {MASK}" in untagged(done.stderr)
     assert_no_fragment_leaks(token, done.stderr)
 
 
 def test_the_command_line(quay, token):
     done = quay.cli("run", "--", "cat token")
-    assert done.stdout.strip() == MASK
+    assert untagged(done.stdout.strip()) == MASK
     failed = quay.cli("run", "--host", token, "--", "true")
     assert failed.returncode == 1
     assert_no_fragment_leaks(token, failed.stderr)
@@ -231,7 +238,7 @@ async def test_the_operators_patterns(quay):
     quay.configure("local", "redact", approval_mode="auto", redact_patterns=patterns)
     async with quay.client() as client:
         result = await client.call("exec", command=r"printf 'é B-123456\npin is 42\n'")
-    assert result["stdout"] == "é [quay-redacted:badge]\npin is [quay-redacted:pin]\n"
+    assert untagged(result["stdout"]) == "é [quay-redacted:badge]\npin is [quay-redacted:pin]\n"
 
 
 @pytest.mark.parametrize(

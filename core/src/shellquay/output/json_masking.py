@@ -70,7 +70,7 @@ def _by_surroundings(find: Find, masks: Masks, value: Any) -> Any:
             return match[0]
         if match[0].startswith(b'"'):
             inside = secrets[first : bisect_right(ends, end) + 1]
-            text = b'"%b"' % masks.apply(document, inside, start + 1, end - 1)
+            text = b'"%b"' % masks.apply(document, inside, start + 1, end - 1, _unescaped)
             # A secret may have begun or ended inside an escape.
             if _JSON_STRING.fullmatch(text):
                 return text
@@ -78,6 +78,14 @@ def _by_surroundings(find: Find, masks: Masks, value: Any) -> Any:
 
     document = _JSON_SCALAR.sub(scalar, document)
     return json.loads(document.decode(errors="replace"), object_pairs_hook=_without_loss)
+
+
+def _unescaped(secret: bytes) -> bytes:
+    """The escapes are our own, and must not change the value's tag."""
+    quoted = b'"%b"' % secret
+    return (
+        encoded(json.loads(quoted.decode(errors="replace"), strict=False)) if _JSON_STRING.fullmatch(quoted) else secret
+    )
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -47,14 +47,22 @@ class Masks:
         tag = hashlib.blake2s(value, key=self._key, digest_size=_TAG_BYTES).hexdigest()
         return f"{MASK_PREFIX}{kind}:{tag}]".encode()
 
-    def apply(self, data: bytes, secrets: Iterable[Secret], start: int = 0, end: int | None = None) -> bytes:
+    def apply(
+        self,
+        data: bytes,
+        secrets: Iterable[Secret],
+        start: int = 0,
+        end: int | None = None,
+        value_of: Callable[[bytes], bytes] = bytes,
+    ) -> bytes:
         """`data[start:end]`, with a mask for each of the ordered secrets that reaches into it."""
         parts, end = [], len(data) if end is None else end
         for secret in secrets:
             if secret.start >= end:
                 break
             if secret.end > start:
-                parts += [data[start : max(start, secret.start)], self.of(data[secret.start : secret.end], secret.kind)]
+                mask = self.of(value_of(data[secret.start : secret.end]), secret.kind)
+                parts += [data[start : max(start, secret.start)], mask]
                 start = secret.end
         parts.append(data[start:end])
         return b"".join(parts)

@@ -50,12 +50,14 @@ def merged(secrets: list[Secret]) -> list[Secret]:
 
 
 def outside_masks(secrets: list[Secret], data: bytes) -> list[Secret]:
-    """The secrets that are not inside a mask, so that masking text twice changes nothing."""
+    """The secrets that do not start inside a mask, so that masking text twice changes nothing."""
     masks = [match.span() for match in _MASK.finditer(data)]
     starts = [start for start, _ in masks]
 
     def inside(secret: Secret) -> bool:
         before = bisect_right(starts, secret.start)
-        return before > 0 and secret.end <= masks[before - 1][1]
+        start, end = masks[before - 1] if before else (0, 0)
+        # A rule can take a mask's `token:TAG` for the start of an assignment, and read on past the bracket.
+        return secret.end <= end or start < secret.start < end
 
     return [secret for secret in secrets if not inside(secret)]

@@ -3,6 +3,7 @@
 import base64
 import codecs
 
+from shellquay.contracts.redaction import CONTEXT_BYTES
 from shellquay.output.escapes import ESCAPE
 from shellquay.output.masking import Masker
 from shellquay.output.spool import Spool
@@ -16,6 +17,9 @@ async def read(spool: Spool, masker: Masker, start: int, end: int, *, exact: boo
     if start == end and not more:
         return b""
     parts = [spool.context_before(start), spool.raw(start, end) + more, spool.context_after(end)]
+    if len(parts[0]) == CONTEXT_BYTES:
+        # Only a table's header says which of its columns are secret, however long the table is.
+        parts[0] = spool.opening + b"\n" + parts[0]
     if spool.verbatim and not exact:
         parts = [_plain(part) for part in parts]
     return await masker.window_async(b"".join(parts), len(parts[0]), len(parts[0]) + len(parts[1]))

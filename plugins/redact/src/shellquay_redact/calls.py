@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from shellquay import Secret, regex
-from shellquay_redact.named_values import OPENING_QUOTE, line_and_name, read_quoted
+from shellquay_redact.named_values import KIND, OPENING_QUOTE, line_and_name, read_quoted
 from shellquay_redact.names import ANY_NAME, NAME, Confidence, name_confidence
 from shellquay_redact.scanner import Rule
-from shellquay_redact.values import COMMON_WORDS, is_password_like, looks_random
+from shellquay_redact.values import COMMON_WORDS, is_not_secret, is_password_like, looks_random
 
 _SECOND_ARGUMENT = rb"""[\w.-]++()\\*+["'] ?,\s{0,80}+(?:(?:default|fallback|value)\w{0,6} ?[=:] ?)?"""
 _FALLBACK = rb"""[\w.-]++()(?:["'][)\]])? (?:\|\||\?\?|\?:|or) """
@@ -56,11 +56,23 @@ def _read_argument(data: bytes, start: int, lower_bound: int) -> Iterable[Secret
     return found if not is_name and confidence > Confidence.LOW and (is_setting or (is_pair and closes)) else ()
 
 
+def _read_expansion(data: bytes, start: int, lower_bound: int) -> Iterable[Secret]:
+    """Read the default in a shell's `${DB_PASSWORD:-x}` or in Spring's `${db.password:x}`."""
+    match = regex(rb"[\w.-]{1,64}+()(?::[-=]|:(?![\d?+]))([^\s\"'`${}]{1,256}+)\}").match(data, start)
+    if not match:
+        return ()
+    line_prefix, name = line_and_name(data, start, match.end(1))
+    confidence = name_confidence(name) if line_prefix.endswith(b"${") else Confidence.NONE
+    is_secret = confidence and not (is_not_secret(match[2], confidence) or match[2].lower() in COMMON_WORDS)
+    return (Secret(*match.span(2), KIND),) if is_secret else ()
+
+
 RULES = [
+    Rule(NAME + rb":[^\s:{}]{3,64}\}", _read_expansion),
     Rule(
         ANY_NAME
         + rb"""(?:\\*["'] ?,\s*(?:(?:default|fallback|value)\w* ?[=:] ?)?|(?:["'][)\]])? (?:\|\||\?\?|\?:|or) )"""
         rb"""[bru]?\\*["']|""" + NAME + rb"""\( ?["']""",
         _read_argument,
-    )
+    ),
 ]

@@ -13,7 +13,9 @@ Columns = Mapping[int, Confidence]
 
 OTHER_COLUMNS = word_set("id name user username login email host url account description type value")
 _NO_VALUE = LITERALS | word_set(r"\n t f y n 0 1 x nan <null> (null) [null] &nbsp;")
-_TEMPLATE = rb"[^\w\x80-\xff]*+\Z|`?(?:\$\{\w++\}|\{\{.*\}\}|<[a-z_ -]++>)`?\Z|\[quay-redacted:"
+_TEMPLATE = (
+    rb"(?:[^\w\x80-\xff]|\xe2..)*+\Z|%(?:\(\w++\))?s\Z|`?(?:\$\{\w++\}|\{\{.*\}\}|<[a-z_ -]++>)`?\Z|\[quay-redacted:"
+)
 
 
 def secret_columns(names: Iterable[bytes]) -> dict[int, Confidence]:
@@ -46,4 +48,4 @@ def is_secret_cell(value: bytes, confidence: Confidence) -> bool:
         return True
     if is_prose(value) or is_not_secret(value, confidence):
         return False
-    return is_password_like(value) or looks_random(value) or value.isdigit()
+    return is_password_like(value) or looks_random(value) or value.isdigit() or (value.isalpha() and len(value) >= 20)

@@ -34,18 +34,18 @@ def is_label(data: bytes, at: int, value: bytes, name: bytes) -> bool:
         return False
     named, words = name_words(name), regex(r"\w++").findall(text.lower())
     is_plain_lower_case = text.isascii() and text.islower()
-    if not _MESSAGE_NAMES.isdisjoint(named) and (text.endswith("?") or (" " in text and not is_plain_lower_case)):
+    is_sentence_case = " " in text and not (is_plain_lower_case or text.istitle())
+    if is_sentence_case and not _MESSAGE_NAMES.isdisjoint(named):
         return True
     # In `message_broker_password`, the first word does not say what the value is.
     is_message = not _MESSAGE_NAMES.isdisjoint(named[-2:]) or not _MESSAGE_NAMES.isdisjoint(name.split(b".")[:-1])
-    if is_message and (" " in text or not (is_plain_lower_case or name.isupper())):
+    if is_message and (" " in text or text.endswith("?") or not (is_plain_lower_case or name.isupper())):
         return True
     if is_plain_lower_case or name.isupper():
         return False
-    if regex(_PASSWORD).search(text.lower()) and (len(words) > 1 or named == [b"password"]):
+    if regex(_PASSWORD).search(text.lower()) and (len(words) > 1 or (named == [b"password"] and not text.islower())):
         return True
-    is_sentence = " " in text and text[-1] in ".?:…" and b"passphrase" not in named
-    if is_sentence or (len(words) > 1 and ("API" in text or {word.encode() for word in words} <= set(named))):
+    if len(words) > 1 and ("API" in text or {word.encode() for word in words} <= set(named)):
         return True
     # Entries that are close together share one answer.
     middle = at - at % 128 + 64

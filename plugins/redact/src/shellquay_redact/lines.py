@@ -69,7 +69,7 @@ def split_quoted(data: bytes, line: Line, delimiter: bytes) -> list[Span]:
         return split(line, delimiter)
     escaped = rb"\\.|" if delimiter == b'" "' else b""
     delimiter = delimiter.strip(b'"')
-    quoted = rb""" ?(?:"(?:%b[^"]|"")*+"|'(?:[^']|'')*+')(?=[%b\r\n]|\Z)""" % (escaped, delimiter)
+    quoted = rb""" ?(?:"(?:%b[^"]|"")*+"|'(?:[^'\n]|'')*+')(?=[%b\r\n]|\Z)""" % (escaped, delimiter)
     cell, cells, at = regex(rb"%b|[^%b\n]*+" % (quoted, delimiter)), [], line.start
     while match := cell.match(data, at):
         cells.append(match.span())

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from shellquay import Secret, regex
 from shellquay_redact.cells import secret_cells, secret_columns
-from shellquay_redact.names import ANY_NAME
+from shellquay_redact.names import COLUMN_NAME
 from shellquay_redact.scanner import Rule, read_up_to
 
 _MAX_HEADER_BYTES = 8192
@@ -37,4 +37,4 @@ def _read_ascii(data: bytes, start: int, lower_bound: int) -> Iterator[Secret]:
     return _rows(data, max(earliest, data.rfind(b"\n", earliest, start) + 1), _ASCII_ROW, _ASCII_CELL)
 
 
-RULES = [Rule(ANY_NAME + rb"(?i:</th>)", _read_html), Rule(ANY_NAME + rb"[\x1e\x1f]", _read_ascii)]
+RULES = [Rule(COLUMN_NAME + rb"(?i:</th>)", _read_html), Rule(COLUMN_NAME + rb"[\x1e\x1f]", _read_ascii)]

@@ -118,9 +118,13 @@ def _read_assignment(data: bytes, start: int, lower_bound: int) -> Iterable[Secr
 
 
 def _is_message(data: bytes, at: int, name: bytes, separator: bytes) -> bool:
-    """Return whether the rest of the line is an unquoted translation, as in INI, YAML and properties files."""
+    """Return whether the value is a translation. In INI, YAML and properties files, it is the rest of the line."""
+    if separator == b"=" and name.isupper():
+        return False
+    if quoted := regex(rb"""(["'])((?:(?!\1)[^\n]){1,256}+)\1(?![\w"'\\])""").match(data, at):
+        return not quoted[2].isascii() and is_label(data, at, quoted[2], name)
     rest = regex(rb"""[^\n"'][^\n]{0,400}+(?![^\n])""").match(data, at)
-    if not rest or (separator == b"=" and (name.isupper() or b"=" in rest[0])):
+    if not rest or (separator == b"=" and b"=" in rest[0]):
         return False
     # In a log or a comment, words can follow a real password.
     first = rest[0].partition(b" ")[0]
@@ -208,7 +212,7 @@ def read_quoted(data: bytes, quote: re.Match[bytes], name: bytes, confidence: Co
     exported = name.isupper() and data[quote.start() - 1] == ord("=")
     if not (exported or looks_generated(value)) and _describes_secret(value, name):
         return ()
-    if is_label(data, quote.end(), value, name):
+    if not exported and is_label(data, quote.end(), value, name):
         return ()
     return (Secret(*match.span(), KIND),)
 

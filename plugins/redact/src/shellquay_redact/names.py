@@ -14,7 +14,10 @@ NAME = rb"(?:%b[\w.-]{0,32}|%b)" % (KEYWORD, LAST_WORD)
 """For rule triggers: a name, from its keyword to its end."""
 KEY_SUFFIX = rb"(?:(?i:[_.-](?:key|pat))|Key)"
 """For rule triggers: endings that count only if the value looks generated."""
-ANY_NAME = rb"(?:%b|%b|(?i: key))" % (NAME, KEY_SUFFIX)
+ANY_NAME = rb"(?:%b|%b)" % (NAME, KEY_SUFFIX)
+_COLUMN_ENDING = rb"""(?i:[_.,;|\t"'-] ?(?:pass|pw)|^pass|pwd|password hash|authentication_string)|Pass|Pw"""
+COLUMN_NAME = rb"(?:%b[\w.-]{0,32}|%b|(?i:(?:%b) key)|%b)" % (KEYWORD, KEY_SUFFIX, _KEY_KINDS, _COLUMN_ENDING)
+"""For rule triggers: the end of a name in a table, where it can have spaces."""
 
 _WORD = re.compile(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _KEYWORD = re.compile(
@@ -36,8 +39,11 @@ _METADATA_SUFFIXES = word_set("""
     label message msg error help description template stdin fd user username namespace scope scopes hint
     fingerprint issuer audience used changed encoder encoders encoding hasher hashers validator validators
     validation scheme schemes strategy rounds iterations cost strength complexity rules requirements chars charset
-    form within view route link page title text placeholder button subject handler service factory generator
-    resolver filter interval duration period attempts status state event action column table attribute claim
+    within handler factory generator resolver interval duration period attempts placeholder
+""")
+# After these, a constant is usually a label or an identifier.
+_DESCRIPTIVE_SUFFIXES = word_set("""
+    form view route link page title button subject filter status state event action column table attribute claim
     missing invalid expired mismatch
 """)
 # Names such as `MAX_TOKENS`, `use_password` and `pad_token` are counts, switches or other non-secrets.
@@ -91,6 +97,8 @@ def name_confidence(name: bytes) -> Confidence:
     words = name_words(name)
     phrase = b" ".join(words)
     keywords = list(_KEYWORD.finditer(phrase))
+    if name == b"authentication_string":  # MySQL's password hashes.
+        return Confidence.HIGH
     if not keywords:
         return _confidence_by_ending(words)
     if phrase in (b"nopasswd", b"oldpwd") or name == b"PWD":
@@ -103,7 +111,7 @@ def name_confidence(name: bytes) -> Confidence:
         return Confidence.NONE
     if _NON_SECRET_PREFIXES.intersection(before[-1:]) or keyword[0] == b"tokens" or words[0] in _QUESTIONS:
         return Confidence.LOW
-    if keyword[0] == b"auth" and before:
+    if (keyword[0] == b"auth" and before) or _DESCRIPTIVE_SUFFIXES.intersection(after[-1:]):
         return Confidence.LOW
     names_the_value = all(word in _VALUE_SUFFIXES or word.isdigit() for word in after)
     if name.isupper():

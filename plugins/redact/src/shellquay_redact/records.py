@@ -4,11 +4,19 @@ from collections.abc import Iterable, Iterator
 
 from shellquay import Secret, regex
 from shellquay_redact.cells import KIND, OTHER_COLUMNS, is_secret_cell, secret_cells, trimmed
+from shellquay_redact.fields import Span
 from shellquay_redact.labels import is_label
 from shellquay_redact.lines import BARS, Line, line_after, line_before, line_from, lines, split_quoted
 from shellquay_redact.names import ANY_NAME, Confidence, name_confidence
 from shellquay_redact.scanner import Rule
-from shellquay_redact.values import COMMON_WORDS, is_expression, is_not_secret, is_password_like
+from shellquay_redact.values import (
+    COMMON_WORDS,
+    is_expression,
+    is_not_secret,
+    is_password_like,
+    is_real_value,
+    looks_random,
+)
 
 _MAX_RECORD_BYTES = 4096
 _FIELD = rb" *+(\w{1,64}+)(: | = )"
@@ -32,10 +40,28 @@ def named_cells(data: bytes, line: Line, delimiter: bytes) -> Iterator[Secret]:
             # A list in code or prose has spaces.
             is_value = delimiter not in b",;" or b" " not in line.text
         else:
-            is_pair = len(cells) == 2 and delimiter in (*BARS, b"\t")
+            is_pair = delimiter in (*BARS, b"\t") and (
+                len(cells) == 2 or _is_below_value_column(data, line, cells[at + 1])
+            )
             is_value = is_pair and _is_weak_password(value) and not is_label(data, start, value, name)
         if is_value and is_secret_cell(value, confidence) and not is_not_secret(value, confidence):
             yield Secret(start, end, KIND)
+
+
+def _is_below_value_column(data: bytes, line: Line, cell: Span) -> bool:
+    """Return whether a padded table has the heading `value` or the like above the cell."""
+    before = data[max(0, line.start - _MAX_RECORD_BYTES) : line.start].lower()
+    for above in before.splitlines() if b"value" in before else ():
+        if above[cell[0] - line.start : cell[1] - line.start].rstrip().endswith(b"value"):
+            return True
+    return False
+
+
+def spaced_pair(data: bytes, line: Line) -> Iterable[Secret]:
+    """Read a name and a generated value with only padding between them, as Vault prints them."""
+    pair = regex(rb"([\w.-]{1,64}+)  ++(\S++) *+").fullmatch(data, line.start, line.end)
+    is_secret = pair and name_confidence(pair[1]) and looks_random(pair[2]) and is_real_value(pair[2])
+    return (Secret(*pair.span(2), KIND),) if pair and is_secret else ()
 
 
 def _is_weak_password(value: bytes) -> bool:

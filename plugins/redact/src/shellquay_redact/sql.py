@@ -1,11 +1,14 @@
 """Finds the columns with a secret's name in SQL dumps: in `INSERT` statements and in the rows of `COPY`."""
 
 from collections.abc import Iterator
+from functools import cache
+from typing import Any
 
 from shellquay import Secret, regex
 from shellquay_redact.cells import Columns, secret_cells, secret_columns
 from shellquay_redact.fields import Span
 from shellquay_redact.lines import lines, split
+from shellquay_redact.names import ANY_NAME
 from shellquay_redact.scanner import Rule, compile_re2, read_up_to
 
 _NAME = rb"""[\w.`"\[\]$-]{1,200}+"""
@@ -15,9 +18,23 @@ _INSERT = rb"(?i)\w++ (?:\w++ ){0,2}?INTO\s++(%b)(?:%b)?\s*+(?:OVERRIDING \w++ V
 _COPY = rb"COPY %b%b FROM stdin;\r?\n" % (_NAME, _COLUMN_LIST)
 _CONSTRAINT = rb"(?i)(?:PRIMARY|FOREIGN|UNIQUE|CONSTRAINT|CHECK|FULLTEXT|SPATIAL)\b|(?:KEY|INDEX) (?:`|\w++ \()"
 # Only MySQL escapes with a backslash. Elsewhere one can end a string, so that reading is tried second.
-_STRING = rb"""'(?:[^'\\]++|\\.|'')*+'(?=\s*+[,):]|\Z)|'(?:[^']++|'')*+'|"(?:[^"\\]++|\\.|"")*+\""""
-_TOKEN = rb"""(?s)%b|['"].*|[(),;]""" % _STRING
+_STRING = rb"""'(?:[^'\\]++|\\.|'')*+'|'(?:[^']++|'')*+'|"(?:[^"\\]++|\\.|"")*+\""""
+# A quote counts only where a string can start and end. That finds the way back after a cut inside a string.
+_TOKEN = rb"""(?s)(?:(?<![\w\\])|(?<=\b[ENXx]))(?:(?:%b)(?![^\s,):;|])|'[^']*+\Z)|-- [^\n]*+|[(),;]""" % _STRING
+_NEXT_ROW = rb"\s*+,\s*+\(|(?<!;)[^;\n]{0,4096}?\),\n?\("
 _MAX_ROW_BYTES = 64 * 1024
+
+_INSERT_START = rb"(?i:(?:INSERT|REPLACE) (?:[a-z]+ ){0,2}INTO\s)"
+# The start of a statement that can name a secret column. Others matter only after such a `CREATE TABLE`.
+_WITH_COLUMNS = rb"""(?i:CREATE (?:[a-z]+ )?TABLE )|(?:%b|COPY )[\w.`"\[\]$-]+\s*\([\w\s,`"\[\]$.-]*%b""" % (
+    _INSERT_START,
+    ANY_NAME,
+)
+
+
+@cache
+def _statements(with_bare_inserts: bool) -> Any:
+    return compile_re2(b"%b|%b" % (_WITH_COLUMNS, _INSERT_START) if with_bare_inserts else _WITH_COLUMNS)
 
 
 def _items(data: bytes, at: int) -> tuple[list[Span], int]:
@@ -51,7 +68,7 @@ def _inserted(data: bytes, at: int, columns: Columns) -> Iterator[Secret]:
         literals = [regex(rb"""\s*+(?:[ENXx_a-z]{0,8}+\(?(?=')|(?=["\d]))""").match(data, *item) for item in items]
         cells = [(found.end(), end) if found else (end, end) for found, (_, end) in zip(literals, items, strict=True)]
         yield from secret_cells(data, cells, columns)
-        row = regex(rb"\s*+,\s*+\(").match(data, at)
+        row = regex(_NEXT_ROW).match(data, at)
     yield read_up_to(at)
 
 
@@ -68,12 +85,14 @@ def _read_dump(data: bytes, start: int, lower_bound: int) -> Iterator[Secret]:
     """Read all the statements from here on, since an `INSERT` may rely on any earlier `CREATE TABLE`."""
     tables: dict[bytes, Columns] = {}
     at = start
-    while statement := _STATEMENTS.search(data, at):
-        start, at = statement.span()
+    while statement := _statements(bool(tables)).search(data, at):
+        start, at = statement.start(), statement.start() + 1
         found: Iterator[Secret] = iter(())
         if create := regex(_CREATE).match(data, start):
             items, at = _items(data, create.end())
-            tables[_table_name(create[1])] = _defined_columns(data, items)
+            tables.pop(_table_name(create[1]), None)
+            if defined := _defined_columns(data, items):
+                tables[_table_name(create[1])] = defined
         elif insert := regex(_INSERT).match(data, start):
             columns = secret_columns(insert[2].split(b",")) if insert[2] else tables.get(_table_name(insert[1]))
             found = _inserted(data, insert.end(), columns) if columns else found
@@ -85,6 +104,4 @@ def _read_dump(data: bytes, start: int, lower_bound: int) -> Iterator[Secret]:
     yield read_up_to(len(data))
 
 
-_STATEMENT = rb"(?i:CREATE (?:[a-z]{1,9} )?TABLE |(?:INSERT|REPLACE) (?:[a-z]{1,8} ){0,2}INTO\s)|COPY [\w.\"]{1,200} \("
-_STATEMENTS = compile_re2(_STATEMENT)
-RULES = [Rule(_STATEMENT, _read_dump)]
+RULES = [Rule(_WITH_COLUMNS, _read_dump)]

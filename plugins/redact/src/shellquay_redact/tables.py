@@ -23,16 +23,18 @@ from shellquay_redact.lines import (
     split,
     split_quoted,
 )
-from shellquay_redact.names import ANY_NAME, Confidence
-from shellquay_redact.records import named_cells
+from shellquay_redact.names import COLUMN_NAME, Confidence
+from shellquay_redact.records import named_cells, spaced_pair
 from shellquay_redact.scanner import Rule, read_up_to
 from shellquay_redact.values import is_password_like
 
 _MAX_STRAY_LINES = 20
 # A mask has changed the widths in its row, so such a row can no longer be read by position.
 _MASK = MASK_PREFIX.encode()
-_COLUMN_NAME = rb"""(?:\xef\xbb\xbf|[\w./-]*+:)?(["']?)(?:[\w#?@\x80-\xff][\w .()/#?*@:%\x80-\xff-]{0,63}+)?\1"""
+_HEADER_CELL = rb"""(?:\xef\xbb\xbf|[\w./-]*+:)?(["']?)(?:[\w#?@\x80-\xff][\w .()/#?*@:%\x80-\xff-]{0,63}+)?\1"""
 _UP_TO_FOOTER = rb"(?:(?!\(\d)[^\n]{0,256}+\n){1,100}+\(\d++ [^\s)]++\)(?![^\n])"
+# A line number, a diff's marker or indentation. In the rows, it only widens the first cell.
+_CSV_PREFIX = rb"(?: *+\d++\t|[+ -] *+)(?=[^\s,]++(?:,[^\s,]++)++\r?\Z)"
 _KEYWORD_PART = rb"pass|secret|token|credential|key|pw"
 
 
@@ -40,6 +42,8 @@ def _read_table(data: bytes, start: int, lower_bound: int) -> Iterator[Secret]:
     earliest = max(0, start - MAX_LINE_BYTES)
     line = line_from(data, data.rfind(b"\n", earliest, start) + 1 or earliest)
     if len(line.text) < MAX_LINE_BYTES:
+        if prefix := regex(_CSV_PREFIX).match(line.text):
+            line = Line(line.start + prefix.end(), line.text[prefix.end() :])
         delimiter = next((each for each in DELIMITERS if each in line.text), None)
         yield from _read_delimited(data, line, delimiter) if delimiter else _read_undelimited(data, line)
     yield read_up_to(line.end)
@@ -84,9 +88,9 @@ def _header(data: bytes, line: Line, delimiter: bytes) -> list[bytes]:
     """Return the names of the columns, or nothing if the line is code, prose or data."""
     names = [data[start:end].rstrip(b"\r") for start, end in split_quoted(data, line, delimiter)]
     # `grep` can leave a padded table without its rule.
-    if delimiter in BARS or all(name[:1] == b" " and b" " not in name[1:] for name in names[1:]):
+    if delimiter in BARS or regex(rb"[^\s,]++(?:, [^\s,]++)++\r?").fullmatch(line.text):
         names = [name.strip() for name in names]
-    are_names = all(regex(_COLUMN_NAME).fullmatch(name) and name.count(b" ") < 6 for name in names)
+    are_names = all(regex(_HEADER_CELL).fullmatch(name) and name.count(b" ") < 6 for name in names)
     return names if are_names and sum(map(bool, names)) > 1 and not names[0].isdigit() else []
 
 
@@ -104,7 +108,9 @@ def _delimited_rows(
     columns, count = secret_columns(names), len(names)
     done, strays, is_first = (rule or header).end, 0, True
     for line in lines(data, done + 1) if columns else ():
-        if line.start < done or line.text == header.text or not line.text.strip():
+        if line.text == header.text:
+            done = max(done, line.end)
+        if line.start < done or not line.text.strip():
             continue
         if rule and line.is_rule:
             # A bottom border followed by a top border starts another table.
@@ -113,7 +119,9 @@ def _delimited_rows(
             continue
         if rule and line.start > done + 1 and not line_before(data, line).text and line_after(data, line).is_rule:
             break
-        cells = split_quoted(data, line, delimiter)
+        # In TSV, a quote is usually just a character.
+        is_plain = delimiter == b"\t" and line.text.count(delimiter) == count - 1
+        cells = split(line, delimiter) if is_plain else split_quoted(data, line, delimiter)
         if len(cells) > count:
             cells = _at_header_bars(line, header, delimiter) or cells
         elif len(cells) < count:
@@ -166,6 +174,8 @@ def _ends_table(data: bytes, line: Line) -> bool:
 
 def _read_undelimited(data: bytes, line: Line) -> Iterable[Secret]:
     below = line_after(data, line)
+    if found := spaced_pair(data, line):
+        return found
     if regex(rb""" *+"?[\w.-]++"? *+\r?""").fullmatch(line.text):
         return _single_column(data, line, below) if below.is_rule or not line.text[:1].isspace() else ()
     if below.is_rule:
@@ -212,4 +222,4 @@ def _single_column(data: bytes, header: Line, below: Line) -> Iterator[Secret]:
     yield read_up_to(done)
 
 
-RULES = [Rule(ANY_NAME + rb"""["']?(?: *(?:\||\xe2\x94\x82|\r?$)|[,;\t]|  | ")""", _read_table)]
+RULES = [Rule(COLUMN_NAME + rb"""["']?(?: *(?:\||\xe2\x94\x82|\r?$)|[,;\t]|  | ")""", _read_table)]

@@ -11,7 +11,7 @@ _PLACEHOLDER = regex(
     | <[A-Za-z][\w .:/|-]*>? $ | \[[A-Za-z _-]+\]?$ | \([a-z ]+\)?$ | @[A-Z_]+@$ | __[A-Z_]+__$
     | (?i:(?:your|insert|enter)[_ -][a-z_ -]+|[a-z_ -]+[_ -]here|x{3,}|redacted|hidden|masked)$
     | [\w.]*PrivateKey(?:Types)?\(?$
-    | [\W_]*$ | """
+    | (?:[^A-Za-z\d\x80-\xff]|\xe2..|\xc2.)*+$ | """
     + re.escape(MASK_PREFIX.encode()),
     re.VERBOSE,
 )
@@ -46,7 +46,7 @@ _CHOICE = regex(
     rb"|[her]s(?:256|384|512))(?:[_-](?:hmac|crypt|sha-?\d++))*+)$"
 )
 _PUBLIC_VALUE = regex(
-    rb"ssh-|ecdsa-|pk_(?:live|test)_|age1|AAAA[BCE]|MIIBIjAN|MFkwEw|MCowBQ|SHA256:|.*/.*\.[a-z]{2,4}$"
+    rb"ssh-|ecdsa-|pk_(?:live|test)_|age1|AAAA[BCE]|MIIBIjAN|MFkwEw|MCowBQ|SHA256:|[\w./-]++(?<=\.[a-z]{3})$|.*\[[^\]]*(?:[aA]-[zZ]|0-9)"
 )
 _METHOD_CALL = regex(rb"[$@]?[A-Za-z_]{3,}+(?:(?:\.|::|->)[A-Za-z_]{3,}+\d{0,3})++(?=\()")
 _SAMPLE_TOKEN = regex(rb"(?i)x{12}|\.\.\.|your[_-]")
@@ -97,8 +97,10 @@ def looks_random(value: bytes) -> bool:
     value = value[:256]
     if len(value) < 12 or _PUBLIC_VALUE.match(value) or is_made_of_words(value) or is_method_call(value):
         return False
-    changes_often = len(_CHARACTER_CLASS_RUN.findall(value)) * 5 > len(value) * 2
-    return looks_generated(value) or (changes_often and value.isascii() and value.count(b" ") * 12 < len(value))
+    changes_often = len(_CHARACTER_CLASS_RUN.findall(value)) * 3 > len(value)
+    if looks_generated(value) or (len(value) >= 16 and value.isalnum()):
+        return True
+    return changes_often and value.isascii() and value.count(b" ") * 12 < len(value)
 
 
 def is_password_like(value: bytes) -> bool:
