@@ -79,7 +79,7 @@ async def test_grep_agrees_with_the_real_one(seed, monkeypatch):
     capture = Capture(PLAIN, GrepLines(pattern=pattern, context=context))
     for chunk in chunks(dice, data, 50):
         capture.feed(chunk)
-        capture._store_start()
+        capture._store_received()
         await asyncio.sleep(0)
     capture.finish()
     await capture.part.grep.finish()

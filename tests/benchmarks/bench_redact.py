@@ -28,6 +28,7 @@ def request(n):
 INPUTS = {
     "log with URLs": (request, 50),
     "a secret on each line": (lambda n: f"DB_PASSWORD={made(20)} then ghp_{made(36)}\n", 2),
+    "CSV with a password column": (lambda n: f"{n},{made(6)},{made(12)}\n" if n else "id,name,password\n", 2),
     "nothing but near misses": (lambda n: "token: curl ://a: ", 1),
 }
 

@@ -78,3 +78,6 @@ async def test_a_command_cannot_read_the_key_without_approval(quay):
         for command in ("cat {}/mask-key-v1", "od -c {}/mask-*", "cd {} && base64 <mask-key-v1", "grep -ra . {}"):
             result = await client.call("exec", command=command.format(quay.home))
             assert "stdout" not in result, command
+        found = await client.call("exec", command="grep -r = ~")
+        assert "mask-key-v1" in found["stdout"]
+        assert (quay.home / "mask-key-v1").read_text()[-20:-1] not in found["stdout"]

@@ -13,6 +13,8 @@ from shellquay.contracts.redaction import MASK_PREFIX, Secret
 KEY_FILE = "mask-key-v1"
 _KEY_BYTES = 32
 _TAG_BYTES = 3
+# Under this name, the key is masked when a search of the home folder prints it.
+_NAME = "SECRET_KEY="
 
 
 def random_key() -> bytes:
@@ -22,13 +24,13 @@ def random_key() -> bytes:
 def stored_key(home: Path) -> bytes:
     """The key that all servers with this home folder share. Where it can't be stored, tags last for one server."""
     file, key = home / KEY_FILE, random_key()
-    with suppress(OSError):
+    with suppress(OSError, ValueError):
         if not file.exists():
             # Linking fails if another server was first, and never shows a half-written file.
             with tempfile.NamedTemporaryFile(dir=home, buffering=0) as new, suppress(FileExistsError):
-                new.write(key)
+                new.write(f"{_NAME}{key.hex()}\n".encode())
                 os.link(new.name, file)
-        if len(stored := file.read_bytes()) == _KEY_BYTES:
+        if len(stored := bytes.fromhex(file.read_text().removeprefix(_NAME))) == _KEY_BYTES:
             return stored
     return key
 

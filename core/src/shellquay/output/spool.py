@@ -9,6 +9,7 @@ from collections import deque
 from shellquay.contracts.redaction import CONTEXT_BYTES
 
 KEPT_AT_EACH_END = 8 * 1024 * 1024
+OPENING_BYTES = 8 * 1024
 _SMALL_CHUNK = 32 * 1024
 
 
@@ -17,6 +18,8 @@ class Spool:
         self.total = 0
         self.verbatim = verbatim
         """Whether it looked binary, and so was not cleaned."""
+        self.opening = b""
+        """The first bytes of the whole stream, of which this spool may be a later part."""
         self._before = before
         self._keep = keep
         self._newlines = 0
@@ -41,6 +44,8 @@ class Spool:
         return (self._keep, self.total - self._keep) if dropped else None
 
     def append(self, data: bytes) -> None:
+        if len(self.opening) < OPENING_BYTES:
+            self.opening += data[: OPENING_BYTES - len(self.opening)]
         self.total += len(data)
         self._newlines += data.count(b"\n")
         if (room := self._keep + CONTEXT_BYTES - len(self._head)) > 0:
@@ -74,6 +79,7 @@ class Spool:
         self._newlines -= moved.count(b"\n")
         following = Spool(self.context_before(self.total), verbatim=self.verbatim, keep=self._keep)
         following.append(moved)
+        following.opening = self.opening
         return following
 
     def shrink(self, keep: int) -> None:

@@ -26,10 +26,9 @@ class SecretRedactor(Redactor):
 
     @cached_property
     def _built_in(self) -> Callable[[bytes], list[Secret]]:
-        from shellquay_redact import credentials, key_bodies, kubernetes, named_values, private_keys, tokens
+        from shellquay_redact import key_bodies
+        from shellquay_redact.rules import RULES
         from shellquay_redact.scanner import Scanner
 
-        scanner = Scanner(
-            [*named_values.RULES, *credentials.RULES, *kubernetes.RULES, *private_keys.RULES, *tokens.RULES]
-        )
+        scanner = Scanner(RULES)
         return lambda data: [*scanner.find(data), *key_bodies.find_key_bodies(data)]
