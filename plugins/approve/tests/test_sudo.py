@@ -108,17 +108,17 @@ FORMS = {
 
 async def test_one_password_serves_every_form_of_command_in_every_shell(quay, machine):
     machine.reset(f"Defaults timestamp_timeout=0\n{USER} ALL=(ALL) ALL")
-    configure(quay, machine, hosts={name[:3]: machine.host(shell=shell_command(name)) for name in SHELLS})
+    configure(quay, machine, hosts={name: machine.host(shell=shell_command(name)) for name in SHELLS})
     async with quay.client(answer=True) as client, present(quay, *[machine.password] * len(SHELLS)) as person:
         for name in SHELLS:
-            session = await client.session(host=name[:3])
+            session = await client.session(host=name)
             result = await client.run(session, "\n".join(FORMS))
             assert (result["stdout"], result["stderr"]) == ("".join(FORMS.values()), ""), name
             traced = await client.run(session, "set -x; sudo id -u")
             assert traced["stdout"] == "0\n"
             assert "TOKEN" not in traced["stderr"]
             assert (await client.run(session, "set +x; command -v sudo"))["stdout"] == "/usr/bin/sudo\n"
-    assert [each.password_prompt for each in person.asked] == [f"sudo password for {USER} on {n[:3]}" for n in SHELLS]
+    assert [each.password_prompt for each in person.asked] == [f"sudo password for {USER} on {n}" for n in SHELLS]
     assert machine.failures == 0
 
 
@@ -190,7 +190,7 @@ async def test_nothing_but_the_approved_sudo_commands_gets_root(quay, machine):
 @pytest.mark.parametrize(("tool", "mode"), [("exec", "auto"), ("exec", "legacy"), ("as_root", "auto")])
 async def test_with_no_console_nothing_runs_and_the_approval_is_kept_for_one_run(quay, machine, tool, mode):
     (machine.home / "count").unlink(missing_ok=True)
-    configure(quay, machine, approvers=["elicitation"])
+    configure(quay, machine, "audit", approvers=["elicitation"])
     command = "export LANGUAGE=de LC_ALL=C.UTF-8; echo >>count; sudo id -u"
     arguments = {"host": "box", "command": command} if tool == "exec" else {}
     async with quay.client(answer=True, mode=mode) as client:
@@ -199,6 +199,7 @@ async def test_with_no_console_nothing_runs_and_the_approval_is_kept_for_one_run
         assert f"in a terminal of their own and type it at request {first['request_id']}" in first["message"]
         assert (await client.call(tool, **arguments))["request_id"] == first["request_id"]
         assert not (machine.home / "count").exists()
+        assert [each["outcome"] for each in (await client.call("history"))["entries"]] == ["pending"]
         async with present(quay, "wrong", machine.password) as person:
             assert not await person.queue.answer(first["request_id"], True)
             await eventually(lambda: len(person.asked) == 2)

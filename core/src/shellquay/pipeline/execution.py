@@ -130,6 +130,12 @@ class Execution:
         if not self._continues:
             await self._finish(error)
 
+    async def end_unstarted(self) -> None:
+        """For the pipeline to call in place of `end`, when it records the action as pending."""
+        with anyio.move_on_after(_END_STEP_SEC, shield=True):
+            if self._end_step:
+                await self._end_step("")
+
     async def _run_rest(self, rest: Callable[[], Awaitable[object]]) -> bool:
         try:
             await rest()

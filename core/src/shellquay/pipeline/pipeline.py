@@ -18,6 +18,7 @@ from shellquay.contracts.calls import Arguments, Call, Result
 from shellquay.contracts.commands import Checkpointer, Observer, Rewrite, Rewriter
 from shellquay.contracts.grading import Grade
 from shellquay.contracts.hosts import Host
+from shellquay.contracts.sudo import PasswordPending
 from shellquay.errors import QuayError
 from shellquay.hosts import Hosts
 from shellquay.inspection.inspector import Inspector, NoteCreated
@@ -82,6 +83,10 @@ class Pipeline:
             result = await work(execution) or {}
             if result.get("error"):
                 execution.report("error", error=result["error"])
+        except PasswordPending as pending:
+            await execution.end_unstarted()
+            await self._waiting.record_pending(call, execution.action, execution.record, pending)
+            raise
         except BaseException as error:
             await execution.end(error)
             raise
