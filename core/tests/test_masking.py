@@ -8,11 +8,21 @@ from urllib.parse import quote
 
 import pytest
 
-from shellquay import Masker, Redactor, Secret
+import shellquay
+from shellquay import Redactor, Secret
+from shellquay.output import known
 from shellquay.output.known import MAX_VALUES
 
 KNOWN = "[quay-redacted:known-value]"
 WITHHELD = "[quay-redacted:withheld]"
+
+
+class Masker(shellquay.Masker):
+    """Leaves out the tags, which depend on a random key."""
+
+    def __init__(self, redactors):
+        super().__init__(redactors)
+        self._masks.of = lambda value, kind: f"[quay-redacted:{kind}]".encode()
 
 
 class Finds(Redactor):
@@ -144,6 +154,36 @@ def test_a_value_longer_than_the_context_is_masked_in_each_window():
 def test_the_value_seen_longest_ago_is_forgotten_first():
     masker = knowing("kept-one", "gone-one", *(f"v{n:05}" for n in range(MAX_VALUES - 2)), "kept-one", "last")
     assert masker.text("kept-one gone-one last") == f"{KNOWN} gone-one {KNOWN}"
+
+
+def test_a_held_value_is_forgotten_only_after_its_holder(monkeypatch):
+    monkeypatch.setattr(known, "MAX_VALUES", 50)
+    masker = Masker([Finds(b"\0")])
+    holder = masker.holder()
+    masker.learn({"A_PIN": "held-value", "B": "plain"}, holder)
+    masker.remember_all(b"v%05d" % n for n in range(500))
+    assert masker.text("held-value v00000 v00499") == f"{KNOWN} v00000 {KNOWN}"
+    del holder
+    masker.remember_all(b"w%05d" % n for n in range(100))
+    assert masker.text("held-value") == "held-value"
+
+
+def test_adding_a_value_does_not_index_all_the_others_again(monkeypatch):
+    indexed, index = [], known.Index
+    monkeypatch.setattr(known, "Index", lambda values: indexed.append(len(values)) or index(values))
+    masker = knowing(*(f"v{n:05}" for n in range(2000)))
+    for n in range(100):
+        masker.remember(f"new{n:03}")
+        assert masker.text(f"new{n:03} new000 v00000") == f"{KNOWN} {KNOWN} {KNOWN}"
+    assert sum(indexed) < 4000
+
+
+def test_equal_values_get_equal_tags_under_one_key():
+    first, second = (shellquay.Masker([Finds(rb"t_\w+")], load_key=lambda key=key: key) for key in (b"a", b"b"))
+    one, again, other = first.text("t_one t_one t_two").split()
+    assert re.fullmatch(r"\[quay-redacted:k:[0-9a-f]{6}\]", one)
+    assert one == again != other
+    assert one != second.text("t_one")
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """Finding secrets. Core does the masking, so that redactors combine in any order."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar, cast
+
+from shellquay.contracts.actions import CommandAction
 
 MASK_PREFIX = "[quay-redacted:"
 CONTEXT_BYTES = 64 * 1024
@@ -47,6 +49,54 @@ class Secret(NamedTuple):
     kind: str
 
 
+class FoundSecrets(NamedTuple):
+    spans: Sequence[Secret] = ()
+    """To be masked in this text, besides what `Redactor.find` finds."""
+    values: Sequence[bytes] = ()
+    """To be masked from now on, wherever they appear."""
+
+
+class FileRequest(NamedTuple):
+    """Files for core to read from a command's host."""
+
+    kind: Literal["file", "sudo", "glob", "project"]
+    """`file` is one file, or a folder's `folder_files`. `sudo` is the same, with `sudo -n` if it is unreadable.
+
+    `glob` is a shell pattern. `project` is the `folder_files` of the folder, and of those above it in its work tree.
+    """
+    folder: str
+    """An absolute path, or `.` for the folder that the command has ended in."""
+    name: str = ""
+    """Relative to the folder."""
+
+
+class SecretSources:
+    """Where one command may get secrets from. Override what you need."""
+
+    files: Sequence[FileRequest] = ()
+    """Read before the command, and again after it unless it is `safe`. The first ones win if a limit is reached."""
+    files_after: Sequence[FileRequest] = ()
+    """Read only after it."""
+    folder_files: Sequence[str] = ()
+    """Shell patterns without blanks, for the files to read in a folder."""
+    streams: Collection[int] = ()
+    """The streams to pass through `find_in_output`: 0 for stdout, and 1 for stderr."""
+    hint: str = ""
+    """For the command's result. It is read after each `find_in_output`."""
+
+    def find_in_output(self, stream: int, data: bytes, files: Mapping[str, Collection[bytes]]) -> FoundSecrets:
+        """Gets a stream's whole lines, in order. `files` has the secret values of each file that was read."""
+        return FoundSecrets()
+
+    def values_in_file(self, path: str, data: bytes) -> Iterable[bytes]:
+        """Pick the secrets that this command has put into a file."""
+        return ()
+
+    def values_in_variable(self, name: str, value: str) -> Iterable[bytes]:
+        """Pick the secrets that this command has put into a variable. It is asked when the command has ended."""
+        return ()
+
+
 class Redactor(ABC):
     @abstractmethod
     def find(self, data: bytes) -> Iterable[Secret]:
@@ -59,3 +109,11 @@ class Redactor(ABC):
     def secret_values(self, variables: Mapping[str, str]) -> Iterable[str]:
         """Pick the secrets among a shell's variables. Core masks those wherever they appear later."""
         return ()
+
+    def find_in_file(self, path: str, data: bytes) -> FoundSecrets:
+        """Pick the secrets of a host's file. `data` is its text in UTF-8, or the start of a long one."""
+        return FoundSecrets()
+
+    def sources(self, action: CommandAction) -> SecretSources | None:
+        """Say where a command that is about to run may get secrets from. Does no I/O."""
+        return None

@@ -3,9 +3,10 @@
 import base64
 import json
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from os.path import commonprefix
 from urllib.parse import quote_from_bytes
+from weakref import WeakSet
 
 from shellquay.contracts.redaction import Secret
 from shellquay.regexes import regex
@@ -17,38 +18,66 @@ PIECE_BYTES = 512
 MAX_PIECES = 256
 # A truncated value is recognised by this many bytes of its start or end.
 END_BYTES = 8
+_INDEX_SIZE_RATIO = 16
 
 # What can follow a truncated value: nothing, a column's padding, a quote, an ellipsis, or a pager's mark at the edge.
 _CUT = regex(rb"""\Z|[\s\0"'\xe2\xa6]|\.\.|[<>+$~*](?!\S)""")
 _WORDS = regex(rb"[\W_]*+(?:(?:[A-Z]?[a-z]++|[A-Z]++|\d++)(?:[\W_]++|\Z))*+")
 
 
+class Holder:
+    """Values that are not forgotten while this object lives."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, Collection[bytes]] = {}
+        """By the name of their variable, or the path of their file."""
+
+
 class KnownValues:
+    """The values that a `Holder` has, and at least the latest `MAX_VALUES` others."""
+
     KIND = "known-value"
 
     def __init__(self) -> None:
         self._values: dict[bytes, list[bytes]] = {}
         """The forms of each value, least recently added first."""
-        self._index: Index | None = None
+        self._holders: WeakSet[Holder] = WeakSet()
+        self._forget_at = MAX_VALUES
+        self._unindexed: dict[bytes, list[bytes]] = {}
+        self._indexes: tuple[Index, ...] = ()
+        """Largest first. New values go into a small one, so that adding a value doesn't rebuild them all."""
+
+    def holder(self) -> Holder:
+        self._holders.add(holder := Holder())
+        return holder
 
     def add(self, value: bytes) -> None:
-        # Cleaning has removed carriage returns from the output that is searched.
-        value = value.replace(b"\r\n", b"\n").strip()
-        if len(value) < MIN_BYTES:
-            return
-        for piece in _pieces(value)[:MAX_PIECES]:
+        for piece in _pieces(value):
             forms = self._values.pop(piece, None)
             if forms is None:
-                forms, self._index = _forms(piece), None
+                forms = self._unindexed[piece] = _forms(piece)
             self._values[piece] = forms
-            if len(self._values) > MAX_VALUES:
-                del self._values[next(iter(self._values))]
+        if len(self._values) > self._forget_at:
+            self._forget()
 
-    def index(self) -> "Index | None":
+    def _forget(self) -> None:
+        """This rebuilds the index, so it is done for many values at a time."""
+        groups = [group for holder in self._holders for group in holder.values.values()]
+        held = {piece for group in groups for value in group for piece in _pieces(value)}
+        if forgotten := [piece for piece in self._values if piece not in held][:-MAX_VALUES]:
+            for piece in forgotten:
+                del self._values[piece]
+            self._indexes, self._unindexed = (), dict(self._values)
+        self._forget_at = len(self._values) * 5 // 4
+
+    def indexes(self) -> "Sequence[Index]":
         """A snapshot of the values, which another thread may search with while more are added."""
-        if self._index is None and self._values:
-            self._index = Index(self._values)
-        return self._index
+        if values := self._unindexed:
+            kept = list(self._indexes)
+            while kept and len(kept[-1].values) < _INDEX_SIZE_RATIO * len(values):
+                values = kept.pop().values | values
+            self._indexes, self._unindexed = (*kept, Index(values)), {}
+        return self._indexes
 
     def begun(self, data: bytes) -> int:
         """The length of the longest start of a known value that `data` ends with."""
@@ -67,6 +96,7 @@ class Index:
     def __init__(self, values: dict[bytes, list[bytes]]) -> None:
         from ahocorasick_rs import BytesAhoCorasick
 
+        self.values = values
         forms = [form for forms in values.values() for form in forms]
         self._forwards = sorted(value for value in values if len(value) > END_BYTES)
         self._backwards = sorted(value[::-1] for value in self._forwards)
@@ -111,8 +141,12 @@ def _cut_length(text: bytes, values: list[bytes], direction: int) -> int:
 
 def _pieces(value: bytes) -> list[bytes]:
     """The last piece takes the remainder, so that none is short enough to match by chance."""
+    # Cleaning has removed carriage returns from the output that is searched.
+    value = value.replace(b"\r\n", b"\n").strip()
+    if len(value) < MIN_BYTES:
+        return []
     starts = range(0, max(1, len(value) - PIECE_BYTES + 1), PIECE_BYTES)
-    return [value[start : None if start == starts[-1] else start + PIECE_BYTES] for start in starts]
+    return [value[start : None if start == starts[-1] else start + PIECE_BYTES] for start in starts[:MAX_PIECES]]
 
 
 def _forms(value: bytes) -> list[bytes]:

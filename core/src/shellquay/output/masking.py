@@ -3,13 +3,16 @@
 import asyncio
 import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
-from shellquay.contracts.redaction import MASK_PREFIX, Redactor, Secret, mark_masked
+from shellquay.contracts.actions import CommandAction
+from shellquay.contracts.redaction import MASK_PREFIX, FoundSecrets, Redactor, Secret, SecretSources, mark_masked
 from shellquay.contracts.syntax import Parser, Script, Source
 from shellquay.output.json_masking import mask_json
-from shellquay.output.known import Index, KnownValues
+from shellquay.output.known import Holder, Index, KnownValues
 from shellquay.output.masks import Masks, random_key
 from shellquay.output.spans import around, clipped, encoded, merged, outside_masks
 
@@ -44,24 +47,57 @@ class Masker:
         """Mask this value from now on, wherever it appears."""
         self._known.add(value.encode(errors="surrogateescape"))
 
-    def learn(self, variables: Mapping[str, str]) -> None:
-        """Remember the values that the redactors take for secrets."""
+    def remember_all(self, values: Iterable[bytes]) -> None:
+        for value in values:
+            self._known.add(value)
+
+    def holder(self) -> Holder:
+        return self._known.holder()
+
+    def learn(self, variables: Mapping[str, str], holder: Holder | None = None) -> None:
+        """Remember the values that the redactors take for secrets. `holder` gets them under their variables' names."""
+        with self.withholding_on_failure():
+            values = [value for redactor in self._redactors for value in redactor.secret_values(variables)]
+            if holder:
+                holder.values |= _by_variable(values, variables)
+            for value in values:
+                self.remember(value)
+
+    def sources(self, action: CommandAction) -> list[SecretSources]:
+        """Where the redactors say that a command may get secrets from."""
+        with self.withholding_on_failure():
+            if self._parser and not action.script.source.text:
+                action = replace(action, script=self._parser.parse(Source(action.text, action.cwd)))
+            return [found for redactor in self._redactors if (found := redactor.sources(action))]
+        return []
+
+    def secrets_of_file(self, path: str, data: bytes) -> FoundSecrets:
+        """What the redactors pick from a file's text. Nothing is remembered."""
+        with self.withholding_on_failure():
+            found = [redactor.find_in_file(path, data) for redactor in self._redactors]
+            spans = [span for each in found for span in each.spans]
+            return FoundSecrets(spans, [value for each in found for value in each.values])
+        return FoundSecrets()
+
+    @contextmanager
+    def withholding_on_failure(self) -> Iterator[None]:
+        """For a redactor's choice of values. If that fails, any later output may hold a value that was missed."""
         try:
-            for redactor in self._redactors:
-                for value in redactor.secret_values(variables):
-                    self.remember(value)
+            yield
         except Exception as error:
             _log_failure(error, "output is withheld from now on")
             self._broken = True
 
     def find(self, data: bytes) -> list[Secret]:
         """The secrets in `data`, in order and without overlaps. If a redactor fails, all of `data` counts as one."""
-        return self._find(data, self._known.index())
+        return self._find(data, self._known.indexes())
 
-    def _find(self, data: bytes, known: Index | None) -> list[Secret]:
+    def _find(self, data: bytes, known: Sequence[Index], more: Sequence[Secret] = ()) -> list[Secret]:
         if self._broken:
             return [Secret(0, len(data), WITHHELD)]
-        found = known.find(data) if known else []
+        found = [*more]
+        for index in known:
+            found += index.find(data)
         try:
             for redactor in self._redactors:
                 found += redactor.find(data)
@@ -74,7 +110,13 @@ class Masker:
 
     def find_in_file(self, path: str, data: bytes) -> list[Secret]:
         """`find` for the whole UTF-8 text of a file on a host. Its secrets are masked from now on, everywhere."""
-        return self.find(data)
+        found = self.secrets_of_file(path, data)
+        self.remember_all(found.values)
+        return self._find(data, self._known.indexes(), found.spans)
+
+    def with_masks(self, data: bytes, secrets: list[Secret]) -> bytes:
+        """Mask just these spans."""
+        return self._masks.apply(data, merged(secrets)) if secrets else data
 
     def mask_of(self, value: bytes, kind: str) -> bytes:
         """The mask for one secret. Equal values get the same tag."""
@@ -88,7 +130,7 @@ class Masker:
         """`window`, on a thread where it could take long enough to hold up other sessions."""
         if len(data) <= _BYTES_ON_LOOP or not self.active:
             return self.window(data, start, end)
-        known = self._known.index()
+        known = self._known.indexes()
         return await asyncio.to_thread(lambda: self._masks.apply(data, self._find(data, known), start, end))
 
     def command(self, text: str, script: Script | None = None) -> str:
@@ -155,3 +197,12 @@ class Masker:
 def _log_failure(error: Exception, consequence: str) -> None:
     # The traceback could quote the data, and masking this record would come back here.
     logger.error("A redactor failed (%s); %s.", type(error).__name__, consequence, extra={"masked": True})
+
+
+def _by_variable(values: Sequence[str], variables: Mapping[str, str]) -> dict[str, list[bytes]]:
+    whole, texts = set(values), set(variables.values())
+    parts = whole - texts
+    found = {
+        name: [text] * (text in whole) + [part for part in parts if part in text] for name, text in variables.items()
+    }
+    return {name: [each.encode(errors="surrogateescape") for each in held] for name, held in found.items() if held}

@@ -8,6 +8,7 @@ import string
 from dataclasses import dataclass, replace
 
 from shellquay.sessions.marker import COMMAND_MARKER
+from shellquay.sessions.sources.script import READ_FILES
 from shellquay.sessions.supervisor import SCRATCH_FOLDERS
 
 SECTION = b"\n#__sq_section\n"
@@ -68,6 +69,12 @@ __sq_exiting() {
   __sq_status=$1 __sq_flags=$2
   @correct_status@
 }
+__sq_older() {
+  __sq_y=$1; shift
+  for __sq_x do @builtin@ [ "$__sq_x" -ot "$__sq_y" ] || @builtin@ [ ! -e "$__sq_x" ] || return 1; done
+}
+__sq_absent() { for __sq_x do @builtin@ [ ! -e "$__sq_x" ] || return 1; done; }
+__sq_read() { (export @marker@="$1"; shift; exec /bin/sh -c @read_files@ sh "$@") </dev/null >&@out@; }
 __sq_return() { return "$__sq_status"; }
 __sq_save='case $__sq_on in 1) __sq_on=; if __sq_create; then { @builtin@ printf %s "$__sq_fires"; @section@; trap
   @section@; @outside_function@ && __sq_dump ${1+"$@"}; } >>"$__sq_x"; else __sq_fires=; fi;; esac'
@@ -142,6 +149,7 @@ class Dialect:
             "err": str(self.err),
             "marker": COMMAND_MARKER,
             "scratch": SCRATCH_FOLDERS,
+            "read_files": quote(READ_FILES.encode()).decode(),
         }.items():
             text = text.replace(f"@{name}@", value)
         compact = "\n".join(line.strip() for line in text.splitlines())
@@ -149,6 +157,7 @@ class Dialect:
 
 
 _BASH_DUMP = """unset -f __sq_begin __sq_end __sq_report __sq_create __sq_exiting __sq_dump
+    unset -f __sq_older __sq_absent __sq_read
     @builtin@ printf %s "${DIRSTACK[1]-}"; @section@; @builtin@ shopt -p; set +o; @section@
     @builtin@ declare -f; @section@; @builtin@ declare -p"""
 

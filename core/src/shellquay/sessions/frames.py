@@ -1,7 +1,8 @@
 """The text that is sent to a shell around each command.
 
 A frame is one line in braces, so that a line which was only partly sent doesn't run. It points the shell's stdout
-and stderr at the output pipes, evaluates the command, and prints a report. Only builtins run around the command.
+and stderr at the output pipes, evaluates the command, and prints a report. Only builtins run around the command,
+unless there are files to read for their secrets.
 Words are escaped so that aliases don't apply, and `&&:` keeps `set -e` and ERR traps out of our own steps.
 """
 
@@ -35,6 +36,9 @@ class Request:
     """Whether `set -x` or a DEBUG trap would show our own steps."""
     functions: Mapping[str, str] = field(default_factory=dict)
     """The bodies of functions that last for this command."""
+    read_before: bytes = b""
+    """A step that reports the files from which the command may print secrets."""
+    read_after: bytes = b""
 
 
 def command_frame(dialect: Dialect, request: Request, nonce: bytes) -> bytes:
@@ -115,7 +119,11 @@ def _frame(dialect: Dialect, request: Request, before: bytes, after: bytes) -> b
     if not request.traced:
         begin, to_pipes = b"\\exec%b;{ %b}>/dev/null 2>&1;" % (to_pipes, begin), b""
     run = dialect.evaluate % (b"%b </dev/null %b %d>&- %d>&-" % (source, to_pipes, dialect.out, dialect.err))
-    line = b'{ %b%b%b%b;{ __sq_end "$?" "$-"&&:;%b;}\n' % (_defining(request.functions), before, begin, run, after)
+    before = request.read_before + _defining(request.functions) + before
+    if request.read_after:
+        # Another process may print into a long report, so beside one the files are read over another channel.
+        after = b'case $__sq_strays in "")%b;esac;%b' % (request.read_after, after)
+    line = b'{ %b%b%b;{ __sq_end "$?" "$-"&&:;%b;}\n' % (before, begin, run, after)
     return (read_in_bulk(request.text, line) if in_bulk else line) + dialect.guard
 
 

@@ -6,11 +6,14 @@ from shellquay.output.masking import Masker
 from shellquay.sessions.framing import new_nonce
 from shellquay.sessions.jobs import Job, may_have_run
 from shellquay.sessions.pipes import OutputPipes
+from shellquay.sessions.sources.job import JobSources
 
 
 async def execute_natively(job: Job, timeout_sec: float | None, masker: Masker) -> None:
     host = job.action.host
     pipes = OutputPipes(lambda: Capture(masker))
+    if sources := JobSources.of(job.action, masker, job.hints):
+        job.captures = sources.filtering(job.captures)
     pipes.direct(job.captures)
     ended = pipes.expect(new_nonce())
     try:

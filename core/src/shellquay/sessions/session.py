@@ -12,7 +12,7 @@ import secrets
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shellquay.contracts.confinement import Confinement
 from shellquay.contracts.hosts import Host
@@ -30,6 +30,7 @@ from shellquay.sessions.links import PROBE_WITHIN_SEC, Retries
 from shellquay.sessions.process_tree import Listing, ProcessTree
 from shellquay.sessions.shell import Ending, Reply, Shell
 from shellquay.sessions.shutdown import end_attached_processes
+from shellquay.sessions.sources.job import JobSources
 from shellquay.sessions.state_tracker import StateTracker
 from shellquay.sessions.traps import Traps, other_output
 from shellquay.transports import STDERR
@@ -149,7 +150,11 @@ class Session:
             self._detaching_commands.add(tree.newest)
         if self._restarted_unseen:
             job.fields["shell_restarted"], self._restarted_unseen = True, False
-        request, reply = self._request(job, effects), None
+        request, reply, state = self._request(job, effects), None, self.tracker.state
+        if sources := JobSources.of(job.action, self._masker, job.hints):
+            job.sources, job.captures = sources, sources.filtering(job.captures)
+            before, after = sources.steps(shell.watched, shell.pipes, request.marker)
+            request = replace(request, read_before=before, read_after=after)
         deadline = asyncio.get_running_loop().time() + timeout_sec if timeout_sec else None
         async with job.limited_to(timeout_sec):
             reply = await shell.run(request, job.captures, tree.marker(tree.newest + 1))
@@ -177,6 +182,12 @@ class Session:
             job.hints.append(f"Afterwards: {error.message}")
         finally:
             job.cwd = self.cwd
+            if sources:
+                if state and self.tracker.state and self.tracker.state is not state:
+                    changed = self.tracker.state.values_not_in(state, self.host.settings.encoding)
+                    sources.take_variables(changed, self.tracker.secrets)
+                if not shell.lost_link and any(capture.received for capture in job.captures):
+                    await sources.finish(job.cwd)
             if self.tracker.traps.on_exit != request.exit_trap:
                 self._trap_confinement = shell.confinement
             if self.shell is not shell or reply is None or reply.strays or effects.changes_state:
@@ -332,6 +343,8 @@ class Session:
                 capture.absorb(late)
         if alive or any(capture.received for capture in pipes.late_output):
             job.cwd = self.cwd
+            if job.sources:
+                pipes.late_output = job.sources.filtering(pipes.late_output)
             job.successor = job.for_processes(pipes.late_output if alive else pipes.take_late_output())
             self._background.adopt(job.successor, number, shell, pipes if alive else None)
         if not alive or shell.ended.done():

@@ -25,6 +25,7 @@ from shellquay.sessions.dialects import SECTION, Dialect, dialect_for, identity_
 from shellquay.sessions.environment import exporting
 from shellquay.sessions.framing import new_nonce
 from shellquay.sessions.pipes import Bodies, OutputPipes
+from shellquay.sessions.sources.watch import WatchedFiles
 from shellquay.sessions.state import State
 
 ANSWER_WITHIN_SEC = 30
@@ -84,6 +85,8 @@ class Shell:
         self._single_use = single_use
         self._end_nonce = new_nonce()
         self._state_file = f".shellquay-{secrets.token_hex(12)}"
+        # Other users can see the stamp, so its name must not give away the state file's. The supervisor removes both.
+        self.watched = WatchedFiles(self._state_file[:-12], masker.holder(), single_use=single_use)
         self._reply: asyncio.Future[Bodies | None] | None = None
         self._command_nonce = b""
         self._relays: list[OutputPipes] = []

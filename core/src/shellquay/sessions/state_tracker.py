@@ -26,6 +26,7 @@ class StateTracker:
         self.cwd = b""
         self.traps = Traps()
         self.unprintable = UnprintableState()
+        self.secrets = masker.holder()
         self._host = host
         self._masker = masker
         self._is_copy = False
@@ -49,6 +50,7 @@ class StateTracker:
     def copy_from(self, other: StateTracker) -> None:
         self.state, self.cwd, self.unprintable = other.state, other.cwd, other.unprintable.copy()
         self.traps, self._is_copy = other.traps.for_copy(), True
+        self.secrets.values = dict(other.secrets.values)
 
     def snapshot(self) -> StateTracker:
         other = copy(self)
@@ -64,7 +66,10 @@ class StateTracker:
 
     def save(self, state: State) -> None:
         if self._masker.active and (self.state is None or state.declarations != self.state.declarations):
-            self._masker.learn(state.values_not_in(self.state, self._host.settings.encoding))
+            encoding = self._host.settings.encoding
+            for name in self.state.values_not_in(state, encoding) if self.state else ():
+                self.secrets.values.pop(name, None)
+            self._masker.learn(state.values_not_in(self.state, encoding), self.secrets)
         self.state, self.cwd = state, state.cwd
         self.traps, self._next_traps = self._next_traps or self.traps, None
 

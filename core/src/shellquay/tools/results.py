@@ -37,6 +37,9 @@ class Results:
         # Output that is to be parsed must be whole.
         hold = job.rewrite is not None and not done
         parts = [Part(Spool(), self._masker) if hold else job.captures[0].take(), job.captures[1].take()]
+        if job.sources and (job.is_successor or not done) and any(part.spool.total for part in parts):
+            # Output is masked as it is shaped, and the job may have printed a file that it wrote a moment ago.
+            await job.sources.refresh(job.cwd)
         parsed: Result = {}
         if job.rewrite and done and job.exit_code is not None:
             parsed, used = self._shaper.parse(parts[0].spool, job.rewrite, job.exit_code, limit, job.owner)

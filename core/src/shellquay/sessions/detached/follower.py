@@ -4,13 +4,17 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
+from shellquay.contracts.actions import CommandAction
+from shellquay.contracts.inspection import ShellState
 from shellquay.errors import QuayError
 from shellquay.output.masking import Masker
 from shellquay.sessions.detached.folder import JobFolder, Progress
+from shellquay.sessions.detached.records import JobRecord
 from shellquay.sessions.jobs import INTERRUPTED, TIMED_OUT, Job
 from shellquay.sessions.process_listing import Signals
 from shellquay.sessions.process_tree import Listing, ProcessTree
 from shellquay.sessions.processes import Process
+from shellquay.sessions.sources.job import JobSources
 from shellquay.sessions.state import State
 
 _FIRST_PAUSE_SEC = 0.02
@@ -23,12 +27,15 @@ _COMMAND = 1
 
 
 class Follower:
-    def __init__(self, job: Job, folder: JobFolder, token: str, leader: int, masker: Masker) -> None:
+    def __init__(self, job: Job, folder: JobFolder, record: JobRecord, masker: Masker) -> None:
         self.job = job
         self._folder = folder
-        self._leader = leader
+        self._leader = record.leader
+        self._command = record.audit.get("command", record.command)
         self._masker = masker
-        self._tree = ProcessTree(folder.host, token)
+        self._tree = ProcessTree(folder.host, record.token)
+        self._variables: dict[str, str] = {}
+        self._secrets = masker.holder()
         self._offsets = [0, 0]
         self._reading = asyncio.Lock()
         self._progress: Progress | None = None
@@ -38,8 +45,13 @@ class Follower:
         async with self._reading:
             progress = await self._folder.read(self._offsets, with_state=not (self._progress and self._progress.pid))
             if state := State.parse(progress.state):
-                self._masker.learn(state.values_not_in(None, self._folder.host.settings.encoding))
+                self._variables = state.values_not_in(None, self._folder.host.settings.encoding)
+                self._masker.learn(self._variables, self._secrets)
                 self.job.cwd = self._folder.host.decode(state.cwd)
+            if not (self.job.sources or self._progress):
+                self._find_sources()
+            if progress.code and self.job.sources:
+                self.job.sources.take_variables(self._variables, self._secrets)
             for stream, offset, data in progress.pieces:
                 await self._feed(stream, offset, data)
             if progress.pid and self._leader:
@@ -50,6 +62,14 @@ class Follower:
             self.job.hints += [ended] if progress.code and not progress.status else []
             self._progress = progress
             return progress
+
+    def _find_sources(self) -> None:
+        """For a job of an earlier server, of which only the masked command is left."""
+        job = self.job
+        state = ShellState(self._variables)
+        action = CommandAction(job.action.host, self._command, cwd=job.action.cwd, shell_state=lambda: state)
+        if sources := JobSources.of(action, self._masker, job.hints):
+            job.sources, job.captures = sources, sources.filtering(job.captures)
 
     async def follow(self) -> None:
         """Return when the job has ended, with its exit code or error filled in."""
@@ -83,6 +103,8 @@ class Follower:
         while not progress.closed and asyncio.get_running_loop().time() < deadline:
             await asyncio.sleep(_FIRST_PAUSE_SEC)
             progress = await self.refresh()
+        if self.job.sources and any(self._offsets):
+            await self.job.sources.refresh(self.job.cwd)
         self._take_status(progress.status)
         return True
 

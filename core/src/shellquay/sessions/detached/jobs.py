@@ -23,6 +23,7 @@ from shellquay.sessions.job_audit import audit_fields
 from shellquay.sessions.job_table import JobTable
 from shellquay.sessions.jobs import Job
 from shellquay.sessions.session import Session
+from shellquay.sessions.sources.job import JobSources
 
 
 class DetachedJobs:
@@ -44,6 +45,9 @@ class DetachedJobs:
         """Start a job with the state of `session`. `taken` is called once the job's result is ours to audit."""
         action, token = job.action, secrets.token_hex(8)
         folder = await JobFolder.create(action.host, job.id)
+        if sources := JobSources.of(action, self._masker, job.hints):
+            job.sources, job.captures = sources, sources.filtering(job.captures)
+            await sources.refresh(job.cwd)
         script = _script(job, session, folder, f"{token}.1")
         record = JobRecord(
             id=job.id,
@@ -111,7 +115,7 @@ class DetachedJobs:
             task.cancel()
 
     def _follow(self, job: Job, record: JobRecord, folder: JobFolder) -> None:
-        follower = Follower(job, folder, record.token, record.leader, self._masker)
+        follower = Follower(job, folder, record, self._masker)
         self._jobs.add(job)
         self._following[job.id] = follower, asyncio.create_task(self._run(follower, record))
 
