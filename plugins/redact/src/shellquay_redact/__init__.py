@@ -2,9 +2,9 @@
 
 import os
 
-from shellquay import Config, Health, HealthCheck, Redactor, Runtime, SettingsModels, hookimpl
+from shellquay import Classifier, Config, Health, HealthCheck, Redactor, Runtime, SettingsModels, hookimpl
 from shellquay_redact.custom import RedactSettings
-from shellquay_redact.redactor import SecretRedactor
+from shellquay_redact.redactor import EncodingClassifier, SecretRedactor
 
 
 @hookimpl
@@ -15,6 +15,11 @@ def shellquay_settings() -> list[SettingsModels]:
 @hookimpl
 def shellquay_redactors(config: Config) -> list[Redactor]:
     return [SecretRedactor(config.settings.section(RedactSettings).redact_patterns)]
+
+
+@hookimpl
+def shellquay_classifiers() -> list[Classifier]:
+    return [EncodingClassifier()]
 
 
 @hookimpl

@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
-from shellquay import Redactor, Secret
+from cachetools import LRUCache
+
+from shellquay import Classifier, CommandAction, Finding, FoundSecrets, Host, Redactor, Script, Secret, SecretSources
 from shellquay_redact.custom import CustomPattern
+
+# The paths, on any host, in which the redactor has found secrets. The classifier can't read files itself.
+_files_with_secrets: LRUCache[str, bool] = LRUCache(4096)
+
+
+class EncodingClassifier(Classifier):
+    def classify(self, script: Script, host: Host) -> Iterable[Finding]:
+        from shellquay_redact.sources.dumps import findings
+
+        return findings(script, _files_with_secrets)
 
 
 class SecretRedactor(Redactor):
@@ -23,6 +36,20 @@ class SecretRedactor(Redactor):
         from shellquay_redact.variables import secret_values
 
         return secret_values(variables, self.find)
+
+    def find_in_file(self, path: str, data: bytes) -> FoundSecrets:
+        from shellquay_redact.sources.contents import find_in_file
+
+        path = posixpath.normpath(path)
+        found = find_in_file(path, data, self.find)
+        if found.values:
+            _files_with_secrets[path] = True
+        return found
+
+    def sources(self, action: CommandAction) -> SecretSources:
+        from shellquay_redact.sources.command import CommandSources
+
+        return CommandSources(action)
 
     @cached_property
     def _built_in(self) -> Callable[[bytes], list[Secret]]:
