@@ -114,7 +114,8 @@ async def test_over_ssh(quay):
 
 
 @pytest.mark.parametrize("shell", SHELLS)
-async def test_files_are_read_only_when_they_have_changed(quay, shell, reads):
+async def test_files_are_read_only_when_they_have_changed(quay, shell, reads, monkeypatch):
+    monkeypatch.setattr(watch, "_WATCHED_FOR_SEC", 3600)
     configure(quay, hosts={"local": {"transport": "local", "shell": shell_command(shell)}})
     env, moved = quay.work / ".env", quay.user_home / "moved"
     write(env, ENV.replace("@", new_secret()))
@@ -153,6 +154,16 @@ async def test_reading_is_bounded_and_never_blocks(quay):
     async with quay.client() as client:
         result = await client.call("exec", command="head -c 60 big.env | cut -d= -f2; head -c0 .env zero.env &")
         assert_masked(secret, result)
+
+
+async def test_odd_folder_names(quay):
+    configure(quay)
+    async with quay.client() as client:
+        session = await client.session()
+        for number, name in enumerate(["it's $a [b] *", "é", *(["\udce9"] if sys.platform == "linux" else [])]):
+            write(quay.work / f"{number}{name}/.env", ENV.replace("@", secret := new_secret()))
+            await client.run(session, f"cd {quay.work}/{number}*")
+            assert_masked(secret, await client.run(session, "cut -d= -f2 .env"), name)
 
 
 async def test_every_route(quay):

@@ -1,5 +1,6 @@
 """The `sh` script that reads files on a host, and its report."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -143,4 +144,6 @@ def arguments(host: Host, requests: Sequence[FileRequest], known: Sequence[bytes
 
 
 def encoded(host: Host, text: str) -> bytes:
-    return text.encode(host.settings.encoding, "replace")
+    """The reverse of `Host.decode`, which writes the invalid bytes of a folder's name as escapes."""
+    data = text.encode(host.settings.encoding, "replace")
+    return re.sub(rb"\\x([89a-f][\da-f])", lambda escape: bytes([int(escape[1], 16)]), data)

@@ -42,7 +42,8 @@ def find_in_file(path: str, data: bytes, find: Find) -> FoundSecrets:
     elif paths.is_env_file(path) or paths.is_one_secret(path):
         values += _variables(data, find)
     distinct = worth_remembering(values)
-    return FoundSecrets((), [value for value in distinct if not _is_also_a_name(value, path, data)])
+    names = _names(path, data) if distinct else ()
+    return FoundSecrets((), [value for value in distinct if value not in names])
 
 
 def worth_remembering(values: Iterable[bytes]) -> list[bytes]:
@@ -110,17 +111,16 @@ def _variables(data: bytes, find: Find) -> Iterator[bytes]:
 
 
 def _is_unlikely_as_sample(value: bytes) -> bool:
+    if regex(rb"`|\[.*(?:a-z|A-Z|0-9)").search(value[:256]):
+        return False
     if looks_generated(value) and not is_made_of_words(value):
         return True
     mixed = regex(rb"(?=.*\d)(?=.*[A-Za-z])[!-~]{8,}+").fullmatch(value[:256])
     return bool(mixed) and not regex(_MADE_UP).search(value) and not regex(rb"[a-z_.-]+\d{1,3}").fullmatch(value)
 
 
-def _is_also_a_name(value: bytes, path: str, data: bytes) -> bool:
+def _names(path: str, data: bytes) -> set[bytes]:
     """A development password is often the name of the project, the user or the database."""
-    if not regex(rb"[A-Za-z_-]{1,40}+").fullmatch(value):
-        return False
-    if value.decode() in path.split("/"):
-        return True
-    names = regex(rb"""(?i)(?:user(?:name)?|db|database|name|host|image)["']?[ \t]*+[:=][ \t"']*+([\w-]++)""")
-    return value in names.findall(data)
+    named = regex(rb"""(?i)(?:user(?:name)?|db|database|name|host|image)["']?[ \t]*+[:=][ \t"']*+([\w-]++)""")
+    words = [*path.encode(errors="replace").split(b"/"), *named.findall(data)]
+    return set(filter(regex(rb"[A-Za-z_-]++").fullmatch, words))

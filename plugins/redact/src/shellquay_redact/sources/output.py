@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from shellquay import Command, FoundSecrets, Script, regex
+from shellquay import Command, FoundSecrets, Script, Secret, regex
 from shellquay_redact.sources.flow import Shown, stream_of
 from shellquay_redact.sources.printed import find_printed
 
@@ -27,7 +27,9 @@ class Sections:
         """The index of the last command that is known to have printed all that it will."""
 
     def find(self, data: bytes, shown: Sequence[Shown]) -> FoundSecrets:
-        spans, values, start = [], [], 0
+        spans: list[Secret] = []
+        values: list[bytes] = []
+        start = 0
         for end, after, index in [*self._separators(data), (len(data), len(data), None)]:
             between = {at for at in self._commands if self._past < at and (index is None or at < index)}
             if printers := [each for each in shown if each.index in between]:
