@@ -42,7 +42,9 @@ class NamedFiles:
             named.sort(key=lambda each: (not paths.holds_secrets(f"{each.folder}/{each.name}"), each.kind == "glob"))
         del named[MAX_REQUESTS:]
         before = [FileRequest("project", folder) for folder in dict.fromkeys([*self._folders, *workspaces])] + named
-        after = [request for root in workspaces for request in _env_files_below(root)]
+        written = dict.fromkeys(each.path for each in self._script.redirects[:MAX_REQUESTS] if each.writes)
+        after = [request for path in written for request in self._requests_for(path, as_root=False)]
+        after += [request for root in workspaces for request in _env_files_below(root)]
         if self._enters_unknown_folder:
             after += [FileRequest("project", ".")]
             after += [each._replace(folder=".") for each in named if each.folder == self._action.cwd]
@@ -73,8 +75,7 @@ class NamedFiles:
         programs = {command.program for command in self._commands}
         passes_names_on = not programs.isdisjoint(["xargs", "read"])
         has_root_shell = any("sudo" in command.wrappers[:-1] for command in self._commands)
-        for redirect in script.redirects:
-            yield redirect.path, has_root_shell and not redirect.writes
+        yield from ((each.path, has_root_shell) for each in script.redirects if not each.writes)
         for command in self._commands:
             if command.program not in NAMES_ONLY or passes_names_on or command.output[:1] in ("$", "="):
                 as_root = "sudo" in command.wrappers and command.program in ECHOES
