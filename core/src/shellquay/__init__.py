@@ -30,7 +30,16 @@ from shellquay.contracts.health import Health, HealthCheck
 from shellquay.contracts.hosts import Host, Machine
 from shellquay.contracts.inspection import ChangedPath, Facts, FileInfo, Found, Inspection, Query, ShellState, Workspace
 from shellquay.contracts.key_rules import KeyRule
-from shellquay.contracts.redaction import CONTEXT_BYTES, MASK_PREFIX, Redactor, Secret, mark_masked
+from shellquay.contracts.redaction import (
+    CONTEXT_BYTES,
+    MASK_PREFIX,
+    FileRequest,
+    FoundSecrets,
+    Redactor,
+    Secret,
+    SecretSources,
+    mark_masked,
+)
 from shellquay.contracts.settings import ApprovalMode, Config, HostSettings, Settings, SettingsModels
 from shellquay.contracts.sudo import PasswordPending, SudoAccess, SudoProvider
 from shellquay.contracts.syntax import Command, FunctionDefinition, Parser, Redirect, Script, Source, Structure, Trace
@@ -93,9 +102,11 @@ __all__ = [
     "Fence",
     "FileInfo",
     "FileReadAction",
+    "FileRequest",
     "FileWriteAction",
     "Finding",
     "Found",
+    "FoundSecrets",
     "FunctionDefinition",
     "Grade",
     "Health",
@@ -132,6 +143,7 @@ __all__ = [
     "Script",
     "ScriptResult",
     "Secret",
+    "SecretSources",
     "SessionAccess",
     "SessionInfo",
     "Settings",

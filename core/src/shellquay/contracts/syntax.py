@@ -40,6 +40,8 @@ class Command:
     """Whether it has a terminal, or is only stored for later, as in an alias."""
     file: str = ""
     """The script that inspection found it in. Empty for a command of the line itself."""
+    output: str = ""
+    """Where its stdout goes: `|`, `>PATH`, `=VARIABLE`, or `$` for another command's word. Empty for the line's own."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -120,7 +120,7 @@ class Masker:
 
     def searcher(self, *, known_values: bool = True) -> Callable[[bytes], list[Secret]]:
         """`find` for another thread. Without `known_values`, it finds what a newly started server would."""
-        known = self._known.index() if known_values else None
+        known = self._known.indexes() if known_values else ()
         return lambda data: self._find(data, known)
 
     def mask_of(self, value: bytes, kind: str) -> bytes:

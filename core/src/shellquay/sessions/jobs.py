@@ -18,6 +18,7 @@ from shellquay.output.budget import EVERYTHING, Budget
 from shellquay.output.capture import Capture
 from shellquay.output.patterns import Pattern
 from shellquay.sessions.buffering import line_buffering_wrappers
+from shellquay.sessions.sources.job import JobSources
 
 TIMED_OUT = 124
 INTERRUPTED = 130
@@ -48,6 +49,7 @@ class Job:
     hints: list[str] = field(default_factory=list)
     successor: "Job | None" = None
     """The job for the processes that it left behind, or that run on after its link was lost."""
+    sources: JobSources | None = None
     is_successor: bool = False
     background: bool = False
     detached: bool = False
@@ -86,7 +88,9 @@ class Job:
 
     def for_processes(self, captures: Sequence[Capture]) -> "Job":
         """A job for those of its processes that outlive it."""
-        return Job(self.action, self.owner, captures, confinement=self.confinement, cwd=self.cwd, is_successor=True)
+        job = Job(self.action, self.owner, captures, confinement=self.confinement, cwd=self.cwd, is_successor=True)
+        job.sources = self.sources
+        return job
 
     def shell_functions(self, known: Collection[str] | None) -> dict[str, str]:
         """The bodies of our functions that last for this command. `known` are the shell's own, if all are known."""

@@ -30,6 +30,7 @@ class OutputPipes:
         self.unclaimed: dict[bytes, Bodies] = {}
         """Reports that came after the wait for them was cancelled."""
         self._pauses = 0
+        self._side_reports: dict[bytes, Callable[[bytes], None]] = {}
         self._readers = (ReportReader(), ReportReader())
         self._targets: list[Capture | None] = [None, None]
         self._until: bytes | None = None
@@ -46,6 +47,13 @@ class OutputPipes:
             for reader in self._readers:
                 reader.expected.add(nonce)
         return report
+
+    def expect_on_stdout(self, receivers: dict[bytes, Callable[[bytes], None]]) -> None:
+        """Reports, by nonce, that may come during a command and don't end it. They replace the earlier ones."""
+        expected = self._readers[STDOUT].expected
+        expected.difference_update(self._side_reports)
+        expected.update(receivers)
+        self._side_reports = receivers
 
     def direct(self, captures: Sequence[Capture], until: bytes | None = None) -> None:
         """Send each stream to a capture until the report with the nonce `until` arrives; by default, any report."""
@@ -65,7 +73,9 @@ class OutputPipes:
         if self.closed:
             return
         for item in self._readers[stream].feed(data):
-            if isinstance(item, Report):
+            if isinstance(item, Report) and item.nonce in self._side_reports:
+                self._side_reports[item.nonce](item.body)
+            elif isinstance(item, Report):
                 if self._until in (None, item.nonce):
                     self._targets[stream] = None
                 self._arrived(stream, item)

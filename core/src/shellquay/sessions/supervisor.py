@@ -60,6 +60,7 @@ supervise() {{
     esac;
   done;
   for folder in {SCRATCH_FOLDERS}; do [ ! -e "$folder/$last" ] || rm -f "$folder/$last"; done;
+  for folder in {SCRATCH_FOLDERS}; do stamp=$folder/${{last%????????????}}; [ ! -e "$stamp" ] || rm -f "$stamp"; done;
   case $ending in hangup) kill -HUP 0;; detach) kill -KILL $$;; esac;
 }};
 trap : HUP INT QUIT TERM;

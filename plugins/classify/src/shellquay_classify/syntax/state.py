@@ -68,6 +68,8 @@ class Context(NamedTuple):
     env: Mapping[str, str] = {}
     stdin: Stream | None = None
     stdout: Stream | None = None
+    output: str = ""
+    """See `Command.output`."""
 
     def with_env(self, env: dict[str, str]) -> Context:
         # Copying the variables for each command would take quadratic time, so they are chained.

@@ -8,6 +8,7 @@ from tree_sitter import Node
 from shellquay import FunctionDefinition, Redirect, regex
 from shellquay_classify.options import names
 from shellquay_classify.syntax.expansions import WordReader
+from shellquay_classify.syntax.outputs import redirected, substituted
 from shellquay_classify.syntax.redirects import REDIRECTS, after_heredoc, file_redirect, heredoc
 from shellquay_classify.syntax.state import MAX_DEPTH, Context, Stream
 from shellquay_classify.syntax.unwrap import run
@@ -78,7 +79,7 @@ class Walker(WordReader):
         for index, step in enumerate(steps, 1):
             inner = context._replace(stdin=pipe) if pipe else context
             pipe = Stream(piped=True) if index < len(steps) and steps[index].piped else None
-            stages.append(self._step(step, inner._replace(stdout=pipe) if pipe else inner))
+            stages.append(self._step(step, inner._replace(stdout=pipe, output="|") if pipe else inner))
             if not pipe:
                 if len(stages) > 1:
                     self.state.structure.pipelines.append(tuple(stages))
@@ -136,6 +137,8 @@ class Walker(WordReader):
         elif node and kind == "variable_assignment":
             parts = [node, *parts]
         arguments, stdin = self._redirect(parts, context)
+        if len(arguments) < len(parts):
+            context = context._replace(output=redirected(parts, self.text) or context.output)
         if node is None or kind in _SIMPLE or kind == "variable_assignment":
             name = self._simple(node or parts[0], arguments, context, stdin)
             if name == "exec" and _HIGH_DESCRIPTOR.search(self.source, parts[0].start_byte, parts[-1].end_byte):
@@ -311,7 +314,7 @@ class Walker(WordReader):
 
     def _substitution(self, node: Node, context: Context) -> None:
         opener, *rest = self.children(node)
-        context = context._replace(stdout=None)
+        context = context._replace(stdout=None, output=substituted(node, self.text, context.output))
         if node.type == "command_substitution":
             self.state.structure.substitutes = True
         if opener.type == ">(":

@@ -55,7 +55,9 @@ def run(state: ParseState, words: list[str], text: str, context: Context) -> Non
     if Computed in map(type, args):
         computed = frozenset(index for index, arg in enumerate(args) if isinstance(arg, Computed))
     wrappers, env, wraps = context.wrappers, context.env, bool(nested_commands)
-    command = Command(program, tuple(args), text, wrappers, env, computed, path, stdin, wraps, context.terminal)
+    command = Command(
+        program, tuple(args), text, wrappers, env, computed, path, stdin, wraps, context.terminal, output=context.output
+    )
     state.add_command(command, context)
     (state.file_uses.truncations if program == "tee" else state.file_uses.readers).append(command)
     if not wraps and program not in _NEVER_RUNS_ARGUMENTS:  # it may be a runner that is not listed here
