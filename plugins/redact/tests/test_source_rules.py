@@ -2,7 +2,7 @@
 
 import base64
 import json
-import os
+import random
 
 import pytest
 
@@ -13,7 +13,7 @@ from shellquay_redact.redactor import SecretRedactor
 from shellquay_redact.sources import dumps
 from shellquay_redact.sources.programs import DATA, printer_for
 
-SECRET = "k7" + os.urandom(9).hex() + "Zq4"
+SECRET = "k7" + random.Random(1).randbytes(9).hex() + "Zq4"
 REDACTOR = SecretRedactor({})
 
 

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import random
 import sys
 
 import pytest
@@ -15,6 +16,7 @@ from shellquay.testing import untagged
 from support import sshd
 from support.shells import SHELLS, shell_command
 
+RANDOM = random.Random(1)
 pytestmark = pytest.mark.anyio
 KNOWN, OUTPUT = "[quay-redacted:known-value]", "[quay-redacted:secret-output]"
 ENV, JSON = "HOST=db\nDB_PASSWORD=@\n", '{"token": "@"}'
@@ -55,7 +57,7 @@ WAYS = [
 
 
 def new_secret():
-    return "k7" + os.urandom(9).hex() + "Zq4"
+    return "k7" + RANDOM.randbytes(9).hex() + "Zq4"
 
 
 def write(path, text, mode=0o644):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 
 import pytest
 
@@ -22,7 +23,7 @@ async def test_a_file_that_only_root_can_read(quay):
         async with quay.client() as client:
             for rule, name in cases:
                 machine.reset(f"{USER} ALL=(ALL) {rule}")
-                (private / name).write_text(f"DB_PASSWORD={(secret := os.urandom(9).hex())}\n")
+                (private / name).write_text(f"DB_PASSWORD={(secret := random.Random(name).randbytes(9).hex())}\n")
                 command = f"false && sudo cat {private}/fifo; sudo cut -d= -f2 {private}/{name}"
                 result = await client.call("exec", host="box", command=command)
                 assert secret not in json.dumps(result)
