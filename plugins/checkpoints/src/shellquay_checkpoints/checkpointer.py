@@ -9,7 +9,18 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from shellquay import Action, Checkpoint, Checkpointer, CommandAction, FileInfo, Host, QuayError, Result, mark_masked
+from shellquay import (
+    Action,
+    Checkpoint,
+    Checkpointer,
+    CommandAction,
+    ExternalCommandAction,
+    FileInfo,
+    Host,
+    QuayError,
+    Result,
+    mark_masked,
+)
 from shellquay_checkpoints.history import now
 from shellquay_checkpoints.notices import Failure, Notices
 from shellquay_checkpoints.paths import within
@@ -32,14 +43,16 @@ class _Command:
     id: str
     workspaces: list[Workspace]
     changed_paths: list[str]
+    external: bool
     saved: dict[Workspace, Snapshot] = field(default_factory=dict)
     failures: dict[str, Failure] = field(default_factory=dict)
     """By the workspace's folder."""
 
-    def mark_running(self) -> str:
+    def mark_running(self) -> list[str]:
         roots = [each.root for each in self.workspaces]
         keys = " ".join(each.key for each in self.workspaces)
-        return command("mark_running", self.id, keys, *roots, *self.changed_paths)
+        mark = command("mark_running", self.id, keys, *roots, *self.changed_paths)
+        return ["end_external", mark] if self.external else [mark]
 
 
 @dataclass(frozen=True)
@@ -51,7 +64,9 @@ class WorkspaceCheckpointer(Checkpointer):
     def __init__(self, workspaces: Workspaces) -> None:
         self._workspaces = workspaces
         self._reports = workspaces.reports
-        self._running: dict[tuple[str | None, ...], list[_Command]] = {}
+        self._running: dict[tuple[object, ...], list[_Command]] = {}
+        self._last_external: dict[str, _Command] = {}
+        """By the workspace's key."""
 
     def session_workspace(self, session_id: str) -> str | None:
         return self._workspaces.options(session_id).workspace
@@ -74,7 +89,8 @@ class WorkspaceCheckpointer(Checkpointer):
         if action.host.role == "disposable" or not (_roots(action) or changed):
             return Checkpoint({}, "no checkpoint holds the files that it deletes" if required else "")
         detached = isinstance(action, CommandAction) and action.detached
-        running = _Command(new_command_id(outlives_server=detached), [], changed)
+        external = isinstance(action, ExternalCommandAction)
+        running = _Command(new_command_id(outlives_server=detached, external=external), [], changed, external)
         try:
             storage = await self._workspaces.storage(action.host)
         except ScriptFailed as error:
@@ -85,9 +101,10 @@ class WorkspaceCheckpointer(Checkpointer):
         try:
             missing = await self._save(action, running, required)
             fields, problem = self._fields(running), self._problem(action, running, missing)
-            if not problem:
+            # An external command may run in spite of a problem, and nobody will call `accept`.
+            if external or not problem:
                 await self._start(action, running)
-                return Checkpoint(fields | self._newly_unprotected(running))
+                return Checkpoint(fields | self._newly_unprotected(running), problem)
         except BaseException:
             with anyio.move_on_after(5, shield=True), suppress(QuayError):
                 await self._mark(action, command("mark_ended", running.id))
@@ -111,9 +128,13 @@ class WorkspaceCheckpointer(Checkpointer):
         ended = command("mark_ended", running.id)
         # If this fails, later changes count as the command's own.
         with suppress(QuayError):
-            if not running.saved:
+            # Where another external command has followed, one snapshot at its end serves both.
+            ending = [
+                each for each in running.saved if not running.external or self._last_external[each.key] is running
+            ]
+            if not ending:
                 await self._mark(action, ended)
-            for workspace in running.saved:
+            for workspace in ending:
                 await self._snapshot(workspace, Request(first=[ended]))
 
     async def _save(self, action: Action, running: _Command, required: Collection[str]) -> set[str]:
@@ -127,12 +148,14 @@ class WorkspaceCheckpointer(Checkpointer):
                 continue
             failure = self._notices(workspace.host, workspace.root).failure()
             paths, replaced = _inside(workspace.root, missing), _inside(workspace.root, overwritten)
-            request = Request("auto", f"before: {text}", session, [running.mark_running()], note, {*paths, *replaced})
+            request = Request("auto", f"before: {text}", session, running.mark_running(), note, {*paths, *replaced})
             outcome = failure if failure and not failure.worth_retrying else await self._snapshot(workspace, request)
             if isinstance(outcome, Failure):
                 running.failures[workspace.root] = outcome
                 continue
             running.saved[workspace] = outcome
+            if running.external:
+                self._last_external[workspace.key] = running
             with suppress(QuayError):
                 missing -= {paths[each] for each in await pin(workspace, outcome, paths)} if paths else set()
             missing |= {path for inner, path in replaced.items() if within(inner, outcome.unprotected)}
@@ -188,7 +211,11 @@ class WorkspaceCheckpointer(Checkpointer):
             return ""
         problems = [
             f"{self._reports.name(root)} can't be saved, so changes to it can't be undone. {failure.message}"
-            + ("" if failure.accepted else " If you agree, later commands there run without this question.")
+            + (
+                ""
+                if failure.accepted or running.external
+                else " If you agree, later commands there run without this question."
+            )
             for root, failure in running.failures.items()
             if missing or not failure.accepted
         ]
@@ -231,5 +258,7 @@ def _inside(root: str, paths: Collection[str]) -> dict[str, str]:
     return {inner: path for path in paths if (inner := relative_to(root, path))}
 
 
-def _identity(action: Action) -> tuple[str | None, ...]:
+def _identity(action: Action) -> tuple[object, ...]:
+    if isinstance(action, ExternalCommandAction):
+        return (action.id,)  # Not all of these are ended, so equal ones are not interchangeable.
     return (action.host.name, action.session_id, action.cwd, action.text, *_roots(action))

@@ -103,7 +103,8 @@ class Reports:
         names = ", ".join(f"`{self.name(job)}`" if job else "a command with no checkpoint here" for job in jobs[:3])
         more = f" and {len(jobs) - 3} more" if len(jobs) > 3 else ""
         return (
-            f"Warning: some of these changes may be your own, because an agent's job was running: {names}{more}.\n"
+            "Warning: some of these changes may be your own, because an agent's job was running, or its end is "
+            f"unknown: {names}{more}.\n"
             "To restore only some files, add: -- PATH…"
         )
 

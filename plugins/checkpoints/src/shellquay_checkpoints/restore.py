@@ -71,14 +71,14 @@ class Restore:
 
     async def _apply(self, approved: Preview, command_id: str, check_authority: Callable[[], None]) -> Outcome:
         workspace, target = self.workspace, approved.checkpoint
-        running = command("mark_running", command_id, workspace.key, workspace.root)
+        first = [command("mark_running", command_id, workspace.key, workspace.root), "end_external"]
         note: dict[str, object] = {
             "command": f"restore {target.id}",
             "session_id": self.session or None,
             "started": now(),
         }
         note |= {"paths": self._paths, "paths_from": None if self.selection.paths == (ROOT,) else target.scan}
-        request = Request("undo", f"before restoring {target.id}", self.session, [running], note, for_restore=True)
+        request = Request("undo", f"before restoring {target.id}", self.session, first, note, for_restore=True)
         undo = await take_snapshot(workspace, request)
         plan = approved.plan
         if undo.state != approved.current:

@@ -6,7 +6,8 @@ its first snapshot until it has ended, and ACTIVITY is `idle` if that folder was
 Otherwise it lists their ids. NOTE has the `time`, and the id of the command that the scan `starts`.
 
 So no command ran between an idle snapshot and the next one, provided that no other line comes between theirs. Every
-other change counts as an agent's.
+other change counts as an agent's. An external command, which a client's own shell runs, has no known end. It counts
+as running until core presumes that it has ended, or until `end_external`.
 """
 
 import hashlib
@@ -30,6 +31,7 @@ from shellquay_checkpoints.workspace import new_id
 _UNKNOWN_OWNER_SEC = 7 * 24 * 3600
 # A person is likely to go on working while a command runs for longer than this.
 _JOB_SEC = 10
+_EXTERNAL = ".external"
 
 
 @dataclass
@@ -102,14 +104,17 @@ class Timeline:
         )
 
     def jobs(self, position: int) -> list[str]:
-        """Return the jobs and long commands during which files changed since that scan. An unknown one is ""."""
+        """Return the jobs, long and external commands during which files changed since that scan.
+
+        An unknown one is "".
+        """
         starts = {scan.note.get("starts"): scan.note for scan in self.scans}
         ids: set[str] = set()
         for first, second in self._changes_by_agents(position):
             is_long = second.note.get("time", 0) - first.note.get("time", math.inf) > _JOB_SEC
             # A short command runs only from its own scan to the next one.
             short = set() if is_long else {first.note.get("starts")} - second.running
-            ids |= first.running - short
+            ids |= {each for each in first.running if each not in short or each.endswith(_EXTERNAL)}
         notes = (starts.get(each, {}) for each in ids)
         return sorted({note.get("command", "") for note in notes if "paths" not in note})
 
@@ -157,10 +162,10 @@ def _note(text: str) -> dict[str, Any]:
         return {}  # A line that a crash or a full disk cut short still separates its neighbours.
 
 
-def new_command_id(outlives_server: bool = False) -> str:
+def new_command_id(outlives_server: bool = False, external: bool = False) -> str:
     """Return a name for a running command that also says which server runs it."""
     owner = "detached" if outlives_server else _machine()
-    return f"{owner}-{os.getpid()}-{int(time.time())}-{new_id()}"
+    return f"{owner}-{os.getpid()}-{int(time.time())}-{new_id()}{_EXTERNAL if external else ''}"
 
 
 def is_abandoned(command_id: str) -> bool:

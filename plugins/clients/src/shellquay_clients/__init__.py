@@ -1,16 +1,4 @@
-"""MCP client registration for shellquay."""
+"""Registers shellquay with MCP clients, and guards their own shells.
 
-from shellquay import HealthCheck, Subcommand, hookimpl
-from shellquay_clients.commands import COMMANDS
-
-
-@hookimpl
-def shellquay_commands() -> list[Subcommand]:
-    return COMMANDS
-
-
-@hookimpl
-def shellquay_health_checks() -> list[HealthCheck]:
-    from shellquay_clients.health import check_registrations
-
-    return [check_registrations]
+The hooks are in plugin.py, because `shellquay hook` imports this package and has no time to import core.
+"""

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +26,15 @@ class McpClient:
     """Keys that this client needs in a server entry, in addition to the command."""
     managed_by_cli: bool = False
     """If true, shellquay only reads the client's files, and changes them through the client's own command."""
+    deprecated: "McpClient | None" = None
+    """Other files that the client still reads, in their own format."""
 
     def read(self, scope: str, file: Path | None = None) -> ConfigFile:
-        section = ["projects", _project_root().as_posix(), self.key] if scope == "local" else [self.key]
+        section = ["projects", main_checkout().as_posix(), self.key] if scope == "local" else [self.key]
         return ConfigFile(file or self.files[scope](), self.syntax, section)
 
     def detected(self) -> bool:
-        file = self.files["user"]()
+        file = (self.deprecated or self).files["user"]()
         evidence = file if file.parent == Path.home() else file.parent
         return os.path.exists(evidence) or bool(self.program and shutil.which(self.program))
 
@@ -61,14 +63,68 @@ def _claude_code() -> Path:
     return _folder("CLAUDE_CONFIG_DIR", "~") / ".claude.json"
 
 
-def _project_root() -> Path:
+def main_checkout() -> Path:
+    """Return the folder that Claude Code files a project under. All of a repository's work trees share it."""
     here = Path.cwd()
-    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    try:
+        git_folder = root / (root / ".git").read_text().removeprefix("gitdir:").strip()
+        common = (git_folder / (git_folder / "commondir").read_text().strip()).resolve()
+    except (OSError, ValueError):
+        return root  # It is not a linked work tree.
+    return common.parent if common.name == ".git" else common
 
 
-def _in_home_or_project(file: str) -> dict[str, Callable[[], Path]]:
-    return {"user": lambda: Path.home() / file, "project": lambda: Path.cwd() / file}
+def claude_folder() -> Path:
+    return _folder("CLAUDE_CONFIG_DIR", "~/.claude")
 
+
+def copilot_folder() -> Path:
+    return _folder("COPILOT_HOME", "~/.copilot")
+
+
+def _user_and_project(user_folder: Callable[[], Path], project_folder: str, file: str) -> dict[str, Callable[[], Path]]:
+    return {"user": lambda: user_folder() / file, "project": lambda: Path.cwd() / project_folder / file}
+
+
+def codex_files(file: str) -> dict[str, Callable[[], Path]]:
+    return _user_and_project(lambda: _folder("CODEX_HOME", "~/.codex"), ".codex", file)
+
+
+def cursor_files(file: str) -> dict[str, Callable[[], Path]]:
+    return _user_and_project(lambda: Path.home() / ".cursor", ".cursor", file)
+
+
+GEMINI_FILES = _user_and_project(lambda: _folder("GEMINI_CLI_HOME", "~") / ".gemini", ".gemini", "settings.json")
+
+_COPILOT = McpClient(
+    "copilot",
+    "Copilot CLI",
+    "copilot",
+    {"user": lambda: copilot_folder() / "mcp-config.json", "project": lambda: Path.cwd() / ".mcp.json"},
+    extra={"type": "stdio", "tools": ["*"]},
+)
+_VSCODE_MCP_JSON = McpClient(
+    "vscode",
+    "VS Code",
+    "code",
+    _user_and_project(lambda: _application_data() / "Code/User", ".vscode", "mcp.json"),
+    key="servers",
+    extra={"type": "stdio"},
+)
+# Codex passes a server only a few variables, and Gemini removes those whose names suggest a secret.
+_FOR_CODEX = [
+    "SSH_AUTH_SOCK",
+    "DOCKER_HOST",
+    "DOCKER_CONTEXT",
+    "DOCKER_CONFIG",
+    "DOCKER_TLS",
+    "DOCKER_TLS_VERIFY",
+    "DOCKER_CERT_PATH",
+    "XDG_RUNTIME_DIR",
+    "KUBECONFIG",
+]
+_FOR_GEMINI = {name: f"${name}" for name in ("SSH_AUTH_SOCK", "DOCKER_CERT_PATH")}
 
 CLIENTS = {
     client.name: client
@@ -81,27 +137,10 @@ CLIENTS = {
             managed_by_cli=True,
         ),
         McpClient("claude-desktop", "Claude Desktop", None, {"user": _claude_desktop}),
-        McpClient(
-            "codex",
-            "Codex",
-            "codex",
-            {"user": lambda: _folder("CODEX_HOME", "~/.codex") / "config.toml"},
-            key="mcp_servers",
-            syntax=toml,
-            extra={"env_vars": ["SSH_AUTH_SOCK", "DOCKER_HOST"]},
-        ),
-        McpClient("cursor", "Cursor", "cursor", _in_home_or_project(".cursor/mcp.json")),
-        McpClient("gemini", "Gemini CLI", "gemini", _in_home_or_project(".gemini/settings.json")),
-        McpClient(
-            "vscode",
-            "VS Code",
-            "code",
-            {
-                "user": lambda: _application_data() / "Code/User/mcp.json",
-                "project": lambda: Path.cwd() / ".vscode/mcp.json",
-            },
-            key="servers",
-            extra={"type": "stdio"},
-        ),
+        McpClient("codex", "Codex", "codex", codex_files("config.toml"), "mcp_servers", toml, {"env_vars": _FOR_CODEX}),
+        McpClient("cursor", "Cursor", "cursor", cursor_files("mcp.json")),
+        McpClient("gemini", "Gemini CLI", "gemini", GEMINI_FILES, extra={"env": _FOR_GEMINI}),
+        replace(_COPILOT, name="vscode", title="VS Code", program="code", deprecated=_VSCODE_MCP_JSON),
+        _COPILOT,
     )
 }

@@ -3,16 +3,24 @@
 import json
 import os
 import re
-import shlex
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
-from shellquay import QuayError, Runtime, Subcommand, printable, table
+from shellquay import QuayError, Runtime, Subcommand, table
 from shellquay_clients import claude_code
 from shellquay_clients.catalogue import CLIENTS, McpClient
 from shellquay_clients.config_file import ConfigFile, Entry
-from shellquay_clients.entries import default_home, entry_home, is_shellquay_entry, merge_entry, new_entry
+from shellquay_clients.edits import Edit, Plan
+from shellquay_clients.entries import (
+    default_home,
+    entry_home,
+    is_shellquay_entry,
+    merge_entry,
+    new_entry,
+    starts_same_server,
+)
+from shellquay_clients.hook_plans import add_hook, remove_hook
 
 
 def _add_options(parser: ArgumentParser, home: str, force: str) -> None:
@@ -36,6 +44,7 @@ def _add_options(parser: ArgumentParser, home: str, force: str) -> None:
 def _configure_install(parser: ArgumentParser, runtime: Runtime) -> None:
     home = "the server's SHELLQUAY_HOME (default: the current one)"
     _add_options(parser, home, force="replace an existing entry that has the same name")
+    parser.add_argument("--no-hook", action="store_true", help="don't add the hook for the client's own shell")
 
 
 def _configure_uninstall(parser: ArgumentParser, runtime: Runtime) -> None:
@@ -60,65 +69,85 @@ async def _install(runtime: Runtime, arguments: Namespace) -> int:
     file, name = client.read(arguments.scope, arguments.config), arguments.name
     current_home = runtime.config.home
     wanted = new_entry(client, arguments.home or (None if current_home == default_home() else current_home))
-    old = file.servers.get(name)
+    moving = [each for each in _deprecated_files(client, arguments) if is_shellquay_entry(each.entries.get(name))]
+    source = moving[0] if moving and name not in file.entries else file
+    old = source.entries.get(name)
     entry = merge_entry(old, wanted) if is_shellquay_entry(old) else wanted
-    if entry == old:
-        _print_status(f"{name} is already registered in {file.path}.")
-        return 0
-    if name in file.servers and not arguments.force:
+    if (
+        name in source.entries
+        and not arguments.force
+        and not (is_shellquay_entry(old) and starts_same_server(old, entry))
+    ):
         kind = "shellquay with different settings" if is_shellquay_entry(old) else "something else"
         raise QuayError(
             "invalid_arguments",
-            f"{file.path} already has an entry named {name}, which starts {kind}. "
+            f"{source.path} already has an entry named {name}, which starts {kind}. "
             "Replace it with --force, or add a second with --name.",
         )
-    await _apply_change(runtime, arguments, client, file, entry)
-    if arguments.dry_run:
-        # Show only the keys that shellquay sets: the rest of the file may contain credentials.
-        print(printable(f"Would register {name} in {file.path} as:"), json.dumps(wanted, indent=2), sep="\n")
+    plan = Plan()
+    if entry == file.entries.get(name):
+        plan.notes.append(f"{name} is already registered in {file.path}.")
     else:
-        _print_status(f"Registered {name} in {file.path}. Restart {client.title} to use it.")
+        planned = f"Would register {name} in {file.path} as:\n{json.dumps(wanted, indent=2)}"
+        plan.edits.append(_edit(client, arguments, file, entry, f"Registered {name} in {file.path}.", planned))
+    plan.edits += [_removal(client, arguments, each) for each in moving]
+    if not arguments.no_hook:
+        add_hook(plan, client, arguments, entry_home(entry))
+    if client.name == "codex" and arguments.scope == "project":
+        plan.notes.append("Codex reads a project's files only once you have trusted the project.")
+    if plan.edits and not arguments.dry_run:
+        plan.notes.append(f"Restart {client.title} to use it.")
+    await plan.carry_out(current_home / "backups", arguments.dry_run)
     return 0
 
 
 async def _uninstall(runtime: Runtime, arguments: Namespace) -> int:
-    client = _client(arguments)
-    file, name = client.read(arguments.scope, arguments.config), arguments.name
-    if name not in file.servers:
-        others = [other for other, entry in file.servers.items() if is_shellquay_entry(entry)]
+    client, name, plan = _client(arguments), arguments.name, Plan()
+    files = [client.read(arguments.scope, arguments.config), *_deprecated_files(client, arguments)]
+    others = {
+        key: each for file in files for key, each in file.entries.items() if key != name and is_shellquay_entry(each)
+    }
+    for file in (file for file in files if name in file.entries):
+        old = file.entries[name]
+        if not arguments.force and not (is_shellquay_entry(old) and arguments.home in (None, entry_home(old))):
+            problem = (
+                f"uses the home folder {entry_home(old)}" if is_shellquay_entry(old) else "doesn't start shellquay"
+            )
+            message = f"The entry {name} in {file.path} {problem}. Remove it anyway with --force."
+            raise QuayError("invalid_arguments", message)
+        plan.edits.append(_removal(client, arguments, file))
+    if not plan.edits:
         hint = f" To remove {', '.join(others)}, use --name." if others else ""
-        _print_status(f"{name} is not registered in {file.path}.{hint}")
-        return 0
-    old = file.servers[name]
-    if not arguments.force and not (is_shellquay_entry(old) and arguments.home in (None, entry_home(old))):
-        problem = f"uses the home folder {entry_home(old)}" if is_shellquay_entry(old) else "doesn't start shellquay"
-        message = f"The entry {name} in {file.path} {problem}. Remove it anyway with --force."
-        raise QuayError("invalid_arguments", message)
-    await _apply_change(runtime, arguments, client, file, None)
-    if arguments.dry_run:
-        print(printable(f"Would remove {name} from {file.path}."))
-    else:
-        _print_status(f"Removed {name} from {file.path}.")
+        plan.notes.append(f"{name} is not registered in {files[0].path}.{hint}")
+    elif sharing := _also_reading(client, arguments.scope, files[0].path):
+        plan.notes.append(f"{files[0].path} also serves {sharing}.")
+    remove_hook(plan, client, arguments, set(map(entry_home, others.values())))
+    await plan.carry_out(runtime.config.home / "backups", arguments.dry_run)
     return 0
 
 
-async def _apply_change(
-    runtime: Runtime, arguments: Namespace, client: McpClient, file: ConfigFile, entry: Entry | None
-) -> None:
-    """Set or remove the entry. A dry run does everything except write, so that it reports the same errors."""
+def _deprecated_files(client: McpClient, arguments: Namespace) -> list[ConfigFile]:
+    return [client.deprecated.read(arguments.scope)] if client.deprecated and not arguments.config else []
+
+
+def _also_reading(client: McpClient, scope: str, path: Path) -> str:
+    others = (each for each in CLIENTS.values() if each.name != client.name and scope in each.files)
+    return " and ".join(each.title for each in others if each.files[scope]() == path)
+
+
+def _removal(client: McpClient, arguments: Namespace, file: ConfigFile) -> Edit:
+    what = f"{arguments.name} from {file.path}."
+    return _edit(client, arguments, file, None, f"Removed {what}", f"Would remove {what}")
+
+
+def _edit(
+    client: McpClient, arguments: Namespace, file: ConfigFile, entry: Entry | None, done: str, planned: str
+) -> Edit:
+    """Return the edit that sets the entry, or that removes it if `entry` is None."""
     name = arguments.name
-    steps = claude_code.commands(name, arguments.scope, name in file.servers, entry) if client.managed_by_cli else []
-    content = None if client.managed_by_cli else file.with_entry(name, entry)
-    if arguments.dry_run:
-        for step in steps:
-            print(printable(f"Would run: claude {shlex.join(step[1:6])}{' …' if step[6:] else ''}"))
-        return
-    if backup := file.back_up(runtime.config.home / "backups"):
-        _print_status(f"Backed up {file.path} to {backup}.")
-    if content is not None:
-        file.write(content)
-    for step in steps:
-        await claude_code.run(step)
+    if client.managed_by_cli:
+        return Edit(file, done, planned, steps=claude_code.commands(name, arguments.scope, name in file.entries, entry))
+    return Edit(file, done, planned, lambda file: file.with_entry(name, entry))
 
 
 def _client(arguments: Namespace) -> McpClient:
@@ -129,6 +158,8 @@ def _client(arguments: Namespace) -> McpClient:
         arguments.usage_error(f"{client.name} has no {arguments.scope} scope; use {' or '.join(client.files)}")
     if arguments.config and client.managed_by_cli:
         arguments.usage_error(f"{client.name} manages its own files, so it takes --scope and not --config")
+    if arguments.config and client.deprecated and arguments.config.name == client.deprecated.files["user"]().name:
+        return client.deprecated
     return client
 
 
@@ -145,11 +176,7 @@ def _prompt_for_client() -> str:
             return name
 
 
-def _print_status(text: str) -> None:
-    print(printable(text), file=sys.stderr)
-
-
 COMMANDS = [
-    Subcommand("install", "register this server with an MCP client", _install, _configure_install),
-    Subcommand("uninstall", "remove this server from an MCP client", _uninstall, _configure_uninstall),
+    Subcommand("install", "register this server and its hook with an MCP client", _install, _configure_install),
+    Subcommand("uninstall", "remove this server and its hook from an MCP client", _uninstall, _configure_uninstall),
 ]

@@ -5,15 +5,14 @@ from typing import Any, TypeGuard
 
 from shellquay_clients.catalogue import McpClient
 from shellquay_clients.config_file import Entry
+from shellquay_clients.hook.connection import HOME_VARIABLE
 from shellquay_clients.launcher import launch_command
-
-HOME_VARIABLE = "SHELLQUAY_HOME"
 
 
 def new_entry(client: McpClient, home: Path | None) -> Entry:
     command, *args = launch_command()
-    environment = {"env": {HOME_VARIABLE: str(home)}} if home else {}
-    return {"command": command, "args": args, **client.extra, **environment}
+    environment = {**client.extra.get("env", {}), **({HOME_VARIABLE: str(home)} if home else {})}
+    return {"command": command, "args": args, **client.extra, **({"env": environment} if environment else {})}
 
 
 def is_shellquay_entry(entry: Any) -> TypeGuard[Entry]:
@@ -39,10 +38,20 @@ def merge_entry(old: Entry, new: Entry) -> Entry:
     """Return an existing shellquay entry updated from `new`, keeping the keys and variables that the user added."""
     merged = old | new
     if isinstance(old.get("env"), dict):
-        merged["env"] = old["env"] | new.get("env", {})
+        # Other than the home folder, we set variables only to pass them on, so the user's own values win.
+        ours = new.get("env", {})
+        merged["env"] = old["env"] | {key: ours[key] for key in ours if key == HOME_VARIABLE or key not in old["env"]}
+    if "tools" in old:
+        merged["tools"] = old["tools"]
     if isinstance(old.get("env_vars"), list):
         added = [name for name in new.get("env_vars", []) if name not in old["env_vars"]]
         merged["env_vars"] = old["env_vars"] + added
     if "args" not in old and not new["args"]:
         del merged["args"]
     return merged
+
+
+def starts_same_server(old: Entry, new: Entry) -> bool:
+    """Return whether the entries differ at most in what the client needs besides, so that updating is harmless."""
+    first, second = ((each["command"], each.get("args", []), entry_home(each)) for each in (old, new))
+    return first == second

@@ -1,43 +1,138 @@
-"""The `doctor` check that each client's entry can still start the server. It never runs an entry's command."""
+"""The `doctor` checks that each client can still start the server and the hook. They never run those commands."""
 
 import os
 import shlex
 import shutil
-from collections.abc import Iterator
+import socket
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import chdir, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from shellquay import Health, QuayError
 from shellquay_clients.catalogue import CLIENTS, McpClient
 from shellquay_clients.entries import is_shellquay_entry
+from shellquay_clients.hook.command import parse_words
+from shellquay_clients.hook_files import HOOKS, HookFormat, InstalledHook
 from shellquay_clients.launcher import is_temporary
+
+_CORRECT_FILE = "Correct the file, so that the client can read it."
 
 
 async def check_registrations() -> list[Health]:
-    # When run from the home folder, the project and user scopes are the same file, so remove duplicates.
-    found = {(each.subject, each.message): each for client in CLIENTS.values() for each in _check(client)}
-    not_registered = Health("clients", "ok", "not registered with any client; use `shellquay install`")
-    return list(found.values()) or [not_registered]
+    found = _distinct(each for client in CLIENTS.values() for each in _check_entries(client))
+    return found or [Health("clients", "ok", "not registered with any client; use `shellquay install`")]
 
 
-def _check(client: McpClient) -> Iterator[Health]:
+async def check_hooks() -> list[Health]:
+    if sys.platform == "win32":
+        return []
+    found = {hooks.client: list(_check_hooks(hooks)) for hooks in HOOKS.values()}
+    for name in (name for name, checks in found.items() if not checks):
+        if any(each.status == "ok" for each in _check_entries(CLIENTS[name])):
+            message = f"none, so the client's own shell is not guarded; `shellquay install {name}` adds it"
+            found[name] = [Health(f"hook {name}", "ok", message)]
+    return _distinct(each for checks in found.values() for each in checks)
+
+
+def _distinct(found: Iterable[Health]) -> list[Health]:
+    """Clients share files, and in the home folder the project and user scopes do."""
+    by_message: dict[str, Health] = {}
+    for each in found:
+        by_message.setdefault(each.message, each)
+    return list(by_message.values())
+
+
+def _check_entries(client: McpClient, is_deprecated: bool = False) -> Iterator[Health]:
     subject = f"client {client.name}"
-    for scope in reversed(list(client.files)):
+    for scope in client.files:
         try:
             file = client.read(scope)
         except QuayError as error:
-            yield Health(subject, "warning", error.message, "Correct the file, so that the client can read it.")
+            yield Health(subject, "warning", error.message, _CORRECT_FILE)
             continue
-        for name, entry in file.servers.items():
-            if not is_shellquay_entry(entry):
-                continue
-            command = entry["command"]
-            starts = f"{name} in {file.path} starts {command}"
-            fix = f"Run: shellquay install {client.name} --scope {scope} --name {shlex.quote(name)} --force"
-            if not os.path.isabs(command):
-                yield Health(subject, "warning", f"{starts}, which may not be on the client's PATH", fix)
-            elif not shutil.which(command):
-                yield Health(subject, "failed", f"{starts}, which is missing or not executable", fix)
-            elif is_temporary(Path(command).parent.parent):
-                yield Health(subject, "warning", f"{starts}, which is in a cache that may be deleted", fix)
+        for name, entry in file.entries.items():
+            if is_shellquay_entry(entry):
+                fix = f"Run: shellquay install {client.name} --scope {scope} --name {shlex.quote(name)} --force"
+                found = _check_program(subject, f"{name} in {file.path}", entry["command"], fix)
+                if is_deprecated and found.status == "ok":
+                    found = Health(subject, "warning", f"{name} is in {file.path}, which is deprecated", fix)
+                yield found
+    if client.deprecated:
+        yield from _check_entries(client.deprecated, is_deprecated=True)
+
+
+def _check_hooks(hooks: HookFormat) -> Iterator[Health]:
+    subject = f"hook {hooks.client}"
+    for scope in hooks.files:
+        try:
+            file = hooks.read(scope)
+        except QuayError as error:
+            yield Health(subject, "warning", error.message, _CORRECT_FILE)
+            continue
+        for hook in hooks.find(file):
+            where, fix = f"the hook in {file.path}", f"Run: shellquay install {hooks.client} --scope {scope} --force"
+            found = _check_program(subject, where, hook.program, fix)
+            if problem := _why_it_denies_all(hook):
+                yield Health(subject, "failed", f"{where} denies every command: {problem}", fix)
+            elif found.status == "ok" and (switch := _switched_off(hooks)):
+                yield Health(subject, "warning", f"{where} never runs, because of {switch}", "Remove that setting.")
+            elif found.status == "ok" and hooks.client == "codex" and not _codex_knows(file.path):
+                yield Health(subject, "warning", f"{where} has not been trusted", hooks.advice)
             else:
-                yield Health(subject, "ok", starts)
+                yield found
+
+
+def _check_program(subject: str, what: str, program: str, fix: str) -> Health:
+    starts = f"{what} starts {program}"
+    if not os.path.isabs(program):
+        return Health(subject, "warning", f"{starts}, which may not be on the client's PATH", fix)
+    if not shutil.which(program):
+        return Health(subject, "failed", f"{starts}, which is missing or not executable", fix)
+    if is_temporary(Path(program).parent.parent):
+        return Health(subject, "warning", f"{starts}, which is in a cache that may be deleted", fix)
+    return Health(subject, "ok", starts)
+
+
+def _why_it_denies_all(hook: InstalledHook) -> str:
+    try:
+        parse_words(hook.words)
+        if hook.home.is_dir():
+            with TemporaryDirectory(dir=hook.home) as folder, socket.socket(socket.AF_UNIX) as listener, chdir(folder):
+                listener.bind("socket")
+    except ValueError as error:
+        return str(error)
+    except OSError as error:
+        return f"no socket can be made in {hook.home} ({error.strerror})"
+    return ""
+
+
+def _switched_off(hooks: HookFormat) -> str:
+    """Return the setting, and its file, that turns off the client's hooks. Narrower scopes override wider ones."""
+    keys, off = {
+        "gemini": (("hooksConfig", "enabled"), False),
+        "codex": (("features", "hooks"), False),
+    }.get(hooks.client, (("disableAllHooks",), True))
+    switch = ""
+    for scope in hooks.files:
+        with suppress(QuayError):
+            file = (CLIENTS["codex"] if hooks.client == "codex" else hooks).read(scope)
+            if (value := _value_at(file.data, keys)) is not None:
+                switch = f"{'.'.join(keys)} in {file.path}" if value is off else ""
+    return switch
+
+
+def _codex_knows(hook_file: Path) -> bool:
+    """Codex records each hook that the user has reviewed under a key that starts with its file's path."""
+    with suppress(QuayError):
+        state = _value_at(CLIENTS["codex"].read("user").data, ("hooks", "state"))
+        return isinstance(state, dict) and any(key.startswith(f"{hook_file}:") for key in state)
+    return False
+
+
+def _value_at(data: Any, keys: Iterable[str]) -> Any:
+    for key in keys:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data

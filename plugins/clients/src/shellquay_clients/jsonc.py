@@ -18,7 +18,8 @@ _TRAILING_COMMA = rf"({_STRING})|,(?=\s*[\]}}])"
 
 
 class _Member(NamedTuple):
-    key: str
+    key: str | int
+    """In an array, the index."""
     start: int
     value_start: int
     end: int
@@ -30,8 +31,8 @@ def parse(text: str) -> Any:
     return json.loads(plain) if plain.strip() else {}
 
 
-def put(text: str, path: Sequence[str], value: Any) -> str:
-    """Set the value at `path`, creating any missing parent objects."""
+def put(text: str, path: Sequence[str | int], value: Any) -> str:
+    """Set the value at `path`, creating any missing parent objects. An index past an array's end appends."""
     if not _blank(_COMMENT, text).strip():
         text = (text.rstrip() + "\n{}\n").lstrip()
     source = _Source(text)
@@ -47,7 +48,7 @@ def put(text: str, path: Sequence[str], value: Any) -> str:
     return text[:opening] + source.render(value, source.indent_at(member.start)) + text[member.end :]
 
 
-def remove(text: str, path: Sequence[str]) -> str:
+def remove(text: str, path: Sequence[str | int]) -> str:
     """Remove the member at `path`, which must exist."""
     source = _Source(text)
     parent = value_start = source.root
@@ -80,13 +81,15 @@ class _Source:
         self._indent_unit = (self.indent_at(members[0].start) if members else "") or "  "
 
     def members(self, opening: int) -> tuple[list[_Member], int]:
-        """Return the members of the object that starts at offset `opening`, and the offset of its closing brace."""
+        """Return the members of the object or array at offset `opening`, and the offset of its closing bracket."""
         decode = json.JSONDecoder().raw_decode
-        members = []
+        members: list[_Member] = []
         at = self._skip_whitespace(opening + 1)
-        while self._plain[at] != "}":
-            key, key_end = decode(self._plain, at)
-            value_start = self._skip_whitespace(self._skip_whitespace(key_end) + 1)
+        while self._plain[at] not in "}]":
+            key, value_start = len(members), at
+            if self._plain[opening] == "{":
+                key, key_end = decode(self._plain, at)
+                value_start = self._skip_whitespace(self._skip_whitespace(key_end) + 1)
             _, end = decode(self._plain, value_start)
             following = self._skip_whitespace(end)
             comma = following if self._uncommented[following] == "," else None
@@ -94,24 +97,25 @@ class _Source:
             at = following if comma is None else self._skip_whitespace(comma + 1)
         return members, at
 
-    def find(self, opening: int, key: str) -> _Member | None:
+    def find(self, opening: int, key: str | int) -> _Member | None:
         found = [member for member in self.members(opening)[0] if member.key == key]
         if len(found) > 1:
             raise ValueError(f"the key {key} appears twice")
         return found[0] if found else None
 
-    def append(self, opening: int, key: str, value: Any) -> str:
+    def append(self, opening: int, key: str | int, value: Any) -> str:
         text = self._text
         members, closing = self.members(opening)
         at = len(text[:closing].rstrip())
         last = members[-1] if members else None
         trailing = "," if last and last.comma else ""
+        label = f"{json.dumps(key)}: " if isinstance(key, str) else ""
         if last and "\n" not in text[opening:closing]:
-            added = f" {json.dumps({key: value}, ensure_ascii=False)[1:-1]}{trailing}"
+            added = f" {label}{json.dumps(value, ensure_ascii=False)}{trailing}"
         else:
             outer = self.indent_at(opening)
             indent = self.indent_at(last.start) if last else outer + self._indent_unit
-            added = f"\n{indent}{json.dumps(key)}: {self.render(value, indent)}{trailing}"
+            added = f"\n{indent}{label}{self.render(value, indent)}{trailing}"
             if "\n" not in text[at:closing]:
                 added += f"\n{outer}"
         if last and not trailing:

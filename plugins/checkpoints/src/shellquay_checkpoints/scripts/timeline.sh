@@ -23,6 +23,9 @@ mark_running() {
 
 mark_ended() { for id; do rm -f "$storage"/*/running/"$id"; done; }
 
+# Nobody reports the end of an external command, so the workspace's next one, or a restore, ends it.
+end_external() { rm -f "$store"/running/*.external; }
+
 # prepare_log KEY ROOT: a new store starts with the commands that are running in the workspaces that overlap its own.
 prepare_log() {
 	[ ! -d "$storage/$1/running" ] || return 0

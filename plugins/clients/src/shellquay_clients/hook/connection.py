@@ -1,0 +1,94 @@
+"""Reaches the hook's server through a socket in shellquay's home folder, and starts it if it is not running."""
+
+import json
+import os
+import site
+import socket
+import subprocess
+import sys
+import zlib
+from contextlib import suppress
+
+from shellquay_clients.hook.protocols import Answer, Request
+
+FOLDER = "hook"
+HOME_VARIABLE = "SHELLQUAY_HOME"
+_SHARED = ("HOME", "PATH")
+_WRONG_USAGE = 2
+
+
+def ask(home: str | None, request: Request) -> Answer:
+    home = os.path.abspath(os.path.expanduser(home or os.environ.get(HOME_VARIABLE) or "~/.shellquay"))
+    environment = {**os.environ, HOME_VARIABLE: home}
+    name, version = _server_name(environment), _version(home)
+    message = json.dumps({"request": request, "environment": environment, "version": version}).encode()
+    os.makedirs(home, 0o700, exist_ok=True)
+    os.makedirs(folder := os.path.join(home, FOLDER), 0o700, exist_ok=True)
+    # A socket's path can have only about 100 bytes, so it is used from its own folder.
+    os.chdir(folder)
+    # A server closes the connection unanswered if it is just stopping, or has older settings.
+    for _ in range(3):
+        connection, started = _connect(name, version, environment)
+        with connection, suppress(ConnectionError):
+            connection.sendall(message)
+            connection.shutdown(socket.SHUT_WR)
+            if reply := connection.makefile("rb").read():
+                return Answer(*json.loads(reply))
+        if started:
+            if started.wait() == _WRONG_USAGE:
+                return Answer()  # It has no such subcommand, so the user has disabled this plugin.
+            break
+    with open(f"{name}.log", errors="replace") as log:
+        cause = log.read().strip().rpartition("\n")[2].removeprefix("shellquay: ")
+    raise RuntimeError(cause[:1000] or "the hook's server stopped without answering")
+
+
+def _server_name(environment: dict[str, str]) -> str:
+    """Clients share a server if it would have the same code, settings and programs for each of them."""
+    shared = sorted(item for item in environment.items() if item[0].startswith("SHELLQUAY_") or item[0] in _SHARED)
+    return f"{zlib.crc32(ascii([sys.prefix, socket.gethostname(), shared]).encode()):08x}"
+
+
+def _version(home: str) -> str:
+    """Changes when the settings are edited, or a package is installed or removed."""
+    parts = []
+    for path in (os.path.join(home, "config.toml"), *site.getsitepackages(), site.getusersitepackages()):
+        with suppress(OSError):
+            status = os.stat(path)
+            parts.append(f"{status.st_ino}.{status.st_size}.{status.st_ctime_ns}")
+    return ",".join(parts)
+
+
+def _connect(
+    name: str, version: str, environment: dict[str, str]
+) -> tuple[socket.socket, subprocess.Popen[bytes] | None]:
+    """Return a connection, and the server's process if it had to be started."""
+    import fcntl
+
+    connection, path = socket.socket(socket.AF_UNIX), f"{name}.sock"
+    lock = os.open("lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if connection.connect_ex(path) == 0:
+            return connection, None
+        connection.close()
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+        # The server inherits a socket that is listening already, so nobody has to poll until it is ready.
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(path)
+            listener.listen()
+            connection = socket.socket(socket.AF_UNIX)
+            connection.connect(path)
+            return connection, _start(listener, name, version, environment)
+    finally:
+        os.close(lock)
+
+
+def _start(listener: socket.socket, name: str, version: str, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+    argv = [sys.executable, "-P", "-m", "shellquay", "hook-server", os.path.abspath(f"{name}.sock"), version]
+    with open(f"{name}.log", "wb") as log:
+        # It must hold none of the client's pipes, or the client would wait for it.
+        return subprocess.Popen(
+            argv, stdin=listener.fileno(), stdout=log, stderr=log, env=environment, cwd="/", start_new_session=True
+        )

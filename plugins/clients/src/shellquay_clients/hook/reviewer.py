@@ -1,0 +1,113 @@
+"""Takes a client's command through the pipeline, and words the answer."""
+
+import hashlib
+import logging
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+
+from shellquay import (
+    DEFAULT_HOST,
+    Call,
+    Client,
+    ExternalCommandAction,
+    Finding,
+    Grade,
+    Principal,
+    QuayError,
+    Review,
+    Runtime,
+    ShellState,
+    printable,
+    shorten,
+)
+from shellquay_clients.hook.connection import FOLDER
+from shellquay_clients.hook.protocols import CURSOR_AS_CLAUDE_CODE, Answer, Request
+from shellquay_clients.hook_files import is_hook_installed
+
+REPEAT_WITHIN_SEC = 3
+_MAX_CHARS = 2000
+_USE_EXEC = (
+    "It needs the user's approval, which can't be asked for here. "
+    "Run it with the `exec` tool of the shellquay MCP server instead, which asks."
+)
+_POWERSHELL = Finding(Grade.OPAQUE, "PowerShell commands can't be read")
+
+logger = logging.getLogger(__name__)
+
+
+class Reviewer:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._recorded: list[tuple[float, Request, str]] = []
+
+    async def answer(self, request: Request, environment: Mapping[str, str]) -> Answer:
+        try:
+            review = await self._review(request, environment)
+        except QuayError as error:
+            return Answer("deny", _line(self._runtime.masker.text(error.message)))
+        except Exception as error:
+            logger.exception("Reviewing a command failed")
+            return Answer("deny", f"This command could not be checked ({type(error).__name__}). Tell the user.")
+        if review.decision == "refuse":
+            advice = f" {_USE_EXEC}" if review.error == "approval_unavailable" else ""
+            return Answer("deny", _line(review.reason) + advice)
+        warning = _line(self._warning(request, review))
+        return Answer("ask", _line(review.reason), warning) if review.decision == "ask" else Answer(warning=warning)
+
+    async def _review(self, request: Request, environment: Mapping[str, str]) -> Review:
+        runtime, caller = self._runtime, request.caller
+        runtime.masker.learn(environment)
+        client = Client()
+        client.name = caller.name
+        action = ExternalCommandAction(
+            await runtime.hosts.resolve(Principal(), DEFAULT_HOST),
+            request.command,
+            session_id=request.session,
+            cwd=request.cwd,
+            findings=[_POWERSHELL] if request.tool == "powershell" else (),
+            shell_state=lambda: ShellState(environment),
+            # Cursor ignores an ask from Claude Code's hook, but its own hook then gets the same command.
+            can_ask=caller.can_ask or (caller == CURSOR_AS_CLAUDE_CODE and is_hook_installed("cursor")),
+            # VS Code's terminal keeps its folder between commands, and the hook isn't told of it.
+            cwd_is_certain=request.tool != "run_in_terminal",
+        )
+        is_new = partial(self._is_new, request, time.monotonic())
+        return await runtime.pipeline.external.review(Call("hook", client=client), action, is_new)
+
+    def _is_new(self, request: Request, arrived: float, review: Review) -> bool:
+        """A client runs the hooks of all its scopes, and perhaps Claude Code's too, for one command."""
+        self._recorded = [each for each in self._recorded if arrived - each[0] < REPEAT_WITHIN_SEC]
+        if any(decision == review.decision and _is_repeat(request, other) for _, other, decision in self._recorded):
+            return False
+        self._recorded.append((time.monotonic(), request, review.decision))
+        return True
+
+    def _warning(self, request: Request, review: Review) -> str:
+        """Warn of a folder's failing checkpoints once, and again only after one has succeeded."""
+        fields = review.checkpoint_fields
+        problem = review.checkpoint_problem or fields.get("checkpoint_error")
+        name = hashlib.sha256(os.fsencode(request.cwd)).hexdigest()[:20]
+        warned = self._runtime.config.home / FOLDER / f"{name}.warned"
+        if fields.get("not_saved"):
+            return f"`shellquay undo` can't bring back: {', '.join(fields['not_saved'])}"
+        if problem and review.decision == "run" and request.caller.shows_warnings and not warned.exists():
+            with suppress(OSError):
+                warned.touch(0o600)
+            return f"`shellquay undo` may not be able to reverse this command: {problem}"
+        if "checkpoint_id" in fields and not problem:
+            warned.unlink(missing_ok=True)
+        return ""
+
+
+def _is_repeat(request: Request, other: Request) -> bool:
+    if (request.command, request.cwd) != (other.command, other.cwd):
+        return False
+    # A client names a call differently to its own hook and to Claude Code's.
+    return request.caller != other.caller or (request.session, request.call_id) == (other.session, other.call_id)
+
+
+def _line(text: str) -> str:
+    return shorten(printable(text), _MAX_CHARS)
