@@ -57,7 +57,7 @@ class Scan:
         self._started = int(now)
         self._scope = scope
         self._before = Manifest.parse(self._old_manifest) if self._old_manifest else Manifest(scope)
-        self._seen, _ = _parse_stat_output(seen)
+        self._seen = set(seen.split("//\n"))
         self._stats, unreadable = _parse_stat_output(stat_output)
         if ROOT not in self._stats or ROOT in unreadable:
             raise QuayError("checkpoint_unavailable", "The workspace can't be read, or the host has no stat.")
@@ -168,7 +168,7 @@ class Scan:
         return path in self._stats and self._stats[path].kind != FOLDER
 
     def _is_as_seen(self, path: str) -> bool:
-        return self._seen.get(path) == self._stats[path]
+        return f"{self._stats[path].raw_fields}./{path}" in self._seen
 
     def _skipped_outside_crowded_folders(self) -> list[str]:
         skipped = (path for path in self._found_ignored if path in self._skipped)

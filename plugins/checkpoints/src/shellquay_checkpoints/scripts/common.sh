@@ -115,6 +115,8 @@ users_git() (
 )
 
 # The server defines `with_patterns` and its relatives, which run a command with a scope's --exclude options.
-not_indexed() { with_patterns git ls-files -z --others --directory --exclude-per-directory=.gitignore "$@"; }
-not_indexed_even_if_ignored() { with_patterns_for_ignored git ls-files -z --others --directory "$@"; }
+not_indexed() { with_patterns ${among-} git ls-files -z --others --directory --exclude-per-directory=.gitignore "$@"; }
+not_indexed_even_if_ignored() { with_patterns_for_ignored ${among-} git ls-files -z --others --directory "$@"; }
+# Run one of those two for only the paths that are listed on stdin.
+among_input() (among='xargs -0' && "$@")
 indexed_but_ignored() { git ls-files -z --cached --ignored "$@"; }

@@ -12,10 +12,10 @@ scan() {
 	line=
 	[ "$from_scratch" = 1 ] || read_line "$store/scans/$scope"
 	last=$store/work/${line:-none}
-	checks=
-	if [ -f "$last/state" ] && [ ! -f "$last/unsettled" ] && { [ "$retry" = 0 ] || [ ! -f "$last/partial" ]; }; then
-		start_unchanged_checks
-	fi
+	listings= compared=
+	trap remove_work_dir EXIT
+	mkdir -p "$work"
+	[ ! -f "$last/state" ] || start_listings
 	list_checkpoints
 	next_section
 	if is_unchanged && { read -r tree repositories <"$last/state" && cat "$last/state" "$last/manifest"; } 2>/dev/null; then
@@ -23,35 +23,40 @@ scan() {
 		return
 	fi
 	next_section
-	trap remove_work_dir EXIT
 	find_changes
 	trap - EXIT
 }
 
-# The fast path for an unchanged workspace. Checks run in parallel: for modified files, for new files, for changes
-# that git doesn't notice, such as a folder's mode, and for changes to the user's repositories.
-start_unchanged_checks() {
+# Compare the workspace with the last scan, in parallel: for modified files, for new files, for changes that git
+# doesn't notice, such as a folder's mode, and for changes to the user's repositories. In a large workspace this is
+# most of a snapshot's work, so `find_changes` goes on from these lists.
+start_listings() {
 	export GIT_INDEX_FILE="$last/index"
-	git diff-files --quiet 2>/dev/null &
-	checks=$!
-	{ not_indexed || echo failed; } 2>/dev/null | cmp -s - "$last/skipped" &
-	checks="$checks $!"
-	if [ "$copies_ignored" = 1 ]; then
-		{ new_ignored_paths "$last" || echo failed; } 2>/dev/null | cmp -s - "$last/skipped-ignored" &
-		checks="$checks $!"
-	fi
+	git diff-files -z --name-only >"$work/unindexed" 2>/dev/null &
+	listings=$!
+	not_indexed >"$work/found" 2>/dev/null &
+	listings="$listings $!"
+	new_ignored_paths "$last" >"$work/found-ignored" 2>/dev/null &
+	listings="$listings $!"
 	stat_paths <"$last/watched" | cmp -s - "$last/seen" &
-	checks="$checks $!"
+	compared=$!
 	if [ -s "$last/repositories" ] || [ -s "$last/git-index" ]; then
 		git_fingerprint "$last" | cmp -s - "$last/fingerprint" &
-		checks="$checks $!"
+		compared="$compared $!"
 	fi
 }
 
+# Leaves $listings empty unless their lists are complete.
 is_unchanged() {
-	[ -n "$checks" ] || return
-	for check in $checks; do wait "$check" || return; done
+	same=1
+	for each in $listings; do wait "$each" || listings=; done
+	for each in $compared; do wait "$each" || same=; done
+	[ -n "$listings" ] && [ -n "$same" ] && [ ! -s "$work/unindexed" ] && [ ! -f "$last/unsettled" ] &&
+		{ [ "$retry" = 0 ] || [ ! -f "$last/partial" ]; } &&
+		same_list "$work/found" "$last/skipped" && same_list "$work/found-ignored" "$last/skipped-ignored"
 }
+
+same_list() { { [ ! -s "$1" ] && [ ! -s "$2" ]; } || cmp -s "$1" "$2"; }
 
 # In the folders that `data-folders` lists, names such as `target` don't mean build output. Paths may repeat.
 new_ignored_paths() {
@@ -78,20 +83,22 @@ find_data_folders() (
 
 find_changes() {
 	export GIT_INDEX_FILE="$work/index"
-	mkdir -p "$work"
 	carried='recent folders manifest seen crowded data-folders forced tracked narrowed git-index fingerprint state'
 	if ! (cd "$last" && cp -p index $carried "$work/") 2>/dev/null; then
+		listings=
 		rm -f "$work/index"
 		for name in $carried; do write_list "$name"; done
 		write_list folders .
 	fi
 	date +%s
 	next_section
+	stat_and_check_readable <"$work/folders" >"$work/folders.stat" &
+	folders_job=$!
 	report_space
 	next_section
 
 	# Remove every file that may have changed from the index. Those that still exist are then found as new files.
-	git diff-files -z --name-only >"$work/unindexed"
+	[ -n "$listings" ] || git diff-files -z --name-only >"$work/unindexed"
 	cat "$work/recent" >>"$work/unindexed"
 	remove_from_index unindexed
 	write_list new-folders
@@ -118,7 +125,9 @@ find_changes() {
 		set -- "$@" "$work/$file" "$work/separator"
 	done
 	cat "$@"
-	{ cat "$work/folders" "$work/new-folders" && parents_of_tracked_files; } | stat_and_check_readable
+	wait "$folders_job"
+	cat "$work/folders.stat"
+	{ cat "$work/new-folders" && parents_of_tracked_files; } | stat_and_check_readable
 	cat "$work/examined.stat"
 }
 
@@ -129,9 +138,7 @@ remove_from_index() { [ ! -s "$work/$1" ] || git update-index -z --force-remove 
 find_new_paths() {
 	write_list level
 	while :; do
-		new_ignored_paths "$work" >"$work/found-ignored" &
-		not_indexed >"$work/found"
-		wait $!
+		list_new_paths
 		[ -s "$work/found" ] || [ -s "$work/found-ignored" ] || return 0
 		sort -zu "$work/found" "$work/found-ignored" >"$work/both"
 		tr '\0' '\n' <"$work/both" | grep '/$' >/dev/null || return 0
@@ -146,6 +153,21 @@ find_new_paths() {
 	done
 }
 
+# The first time, the lists from `start_listings` lack only the files that have been removed from the index since.
+list_new_paths() {
+	if [ -z "$listings" ] || [ $(($(wc -c <"$work/unindexed"))) -gt 4096 ] || grep -qF "$placeholder" "$work/unindexed"; then
+		new_ignored_paths "$work" >"$work/found-ignored" &
+		not_indexed >"$work/found"
+		wait $!
+	elif [ -s "$work/unindexed" ]; then
+		xargs -0 printf './%s\0' <"$work/unindexed" >"$work/pathspecs"
+		among_input new_ignored_paths "$work" <"$work/pathspecs" >>"$work/found-ignored" &
+		among_input not_indexed <"$work/pathspecs" >>"$work/found"
+		wait $!
+	fi
+	listings=
+}
+
 # add_placeholders LIST [NAME]
 add_placeholders() {
 	[ -s "$work/$1" ] || return 0
@@ -157,16 +179,27 @@ add_placeholders() {
 find_tracked_files() {
 	users_git rev-parse --git-path index >"$work/git-index" || :
 	git_fingerprint "$work" >"$work/fingerprint.new"
-	if [ -n "$rules_changed" ] || ! cmp -s "$work/fingerprint" "$work/fingerprint.new"; then
-		(
-			export GIT_INDEX_FILE="$work/tracked.index"
-			tracked_entries | git update-index -z --index-info 2>/dev/null
-			with_patterns indexed_but_ignored --exclude-per-directory=.gitignore >"$work/tracked"
-			[ ! -s "$work/tracked" ] || with_narrowing_patterns indexed_but_ignored >"$work/narrowed"
-			rm -f "$GIT_INDEX_FILE"
-		)
+	[ -n "$rules_changed" ] || ! cmp -s "$work/fingerprint" "$work/fingerprint.new" || return 0
+	read_line "$work/git-index"
+	if [ "$line" = .git/index ] && [ "$(cat "$work/repositories")" = ".$root/.git" ] &&
+		list_excluded tracked_but_ignored; then
+		return
 	fi
+	# Several repositories, or part of one, need an index with paths relative to the workspace, which is slower.
+	(
+		export GIT_INDEX_FILE="$work/tracked.index"
+		tracked_entries | git update-index -z --index-info 2>/dev/null
+		list_excluded indexed_but_ignored
+		rm -f "$GIT_INDEX_FILE"
+	)
 }
+
+list_excluded() {
+	with_patterns "$1" --exclude-per-directory=.gitignore >"$work/tracked" || return
+	[ ! -s "$work/tracked" ] || with_narrowing_patterns "$1" >"$work/narrowed"
+}
+
+tracked_but_ignored() { users_git -c core.ignoreCase=false --work-tree=. ls-files -z --cached --ignored "$@"; }
 
 # Print index entries for what the workspace's repository and the nested ones track. Only their paths matter.
 tracked_entries() {
@@ -268,7 +301,7 @@ store_snapshot() {
 	echo "${work##*/}" >"$work/name"
 	mv -f "$work/name" "$store/scans/$scope"
 	rm -rf "$work/pid" "$work/examined" "$work/examined.stat" "$work/found" "$work/found-ignored" "$work/both" \
-		"$work/added" ${line:+"$store/work/$line"}
+		"$work/added" "$work/folders.stat" ${line:+"$store/work/$line"}
 	log_state
 }
 
