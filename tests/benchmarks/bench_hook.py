@@ -1,19 +1,28 @@
 """The whole `shellquay hook` process, as a client starts it, in repositories of 1,000 and 50,000 files."""
 
 import json
+import resource
+import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import psutil
 from bench_checkpoints import fill
+
 from support.stdio import scratch_home
 from support.timing import report, timed
 
 HOOK = [str(Path(sys.executable).with_name("shellquay")), "hook", "claude-code"]
 
 
-def measure(environment, root, count):
+def cpu_seconds(server):
+    """Of the hook's processes, its server and the server's programs together."""
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) + sum(server.cpu_times()[:4])
+
+
+def measure(server, environment, root, count):
     def git(*argv):
         identity = ["-c", "user.name=b", "-c", "user.email=b@localhost", "-c", "gc.auto=0"]
         subprocess.run(["git", *identity, *argv], cwd=root, env=environment, check=True, stdout=subprocess.DEVNULL)
@@ -24,15 +33,18 @@ def measure(environment, root, count):
         return subprocess.run(HOOK, input=text, env=environment, capture_output=True, text=True, check=True).stdout
 
     def row(name, command, before=lambda number: None):
-        samples = []
+        samples, cpu = [], []
         for number in range(9):
             before(number)
+            used = cpu_seconds(server)
             samples += timed(lambda _: abstains(command))
-        report(f"{count:,} files: {name}", samples, f"slowest {max(samples) * 1000:.0f} ms")
+            cpu.append(cpu_seconds(server) - used)
+        note = f"slowest {max(samples) * 1000:.0f} ms; {statistics.median(cpu) * 1000:.0f} ms of CPU"
+        report(f"{count:,} files: {name}", samples, note)
 
     def abstains(command):
         reply = hook(command)
-        assert reply == "", reply
+        assert "permissionDecision" not in reply, reply
 
     def checkpoints():
         return list(Path(environment["HOME"]).glob(".shellquay/checkpoints/*/refs/checkpoints/*"))
@@ -65,8 +77,9 @@ def main():
     with scratch_home() as (home, env):
         safe = json.dumps({"tool_name": "Bash", "tool_input": {"command": "ls"}, "cwd": str(home)}).encode()
         report("starting the hook's server", timed(lambda _: subprocess.run(HOOK, input=safe, env=env, check=True)))
+        (server,) = (each for each in psutil.process_iter(["cmdline"]) if f"{home}/" in str(each.info["cmdline"]))
         for count in (1000, 50_000):
-            measure(env, home / f"tree{count}", count)
+            measure(server, env, home / f"tree{count}", count)
 
 
 if __name__ == "__main__":

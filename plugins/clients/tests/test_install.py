@@ -17,13 +17,14 @@ from shellquay_clients.health import check_registrations
 
 pytestmark = pytest.mark.anyio
 
+STRIPPED = ("SSH_AUTH_SOCK", "DOCKER_CERT_PATH")
 OTHER = {"command": "other", "env": {"TOKEN": "not-for-the-screen"}}
 
 
 @pytest.fixture(autouse=True)
 def _scratch_clients(quay, monkeypatch):
     quay.configure("clients", "local")
-    for name in ("CODEX_HOME", "CLAUDE_CONFIG_DIR"):
+    for name in ("CODEX_HOME", "CLAUDE_CONFIG_DIR", "COPILOT_HOME", "GEMINI_CLI_HOME"):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -51,10 +52,9 @@ def succeed(quay, *argv):
     [
         ("claude-desktop", "user", "~/.config/Claude/claude_desktop_config.json", "mcpServers", {}),
         ("cursor", "user", "~/.cursor/mcp.json", "mcpServers", {}),
-        ("gemini", "project", ".gemini/settings.json", "mcpServers", {}),
-        ("vscode", "user", "~/.config/Code/User/mcp.json", "servers", {"type": "stdio"}),
-        ("vscode", "project", ".vscode/mcp.json", "servers", {"type": "stdio"}),
-        ("codex", "user", "~/.codex/config.toml", "mcp_servers", {"env_vars": ["SSH_AUTH_SOCK", "DOCKER_HOST"]}),
+        ("gemini", "project", ".gemini/settings.json", "mcpServers", {"env": {name: f"${name}" for name in STRIPPED}}),
+        ("vscode", "user", "~/.copilot/mcp-config.json", "mcpServers", {"type": "stdio", "tools": ["*"]}),
+        ("codex", "user", "~/.codex/config.toml", "mcp_servers", CLIENTS["codex"].extra),
     ],
 )
 def test_each_client_gets_its_own_entry_format(quay, client, scope, path, key, extra):
@@ -96,7 +96,7 @@ def test_the_mode_the_symlink_and_other_entries_stay_and_a_private_backup_is_mad
     succeed(quay, "uninstall", "cursor")
     assert real.read_bytes() == before
     assert "not registered" in succeed(quay, "uninstall", "cursor").stderr
-    assert len(list((quay.home / "backups").iterdir())) == 2
+    assert len(list((quay.home / "backups").glob("*mcp.json*"))) == 2
 
 
 def test_a_dry_run_changes_nothing_and_shows_no_other_entry(quay, cursor):
@@ -149,7 +149,7 @@ def test_a_broken_file_is_left_untouched_even_with_force(quay, cursor):
     ("argv", "cause"),
     [
         ([], "name a client"),
-        (["codex", "--scope", "project"], "no project scope"),
+        (["codex", "--scope", "local"], "no local scope"),
         (["claude-code", "--config", "x"], "not --config"),
         (["cursor", "--name", "a b"], "letters, digits"),
     ],

@@ -22,12 +22,14 @@ class ExternalCommandAction(CommandAction):
 
 @dataclass(frozen=True)
 class Review:
-    """What the other program is to do with a command. Its texts are masked."""
+    """What the other program is to do with a command. Its `reason` and `checkpoint_problem` are masked."""
 
     decision: Literal["run", "ask", "refuse"]
     reason: str = ""
     error: str = ""
     """A refusal's code. It is `approval_unavailable` if a person could have approved the command."""
+    workspaces: tuple[str, ...] = ()
+    """The folders that its checkpoint was to save."""
     checkpoint_problem: str = ""
     """Why the command's checkpoint is missing, late or incomplete."""
     checkpoint_fields: Result = field(default_factory=dict)

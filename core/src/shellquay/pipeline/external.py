@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from shellquay.audit import AuditRecorder
@@ -116,9 +115,12 @@ class ExternalCommands:
             raise Refusal("approval_unavailable", reason, by="policy")
         if not asks:  # A person may take hours to answer, so then no end is presumed.
             _start(_end_later(checkpointer, action, saving, PRESUMED_END_SEC), self._ending)
-        review = Review("ask", self._masker.text(reason)) if asks else Review("run")
-        return replace(
-            review, checkpoint_problem=self._masker.text(checkpoint.problem), checkpoint_fields=checkpoint.fields
+        return Review(
+            "ask" if asks else "run",
+            self._masker.text(reason) if asks else "",
+            workspaces=tuple(each.root for each in inspection.workspaces),
+            checkpoint_problem=self._masker.text(checkpoint.problem),
+            checkpoint_fields=checkpoint.fields,
         )
 
 

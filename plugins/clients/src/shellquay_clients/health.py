@@ -5,20 +5,28 @@ import shlex
 import shutil
 import socket
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import chdir, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from shellquay import Health, QuayError
-from shellquay_clients.catalogue import CLIENTS, McpClient
+from shellquay_clients import jsonc, toml
+from shellquay_clients.catalogue import CLIENTS, McpClient, copilot_folder
+from shellquay_clients.config_file import ConfigFile
 from shellquay_clients.entries import is_shellquay_entry
 from shellquay_clients.hook.command import parse_words
 from shellquay_clients.hook_files import HOOKS, HookFormat, InstalledHook
 from shellquay_clients.launcher import is_temporary
 
 _CORRECT_FILE = "Correct the file, so that the client can read it."
+_OFF_SWITCHES: dict[str, tuple[Mapping[str, Callable[[], Path]], tuple[str, ...], bool]] = {
+    "claude-code": (HOOKS["claude-code"].files, ("disableAllHooks",), True),
+    "codex": (CLIENTS["codex"].files, ("features", "hooks"), False),
+    "copilot": ({"user": lambda: copilot_folder() / "settings.json"}, ("disableAllHooks",), True),
+    "gemini": (HOOKS["gemini"].files, ("hooksConfig", "enabled"), False),
+}
 
 
 async def check_registrations() -> list[Health]:
@@ -77,7 +85,7 @@ def _check_hooks(hooks: HookFormat) -> Iterator[Health]:
             found = _check_program(subject, where, hook.program, fix)
             if problem := _why_it_denies_all(hook):
                 yield Health(subject, "failed", f"{where} denies every command: {problem}", fix)
-            elif found.status == "ok" and (switch := _switched_off(hooks)):
+            elif found.status == "ok" and (switch := _switched_off(hooks.client)):
                 yield Health(subject, "warning", f"{where} never runs, because of {switch}", "Remove that setting.")
             elif found.status == "ok" and hooks.client == "codex" and not _codex_knows(file.path):
                 yield Health(subject, "warning", f"{where} has not been trusted", hooks.advice)
@@ -109,18 +117,15 @@ def _why_it_denies_all(hook: InstalledHook) -> str:
     return ""
 
 
-def _switched_off(hooks: HookFormat) -> str:
+def _switched_off(client: str) -> str:
     """Return the setting, and its file, that turns off the client's hooks. Narrower scopes override wider ones."""
-    keys, off = {
-        "gemini": (("hooksConfig", "enabled"), False),
-        "codex": (("features", "hooks"), False),
-    }.get(hooks.client, (("disableAllHooks",), True))
+    files, keys, off = _OFF_SWITCHES.get(client, ({}, (), None))
     switch = ""
-    for scope in hooks.files:
+    for path in (find() for find in files.values()):
         with suppress(QuayError):
-            file = (CLIENTS["codex"] if hooks.client == "codex" else hooks).read(scope)
-            if (value := _value_at(file.data, keys)) is not None:
-                switch = f"{'.'.join(keys)} in {file.path}" if value is off else ""
+            data = ConfigFile(path, toml if path.suffix == ".toml" else jsonc, []).data
+            if (value := _value_at(data, keys)) is not None:
+                switch = f"{'.'.join(keys)} in {path}" if value is off else ""
     return switch
 
 

@@ -1,6 +1,7 @@
 """Where each client keeps its hooks, and how to find, add and remove ours."""
 
 import shlex
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -47,7 +48,7 @@ class HookFormat:
     matcher: str | None
     timeout: Mapping[str, int]
     grouped: bool = True
-    """Whether the event lists groups of hooks, each with a matcher. Otherwise it lists hooks, in a file of version 1."""
+    """Whether the event lists groups of hooks, with matchers. Otherwise it lists hooks, in a versioned file."""
     advice: str = ""
     """What the user must still do."""
 
@@ -82,18 +83,14 @@ class HookFormat:
 
     def removing(self, file: ConfigFile, hooks: list[InstalledHook]) -> list[Change]:
         """Each hook takes with it the groups and lists that would be left empty."""
-        changes: list[Change] = []
-        items = list(file.entries.get(self.event, []))
-        sizes = {index: len(items[index]["hooks"]) for hook in hooks if self.grouped for index in [int(hook.path[2])]}
-        left = len(items)
-        for hook in reversed(hooks):
-            index = int(hook.path[2])
-            sizes[index] = sizes.get(index, 1) - 1
-            changes.append(Change(hook.path if sizes[index] else hook.path[:3], None))
-            left -= not sizes[index]
-        if changes and not left:
+        items = file.entries.get(self.event, [])
+        counts = Counter(int(hook.path[2]) for hook in hooks)
+        emptied = {index for index in counts if not self.grouped or counts[index] == len(items[index]["hooks"])}
+        if emptied and len(emptied) == len(items):
             return [Change(["hooks"] if self.grouped and len(file.entries) == 1 else ["hooks", self.event], None)]
-        return changes
+        # From the end, so that the other indexes stay valid.
+        paths = (hook.path[:3] if hook.path[2] in emptied else hook.path for hook in reversed(hooks))
+        return [Change(path, None) for path in dict.fromkeys(paths)]
 
 
 def _recognise(path: tuple[str | int, ...], hook: Any) -> InstalledHook | None:

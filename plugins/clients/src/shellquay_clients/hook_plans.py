@@ -36,8 +36,8 @@ def add_hook(plan: Plan, client: McpClient, arguments: Namespace, home: Path) ->
         )
 
     done = (
-        f"Added a hook to {file.path}, so that commands of {client.title}'s own shell are graded, recorded and can "
-        "be undone. To install without it, use --no-hook."
+        f"Added a hook to {file.path}, so that shellquay grades and records the commands of {client.title}'s own "
+        "shell, and can undo them. To install without it, use --no-hook."
     )
     plan.edits.append(Edit(file, done, f"Would add a hook to {file.path} that runs: {command}", content))
     plan.notes += filter(None, [hooks.advice])

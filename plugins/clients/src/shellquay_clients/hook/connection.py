@@ -4,12 +4,15 @@ import json
 import os
 import site
 import socket
-import subprocess
 import sys
 import zlib
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from shellquay_clients.hook.protocols import Answer, Request
+
+if TYPE_CHECKING:
+    from subprocess import Popen
 
 FOLDER = "hook"
 HOME_VARIABLE = "SHELLQUAY_HOME"
@@ -39,8 +42,8 @@ def ask(home: str | None, request: Request) -> Answer:
                 return Answer()  # It has no such subcommand, so the user has disabled this plugin.
             break
     with open(f"{name}.log", errors="replace") as log:
-        cause = log.read().strip().rpartition("\n")[2].removeprefix("shellquay: ")
-    raise RuntimeError(cause[:1000] or "the hook's server stopped without answering")
+        cause = " ".join(log.read().rpartition("shellquay: ")[2].split())
+    raise RuntimeError(cause[-1000:] or "the hook's server stopped without answering")
 
 
 def _server_name(environment: dict[str, str]) -> str:
@@ -59,9 +62,7 @@ def _version(home: str) -> str:
     return ",".join(parts)
 
 
-def _connect(
-    name: str, version: str, environment: dict[str, str]
-) -> tuple[socket.socket, subprocess.Popen[bytes] | None]:
+def _connect(name: str, version: str, environment: dict[str, str]) -> "tuple[socket.socket, Popen[bytes] | None]":
     """Return a connection, and the server's process if it had to be started."""
     import fcntl
 
@@ -85,7 +86,9 @@ def _connect(
         os.close(lock)
 
 
-def _start(listener: socket.socket, name: str, version: str, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+def _start(listener: socket.socket, name: str, version: str, environment: dict[str, str]) -> "Popen[bytes]":
+    import subprocess
+
     argv = [sys.executable, "-P", "-m", "shellquay", "hook-server", os.path.abspath(f"{name}.sock"), version]
     with open(f"{name}.log", "wb") as log:
         # It must hold none of the client's pipes, or the client would wait for it.

@@ -22,12 +22,12 @@ class Caller(NamedTuple):
 _CLAUDE_CODE = Caller("claude-code", "nested", can_ask=True, shows_warnings=True)
 # Codex takes an ask for a failed hook, and runs the command.
 _CODEX = Caller("codex", "nested", can_ask=False, shows_warnings=True)
-_COPILOT = Caller("copilot", "flat", can_ask=True, shows_warnings=False)
 _CURSOR = Caller("cursor", "cursor", can_ask=True, shows_warnings=False)
-# Gemini's ask replaces the verdict of its own policy, even a deny.
+# In these two, a yes to a hook's ask also runs a command that the client's own rules deny.
+_COPILOT = Caller("copilot", "flat", can_ask=False, shows_warnings=False)
 _GEMINI = Caller("gemini", "gemini", can_ask=False, shows_warnings=True)
 _VSCODE = Caller("vscode", "nested", can_ask=True, shows_warnings=True)
-_COPILOT_AS_CLAUDE_CODE = Caller("copilot", "nested", can_ask=True, shows_warnings=False)
+_COPILOT_AS_CLAUDE_CODE = _COPILOT._replace(reply="nested")
 CURSOR_AS_CLAUDE_CODE = Caller("cursor", "nested", can_ask=False, shows_warnings=False)
 _NAMED = {each.name: each for each in (_CLAUDE_CODE, _CODEX, _COPILOT, _CURSOR, _GEMINI, _VSCODE)}
 
@@ -66,7 +66,9 @@ def find_caller(client: str, payload: dict[str, Any]) -> Caller | None:
         return _CODEX
     if client == "claude-code" and "timestamp" in payload:
         return _COPILOT_AS_CLAUDE_CODE
-    return _NAMED.get(client, _CLAUDE_CODE)
+    caller = _NAMED.get(client, _CLAUDE_CODE)
+    # In this mode the user has told Claude Code to deny whatever it would ask about.
+    return caller._replace(can_ask=False) if payload.get("permission_mode") == "dontAsk" else caller
 
 
 def read_request(caller: Caller, payload: dict[str, Any]) -> Request | None:
@@ -81,7 +83,9 @@ def read_request(caller: Caller, payload: dict[str, Any]) -> Request | None:
     arguments = payload if caller is _CURSOR else payload.get("tool_input", payload.get("toolArgs"))
     if isinstance(arguments, str):
         arguments = parse_object(arguments)
-    command = arguments.get("command") if isinstance(arguments, dict) else None
+    if not isinstance(arguments, dict):
+        arguments = {}
+    command = arguments.get("command")
     if command is None and tool == "monitor":
         return None  # It can also watch things other than a command.
     if not isinstance(command, str):

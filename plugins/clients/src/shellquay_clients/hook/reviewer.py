@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -86,15 +85,16 @@ class Reviewer:
         return True
 
     def _warning(self, request: Request, review: Review) -> str:
-        """Warn of a folder's failing checkpoints once, and again only after one has succeeded."""
+        """Warn of a workspace's failing checkpoints once, and again only after one has succeeded."""
         fields = review.checkpoint_fields
         problem = review.checkpoint_problem or fields.get("checkpoint_error")
-        name = hashlib.sha256(os.fsencode(request.cwd)).hexdigest()[:20]
+        name = hashlib.sha256(ascii(review.workspaces).encode()).hexdigest()[:20]
         warned = self._runtime.config.home / FOLDER / f"{name}.warned"
         if fields.get("not_saved"):
             return f"`shellquay undo` can't bring back: {', '.join(fields['not_saved'])}"
         if problem and review.decision == "run" and request.caller.shows_warnings and not warned.exists():
             with suppress(OSError):
+                warned.parent.mkdir(mode=0o700, exist_ok=True)
                 warned.touch(0o600)
             return f"`shellquay undo` may not be able to reverse this command: {problem}"
         if "checkpoint_id" in fields and not problem:
