@@ -42,8 +42,10 @@ def main(words: list[str]) -> int:
         finally:
             signal.alarm(0)
     except Exception as error:
-        cause = str(error).rstrip(".") or type(error).__name__
-        answer = Answer("deny", f"This command could not be checked: {cause}. Ask the user to run `shellquay doctor`.")
+        cause = str(error) or type(error).__name__
+        answer = Answer(
+            "deny", f"This command can't be checked. Ask the user to run `shellquay doctor`. Cause: {cause}"
+        )
     if caller:
         print(render(caller, answer), end="")
     return 0

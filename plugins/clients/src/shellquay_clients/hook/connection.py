@@ -38,8 +38,8 @@ def ask(home: str | None, request: Request) -> Answer:
             if reply := connection.makefile("rb").read():
                 return Answer(*json.loads(reply))
         if started:
-            if started.wait() == _WRONG_USAGE:
-                return Answer()  # It has no such subcommand, so the user has disabled this plugin.
+            if started.wait() == _WRONG_USAGE:  # It has no such subcommand.
+                raise RuntimeError("the clients plugin is disabled. Enable it, or remove the hook from the client.")
             break
     with open(f"{name}.log", errors="replace") as log:
         cause = " ".join(log.read().rpartition("shellquay: ")[2].split())
