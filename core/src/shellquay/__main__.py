@@ -1,5 +1,5 @@
 import sys
 
-from shellquay.cli.main import main
+from shellquay.cli.entry import main
 
 sys.exit(main())

@@ -94,6 +94,8 @@ async def test_it_abstains_asks_or_denies_and_history_claims_no_result(hook):
         ({"approval_mode": "auto"}, PUSH, None),
         ({"approval_mode": "ask-all"}, "ls", "ask"),
         ({"approval_mode": "read-only"}, "make", "deny"),
+        ({"auto_approve": ["sudo true"]}, "sudo true", None),
+        ({"approval_mode": "read-only", "treat_as_safe": ["acme status"]}, "acme status", None),
         ({"deny": ["curl"]}, "env curl x", "deny"),
     ],
 )

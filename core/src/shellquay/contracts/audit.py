@@ -11,7 +11,7 @@ from shellquay.contracts.approval import Answer
 from shellquay.contracts.hosts import Host
 from shellquay.errors import QuayError
 
-Outcome = Literal["ok", "failed", "timed_out", "interrupted", "refused", "pending", "error"]
+Outcome = Literal["ok", "failed", "timed_out", "interrupted", "refused", "pending", "error", "unknown"]
 
 
 def audit_time(moment: datetime) -> str:

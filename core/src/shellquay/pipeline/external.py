@@ -16,7 +16,7 @@ from shellquay.errors import QuayError, Refusal
 from shellquay.inspection.inspector import NoteCreated
 from shellquay.inspection.waiver import Waiver
 from shellquay.output.masking import Masker
-from shellquay.pipeline import policy
+from shellquay.pipeline import auto_approval, policy
 from shellquay.pipeline.execution import Execution
 
 ORDINARY_WAIT_SEC = 2.0
@@ -97,6 +97,8 @@ class ExternalCommands:
         if asks and command.cwd_is_certain:
             execution.waiver = self._waiver(action)
             asks = execution.waiver is None
+        if asks and (in_advance := auto_approval.answer(action)):
+            asks, execution.record.fields["approved_by"] = False, in_advance.by
         if asks and not command.can_ask:
             raise Refusal("approval_unavailable", reason, by="policy")
         checkpointer, inspection = self._checkpointer, action.script.inspection

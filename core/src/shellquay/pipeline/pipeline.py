@@ -28,6 +28,7 @@ from shellquay.pipeline import approvals, auto_approval, policy
 from shellquay.pipeline.checkpoints import CheckpointSteps
 from shellquay.pipeline.declared_safe import is_declared_safe
 from shellquay.pipeline.execution import Execution
+from shellquay.pipeline.external import ExternalCommands
 from shellquay.pipeline.grader import ActionT, Grader, refused_for_failure
 from shellquay.pipeline.waiting import WaitingRequests
 from shellquay.sessions import environment
@@ -65,6 +66,7 @@ class Pipeline:
         self._audit = audit
         self._waiting = WaitingRequests()
         self._masker = masker
+        self.external = ExternalCommands(self._graded, self._inspected, self.waiver, checkpointer, audit, masker)
 
     async def run(self, call: Call, action: Action, work: Work) -> Result:
         """Take an action through every step, and do `work` if it may run. Return the work's result.

@@ -48,7 +48,8 @@ class Filter:
         wanted = [(INDEXED_FIELDS.index(name), value) for name, value in self._stored().items()]
         wants_intents = self.equal.get("outcome") in UNFINISHED
         return any(
-            (not wants_intents if kind[-1] else with_intents) and all(kind[n] == value for n, value in wanted)
+            (not wants_intents or "unknown" in kind if kind[-1] else with_intents)
+            and all(kind[n] == value for n, value in wanted)
             for kind in summary.kinds
         )
 

@@ -27,6 +27,7 @@ def configure(parser: ArgumentParser, runtime: Runtime) -> None:
 async def run(runtime: Runtime, arguments: Namespace) -> int:
     if not stat.S_ISSOCK(os.fstat(sys.stdin.fileno()).st_mode):
         raise QuayError("invalid_arguments", "hook-server is started by `shellquay hook`, not by hand.")
+    runtime.audit.start()
     await _Server(runtime, arguments.socket, arguments.settings_version).serve(_take_stdin())
     return 0
 
