@@ -43,6 +43,11 @@ class KeptShell:
                 return shell
         return None
 
+    @property
+    def started(self) -> bool:
+        """Whether the latest script is known to have started."""
+        return any(self._mark in stream for stream in self._streams)
+
     async def run(self, script: str, args: Sequence[str], stdin: bytes) -> tuple[int, bytes, bytes]:
         """Return the exit code, stdout and stderr. The shell then waits for the next script, or is closed."""
         nonce = os.urandom(12).hex()

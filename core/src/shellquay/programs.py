@@ -3,7 +3,6 @@
 import asyncio
 import shlex
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from shellquay.contracts.hosts import Host
@@ -69,8 +68,11 @@ async def run_script(
 
 async def _in_kept_shell(host: Host, script: str, args: Sequence[str], stdin: bytes) -> ScriptResult:
     if shell := KeptShell.take_idle(host):
-        with suppress(QuayError):  # It may have ended, or lost its link, while it was idle.
+        try:
             return ScriptResult(*await shell.run(script, args, stdin))
+        except QuayError:
+            if shell.started:  # Otherwise it has probably ended, or lost its link, while it was idle.
+                raise
     shell = await KeptShell.start(host)
     return ScriptResult(*await shell.run(script, args, stdin))
 

@@ -222,3 +222,15 @@ async def test_newer_changes_in_another_workspace_are_mentioned(open_project, un
     assert f"shellquay undo --dir {blog.root}\n" in (await undo(ws, "--diff"))[2]
     assert "another workspace" not in (await undo(blog, "--yes"))[2]
     assert "another workspace" not in (await undo(ws, "--diff"))[2]
+
+
+@pytest.mark.parametrize(
+    "settings", [{"approval_mode": "deny"}, {"approval_mode": "read-only"}, {"approvers": ["console"]}], ids=str
+)
+async def test_a_person_can_undo_under_settings_that_limit_agents(open_project, quay, undo, settings):
+    async with open_project(**AUTO) as ws:
+        ws.write("notes", "mine")
+        await ws.run("echo oops >notes")
+    quay.configure("local", "classify", "approve", "checkpoints", **settings)
+    status, _, said = await undo(ws, "--yes")
+    assert (status, ws.read("notes")) == (0, "mine"), said

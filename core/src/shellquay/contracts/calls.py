@@ -85,6 +85,8 @@ class Client:
     name: str = ""
     can_repeat: bool = True
     """Whether it can make the same call to this process again later."""
+    is_person: bool = False
+    """Whether a person is making the call in a terminal, where `confirm` takes no answer from an agent's command."""
 
     async def confirm(self, prompt: str, key: str) -> bool | None:
         """Put a yes-or-no question to the client's user; None if it has no way to ask.

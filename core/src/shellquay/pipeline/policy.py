@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple, get_args
 
-from shellquay.contracts.actions import Action, CommandAction, KeystrokeAction
+from shellquay.contracts.actions import Action, CommandAction, KeystrokeAction, RestoreAction
 from shellquay.contracts.calls import Call
 from shellquay.contracts.grading import Finding, Grade, Verdict
 from shellquay.contracts.hosts import Host
@@ -96,6 +96,8 @@ def needs_approval(call: Call, action: Action, *, narrowed: bool = False) -> boo
         raise _refusal(host, source, finding.reason, finding.refusal)
     if decision != "refuse" and principal.read_only and action.verdict.grade > Grade.SAFE:
         decision, mode, source = "refuse", "read-only", BUILT_IN
+    if decision == "refuse" and _is_persons_undo(call, action):
+        return True
     if decision == "refuse":
         raise _refusal(host, source, f"Refused: this is {why(action)}, and host {host.name} is in {mode} mode.")
     if objection := _organisation_objection(action, narrowed):
@@ -111,6 +113,12 @@ def unprotected_refusal(action: Action, problem: str) -> Refusal:
 
 def why(action: Action) -> str:
     return f"{action.verdict.grade} ({'; '.join(action.verdict.reasons[:3])})"
+
+
+def _is_persons_undo(call: Call, action: Action) -> bool:
+    """A mode limits agents, and must not keep a person from undoing their work. Only an organisation can."""
+    frozen = ("read-only", _policy_file(action.host)) in modes(action.host)
+    return isinstance(action, RestoreAction) and call.client.is_person and not frozen
 
 
 def _organisation_objection(action: Action, narrowed: bool) -> str | None:

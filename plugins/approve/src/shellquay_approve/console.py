@@ -50,6 +50,9 @@ class ConsoleApprover(ApprovalQueue):
 
     async def ask(self, request: ApprovalRequest) -> Answer | None:
         call = request.call
+        if call.client.is_person:  # Their own terminal is as good as a console.
+            approved = await call.client.confirm(request.prompt, request.key)
+            return None if approved is None else Answer(approved, f"{self.name} ({call.client.name})")
         if not call.client.can_repeat and not self.is_open():
             return None
         await self.listen()

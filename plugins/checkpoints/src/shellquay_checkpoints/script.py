@@ -63,9 +63,12 @@ async def run(
     # With the braces, a script that is truncated in transit is a syntax error, so none of it runs.
     parts = ["{", *settings, *map(_source, ["common", *libraries.split()]), *lines, "printf .", "} </dev/null"]
     payload = as_bytes("\n".join(parts))
+    repeatable = "restore" not in libraries.split()
     try:
         async with asyncio.timeout(timeout_sec):
-            result = await run_script(host, _BOOTSTRAP, [str(len(payload))], stdin=payload, timeout_sec=timeout_sec + 1)
+            result = await run_script(
+                host, _BOOTSTRAP, [str(len(payload))], stdin=payload, timeout_sec=timeout_sec + 1, kept_shell=repeatable
+            )
     except TimeoutError:
         message = f"A checkpoint step on {host.name} took over {timeout_sec:g} s. See checkpoint_timeout_sec."
         raise QuayError("checkpoint_unavailable", message) from None

@@ -61,6 +61,7 @@ def _parse_words(arguments: Namespace) -> None:
 
 class _Person(Client):
     can_repeat = False
+    is_person = True
 
     def __init__(self, assume_yes: bool) -> None:
         self.name = "shellquay undo --yes" if assume_yes else "shellquay undo"
