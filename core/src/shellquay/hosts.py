@@ -14,10 +14,11 @@ from shellquay.contracts.hosts import Host, HostCache
 from shellquay.contracts.sections import ModelGroup
 from shellquay.contracts.settings import HostSettings, Origin, PolicySettings, Settings
 from shellquay.errors import QuayError
+from shellquay.organisation.file import quoting_hint
 from shellquay.organisation.machines import Machines
-from shellquay.settings import LiveSettings, Snapshot, values_of
+from shellquay.settings import LiveSettings, Snapshot
 from shellquay.text import did_you_mean, explain, shorten
-from shellquay.transports import Target, Transport
+from shellquay.transports import Channel, Receiver, Target, Transport
 
 DEFAULT_HOST = "local"
 
@@ -28,6 +29,22 @@ class _Loaded(NamedTuple):
     """None unless the organisation's policy has host-name patterns."""
 
 
+class _NoShell(Transport):
+    """Stands for this machine while the `local` plugin is disabled."""
+
+    name = DEFAULT_HOST
+    is_local = True
+
+    def address(self, host: Host) -> str:
+        return "this machine"
+
+    async def open(self, host: Host, argv: Sequence[str], receiver: Receiver) -> Channel:
+        raise QuayError("transport_not_installed", "The local transport is not installed or is disabled.")
+
+
+_NO_SHELL = _NoShell()
+
+
 class Hosts:
     def __init__(self, store: LiveSettings, transports: Sequence[Transport]) -> None:
         self.transports = {transport.name: transport for transport in transports}
@@ -36,7 +53,7 @@ class Hosts:
         self._file = store.config.file
         self._models = {
             transport.name: ModelGroup(HostSettings, [*store.policy_models, transport.host_settings])
-            for transport in transports
+            for transport in (_NO_SHELL, *transports)
         }
         self._loaded: _Loaded | None = None
         self._tables: dict[str, dict[str, Any]] = {}
@@ -49,6 +66,19 @@ class Hosts:
         """The registered hosts whose transport is installed."""
         self._load()
         return self._hosts
+
+    def this_machine(self) -> Host:
+        """The host whose policy holds for the server's own disk, also where no commands can run there."""
+        host = self.registered().get(DEFAULT_HOST)
+        if host and host.transport.is_local:
+            return host
+        table = self._tables.get(DEFAULT_HOST, {})
+        keys = {key: value for key, value in table.items() if key in self._store.policy_keys}
+        keys["transport"] = _NO_SHELL.name
+        loaded = self._load()
+        return self._within_policy(
+            self._as_written(DEFAULT_HOST, keys, loaded.snapshot, False, _NO_SHELL), keys, loaded
+        )
 
     def unusable(self) -> dict[str, str]:
         """The registered hosts whose transport is not installed, with that transport's name."""
@@ -146,15 +176,22 @@ class Hosts:
         assert self._loaded
         table = self._tables[host.name] if host.registered else {}
         keys = {key: value for key, value in table.items() if key in self._store.policy_keys}
-        keys |= {key: getattr(each, key) for each in connection for key in each.model_fields_set}
+        keys |= host.settings.written({key for each in connection for key in each.model_fields_set})
         keys["transport"] = host.transport.name
         written = self._as_written(host.name, keys, self._loaded.snapshot, host.registered)
         return self._within_policy(replace(written, cache=host.cache), keys, self._loaded)
 
-    def _as_written(self, name: str, keys: Mapping[str, Any], snapshot: Snapshot, registered: bool = True) -> Host:
+    def _as_written(
+        self,
+        name: str,
+        keys: Mapping[str, Any],
+        snapshot: Snapshot,
+        registered: bool = True,
+        transport: Transport | None = None,
+    ) -> Host:
         """The host under the user's settings alone."""
-        transport, user = self.transport(keys["transport"]), snapshot.user
-        inherited = values_of(user, user.given_keys() & self._store.policy_keys)
+        transport, user = transport or self.transport(keys["transport"]), snapshot.user
+        inherited = user.written(self._store.policy_keys)
         sources = {key: self._store.source(key) for key in inherited}
         sources |= dict.fromkeys(keys.keys() & self._store.policy_keys, str(self._file))
         merged = {**inherited, **keys}
@@ -189,7 +226,7 @@ class Hosts:
         try:
             return model.validate(keys)
         except ValidationError as error:
-            problems = explain(error, "key", model.fields, f"hosts.{name}.")
+            problems = explain(error, "key", model.fields, f"hosts.{name}.") + quoting_hint(name, keys, model.fields)
             raise QuayError("config_invalid", f"{self._file}: {problems}") from error
 
     def _undecided(self, given: set[str], candidates: Sequence[Transport]) -> QuayError:
@@ -234,7 +271,8 @@ class Hosts:
             tables[name] = tables.get(name, implied) | table
             if not isinstance(tables[name].get("transport"), str):
                 installed = ", ".join(self.transports)
-                raise QuayError("config_invalid", f"{self._file}: hosts.{name} needs a transport ({installed}).")
+                hint = quoting_hint(name, table, self._store.policy_keys)
+                raise QuayError("config_invalid", f"{self._file}: hosts.{name} needs a transport ({installed}).{hint}")
         for name, table in tables.items():
             absent = table["transport"]
             plain = unicodedata.normalize("NFKC", absent).lower()

@@ -1,10 +1,12 @@
 """The settings in force: the user's, within the organisation's policy, read again whenever either file changes."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
 
 from shellquay.contracts.sections import ModelGroup
 from shellquay.contracts.settings import Config, Origin, PolicySettings, ServerSettings, SettingsModels
@@ -15,6 +17,7 @@ from shellquay.organisation.keys import Keys
 from shellquay.organisation.policy import OrganisationPolicy
 from shellquay.plugins import Plugins, installed_plugins, load_plugins
 from shellquay.settings import Snapshot, load_settings, settings_group, source_of, values_of
+from shellquay.text import explain
 
 
 class _DisabledPlugin(NamedTuple):
@@ -36,7 +39,7 @@ class SettingsStore:
         self.policy_keys = frozenset(ModelGroup(PolicySettings, self.policy_models).fields)
         self._versions = self._stat()
         self._snapshot, settings = self._read()
-        self._server_keys = values_of(settings, settings.given_keys() - self.policy_keys)
+        self._server_keys = settings.written(settings.given_keys() - self.policy_keys)
         """Plugins have read these at start-up, so they stay as they were."""
         self._given_at_start = self._snapshot.user.given_keys() - self.policy_keys
         self._checked: Snapshot | None = None
@@ -44,9 +47,10 @@ class SettingsStore:
 
     def current(self) -> Snapshot:
         if (versions := self._stat()) != self._versions:
+            self._versions = []  # A faulty file counts as a change, even if it is then removed.
             snapshot, settings = self._read()
-            keys = values_of(settings, self.policy_keys) | self._server_keys
-            self.config.settings = self._group.validate(keys).with_origin(settings.origin)
+            keys = settings.written(self.policy_keys) | self._server_keys
+            self.config.settings = self._validate(keys).with_origin(settings.origin)
             self._snapshot, self._versions = snapshot, versions
         if self._checked is not self._snapshot:
             if self._snapshot.organisation:
@@ -69,9 +73,17 @@ class SettingsStore:
             defaults = {"host_role": "server", "approvers": user.approvers}
             keys, rules = organisation.combine(user, user.given_keys() - {"disabled_plugins"}, defaults, self.source)
             keys = {key: value for key, value in keys.items() if key in self._group.fields}
-            settings = self._group.validate(keys | {"disabled_plugins": user.disabled_plugins})
+            settings = self._validate(keys | {"disabled_plugins": user.disabled_plugins})
         origin = Origin(user.approval_mode, {key: self.source(key) for key in user.given_keys()}, rules)
         return Snapshot(user, read_toml(self._file).get("hosts", {}), organisation), settings.with_origin(origin)
+
+    def _validate(self, keys: Mapping[str, Any]) -> ServerSettings:
+        """Keys that are valid in their own files may not fit together."""
+        try:
+            return self._group.validate(keys)
+        except ValidationError as error:
+            files = " with ".join(str(each) for each in (self._file, self._policy_file) if os.path.exists(each))
+            raise QuayError("config_invalid", f"{files}: {explain(error, 'key', self._group.fields)}") from error
 
     def _read_policy(self) -> OrganisationPolicy | None:
         if not policy_file.exists(self._policy_file):
@@ -108,7 +120,7 @@ class SettingsStore:
         except QuayError as error:
             raise _after_restart(error) from None
         allowed = {key: value for key, value in combine(lambda key: None).keys.items() if key in self._group.fields}
-        wanted = values_of(self._group.validate(allowed), allowed.keys() - self.policy_keys)
+        wanted = values_of(self._validate(allowed), allowed.keys() - self.policy_keys)
         if stale := sorted(key for key in wanted if wanted[key] != running.get(key)):
             message = f"{self._policy_file} has changed {', '.join(stale)}. Nothing runs until the server is restarted."
             raise QuayError("config_invalid", message)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
@@ -14,7 +14,7 @@ from shellquay.contracts.sections import ModelGroup
 from shellquay.contracts.settings import PolicySettings, ServerSettings, Settings, SettingsModels
 from shellquay.errors import QuayError
 from shellquay.files import read_toml
-from shellquay.organisation.keys import Keys, Values
+from shellquay.organisation.keys import Forms, Keys, Values
 from shellquay.text import did_you_mean, explain
 
 # Not %ProgramData%, which a user can set.
@@ -38,6 +38,8 @@ class PolicyFile(NamedTuple):
     tables: Mapping[str, Values]
     """By host-name pattern."""
     required_plugins: Sequence[str]
+    forms: Sequence[Forms]
+    """Those of the top level and of each table."""
 
 
 def exists(file: Path) -> bool:
@@ -79,11 +81,11 @@ def _validate(file: Path, written: dict[str, Any], models: Sequence[SettingsMode
     def invalid(problem: str) -> QuayError:
         return QuayError("config_invalid", f"{file}: {problem}")
 
-    def validated(group: ModelGroup[Any], table: Mapping[str, Any], prefix: str = "") -> Settings:
+    def validated(group: ModelGroup[Any], table: Mapping[str, Any], prefix: str = "", hint: str = "") -> Settings:
         try:
             settings: Settings = group.validate(table)
         except ValidationError as error:
-            raise invalid(explain(error, "key", [*group.fields, "hosts"], prefix)) from error
+            raise invalid(explain(error, "key", [*group.fields, "hosts"], prefix) + hint) from error
         for name in settings.section(TableKeys).users_may_set:
             if problem := _not_settable(name, keys.guarded()):
                 raise invalid(f"{prefix}users_may_set: {problem}")
@@ -99,9 +101,21 @@ def _validate(file: Path, written: dict[str, Any], models: Sequence[SettingsMode
     for_hosts = [TableKeys, *(each.policy for each in models)]
     top = validated(ModelGroup(ServerSettings, [_FileKeys, *for_hosts, *(each.server for each in models)]), written)
     group = ModelGroup(PolicySettings, for_hosts)
-    tables = {name: keys.flatten(validated(group, table, f"hosts.{name}."), table) for name, table in hosts.items()}
-    values = keys.flatten(top, written.keys() - _FileKeys.model_fields.keys())
-    return PolicyFile(file, values, tables, top.section(_FileKeys).required_plugins)
+    given = written.keys() - _FileKeys.model_fields.keys()
+    tables, forms = {}, [keys.forms(top, given)]
+    for name, table in hosts.items():
+        settings = validated(group, table, f"hosts.{name}.", quoting_hint(name, table, group.fields))
+        tables[name] = keys.flatten(settings, table)
+        forms.append(keys.forms(settings, table))
+    return PolicyFile(file, keys.flatten(top, given), tables, top.section(_FileKeys).required_plugins, forms)
+
+
+def quoting_hint(name: str, table: Mapping[str, Any], known: Collection[str]) -> str:
+    """TOML reads `[hosts.a.b]` as a table `b` of the host `a`."""
+    whole = name
+    while inner := next((key for key in table if key not in known and isinstance(table[key], dict)), None):
+        whole, table = f"{whole}.{inner}", table[inner]
+    return "" if whole == name else f' Quote a name that has dots: [hosts."{whole}"].'
 
 
 def _not_settable(name: str, guarded: Sequence[str]) -> str | None:

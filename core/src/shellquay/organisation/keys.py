@@ -1,6 +1,6 @@
 """The keys of all settings models as one flat table, each with its rule."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -11,6 +11,8 @@ from shellquay.contracts.settings import Settings
 KeyPath = tuple[str, ...]
 """A key, followed by the names inside it if it is a table."""
 Values = dict[KeyPath, Any]
+Forms = tuple[Any, Any]
+"""A validated value, and what was written for it."""
 
 
 class _Key(NamedTuple):
@@ -42,6 +44,9 @@ class Keys:
         values = {key: value for section in settings.sections() for key, value in section if key in keys}
         return {path: each for key, value in values.items() for path, each in self._leaves((key,), value)}
 
+    def forms(self, settings: Settings, keys: Collection[str]) -> Forms:
+        return nested(self.flatten(settings, keys)), settings.written(keys)
+
     def _leaves(self, path: KeyPath, value: Any) -> Iterator[tuple[KeyPath, Any]]:
         if path not in self._keys:
             for name in sorted(value.model_fields_set) if isinstance(value, BaseModel) else ():
@@ -69,3 +74,20 @@ def nested(values: Mapping[KeyPath, Any]) -> dict[str, Any]:
             table = table.setdefault(each, {})
         table[name] = value
     return result
+
+
+def as_written(value: Any, known: Sequence[Forms]) -> Any:
+    """A value that was combined from validated ones, with each part in the form that validators expect."""
+    for validated, written in known:
+        if validated == value:
+            return written
+    if isinstance(value, dict):
+        tables = [pair for pair in known if all(isinstance(each, dict) for each in pair)]
+        return {
+            name: as_written(each, [(a[name], b[name]) for a, b in tables if name in a and name in b])
+            for name, each in value.items()
+        }
+    if isinstance(value, list | tuple):
+        lists = [(a, b) for a, b in known if isinstance(a, list | tuple) and isinstance(b, list) and len(a) == len(b)]
+        return [as_written(each, [pair for a, b in lists for pair in zip(a, b, strict=True)]) for each in value]
+    return value

@@ -8,7 +8,7 @@ from shellquay.contracts.key_rules import KeyRule
 from shellquay.contracts.settings import OrganisationRules, PolicySettings
 from shellquay.errors import QuayError
 from shellquay.organisation.file import PolicyFile
-from shellquay.organisation.keys import KeyPath, Keys, Values, nested
+from shellquay.organisation.keys import KeyPath, Keys, Values, as_written, nested
 
 _MODE, _ALLOW, _DENY, _MAY_SET = ("approval_mode",), ("allow",), ("deny",), ("users_may_set",)
 
@@ -22,6 +22,7 @@ class HostNames(NamedTuple):
 
 class Combined(NamedTuple):
     keys: dict[str, Any]
+    """As they would be written, to be validated."""
     rules: OrganisationRules
 
 
@@ -63,10 +64,11 @@ class OrganisationPolicy:
                 values[path] = KeyRule.MORE.stricter(value, values[path]) if adds else value
             elif place := written_in(path[0]):
                 raise self.loosening(place, refused)
-            elif strict is not None:
+            elif strict is not None and (path in values or strict != self._keys.default(path)):
                 values[path] = strict
+        forms = [self._keys.forms(user, given), *self.file.forms]
         values[_MODE] = rules.strictest_mode(user.approval_mode)
-        return Combined(nested(values), rules)
+        return Combined(dict(as_written(nested(values), forms)), rules)
 
     def loosening(self, place: str, what: str) -> QuayError:
         return QuayError(
@@ -95,6 +97,7 @@ class OrganisationPolicy:
             tuple(dict.fromkeys(tuple(table[_ALLOW]) for table in (top, *own, *other) if _ALLOW in table)),
             tuple(values.get(_DENY, ())),
             tuple(values.pop(_MAY_SET, ())),
+            {".".join(path): value for path, value in values.items()},
         )
         return values, rules
 
