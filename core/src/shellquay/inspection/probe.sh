@@ -4,7 +4,7 @@
 #
 # The report has one line for each fact, whose first character says what it is:
 #   Q  the next query begins       ?  the query, or after a path that path, can't be answered in full
-#   f d o -  a path that is a file, a folder, something else, or missing
+#   f d o -  a path that is a file, a folder, something else or hidden from this user, or missing
 #   F E C  a file, an empty folder or a whole cache folder in that path
 #   R  the work tree around that path        T  a folder that CACHEDIR.TAG marks
 #   B  a build folder, whose ignored files are build output
@@ -35,13 +35,15 @@ exists() { [ -e "$1" ] || [ -L "$1" ]; }
 git_in() { git -c core.fsmonitor=false -C "$@" 2>/dev/null; }
 
 # Set `real` to path $1 without symlinks. A symlink at its end is followed only if $2 is given.
+# Set `hidden` if a folder on the way can't be entered, so that only sudo could tell what is there.
 resolve() {
-	real=$1 hops=0
+	real=$1 hops=0 hidden=
 	while :; do
 		parent=${real%/*} rest=/${real##*/}
 		case $rest in / | /. | /..) parent=$real rest= ;; esac
 		until cd -P -- "${parent:-/}" 2>/dev/null; do
 			[ "$parent" ] || exit 1
+			exists "$parent" && [ ! -f "$parent" ] && hidden=1
 			rest=/${parent##*/}$rest parent=${parent%/*}
 		done
 		real=${PWD%/}$rest
@@ -50,6 +52,11 @@ resolve() {
 		case $link in /*) real=$link ;; *) real=${real%/*}/$link ;; esac
 	done
 	real=${real:-/}
+}
+
+say_hidden() {
+	say o "$1"
+	echo '?'
 }
 
 # Resolve a path, and report what is there.
@@ -61,6 +68,8 @@ found() {
 		say d "$real"
 	elif [ -e "$real" ]; then
 		say o "$real"
+	elif [ "$hidden" ]; then
+		say_hidden "$real"
 	else
 		say - "$real"
 	fi
@@ -172,6 +181,7 @@ list() {
 
 # Report the files in folder $2 that copying folder $1 over it would replace.
 merge() {
+	[ -r "$1" ] && [ -x "$1" ] && [ -x "$2" ] || { say_hidden "$2" && return; }
 	for entry in "$1"/* "$1"/.[!.]* "$1"/..?*; do
 		other=$2/${entry##*/}
 		exists "$entry" && exists "$other" || continue
@@ -231,7 +241,10 @@ set_target() {
 query_copy() {
 	set_target "$@"
 	query_file "$target"
-	[ -d "$1" ] && [ -d "$real" ] && locate "$real/" && merge "$1" "$real"
+	[ -d "$real" ] || return
+	merged=$real
+	resolve "$1" follow
+	{ [ -d "$1" ] || [ "$hidden" ]; } && locate "$merged/" && merge "$1" "$merged"
 }
 
 query_move() {

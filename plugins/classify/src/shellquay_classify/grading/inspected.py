@@ -11,6 +11,7 @@ from shellquay_classify.tracing.paths import is_within
 from shellquay_classify.tracing.result import AccountKey, TracedScript, excerpt_of
 
 _DISCARDS = "it moves a file that no checkpoint covers into a cache, build or temporary folder"
+_HIDDEN = "it may overwrite a file in a folder that can't be inspected"
 
 
 def counts_in_script(finding: Finding, file: str, script: TracedScript) -> bool:
@@ -51,10 +52,13 @@ def uncovered_overwrites(inspection: Inspection) -> Iterator[Finding]:
             continue
         lost = [file.path for file in _at_risk(change) if file.path not in inspection.covered]
         moved = (change.path, change.excerpt) in removed
-        if change.files is None and change.existing and (moved or not _in_workspace(change.path, inspection)):
+        hidden = change.files is None and change.existing == "other"
+        if change.files is None and change.existing and (moved or hidden or not _in_workspace(change.path, inspection)):
             lost = [change.path]
         if lost:
-            reason = f"{_DISCARDS if moved else rule['reason']}: {shorten(printable(lost[0]), 200)}"
+            reason = (
+                f"{_DISCARDS if moved else _HIDDEN if hidden else rule['reason']}: {shorten(printable(lost[0]), 200)}"
+            )
             yield Finding(Grade.DESTRUCTIVE, reason, change.excerpt, "paths.overwrite", None, (change.path,), True)
 
 
