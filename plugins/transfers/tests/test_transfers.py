@@ -297,3 +297,27 @@ async def test_errors_name_the_exceeded_limit(fake, transfer, monkeypatch):
     assert "too long" in (await transfer("download", "x" * 300, "remote_file"))["message"]
     monkeypatch.setattr(trees, "MAX_ENTRIES", 1)
     assert "over 1 entries" in (await transfer("upload", ".", "new"))["message"]
+
+
+@pytest.mark.parametrize("plugins", [(), ("local",)])
+async def test_this_machines_own_policy_refuses_too(quay, fake, transfer, plugins):
+    (quay.work / ".netrc").write_text("x")
+
+    async def outcomes(**local):
+        quay.configure("transfers", "classify", fake, *plugins, hosts={"local": local})
+        calls = [("download", "local_file", "remote_file"), ("download", "new", "remote_file")]
+        calls += [("upload", "local_file", "copy"), ("upload", ".netrc", "copy")]
+        return ["error" not in await transfer(*each, overwrite=True) for each in calls]
+
+    assert await outcomes(approval_mode="read-only") == [False, False, True, False]
+    assert await outcomes(approval_mode="deny") == [False, True, True, False]
+    assert (quay.work / "local_file").read_text() == "local_file"
+    assert await outcomes(deny=["upload"]) == [True, True, False, False]
+
+
+async def test_an_organisations_mode_for_this_machine_refuses_a_download(quay, fake, transfer):
+    quay.policy_file.parent.mkdir()
+    quay.policy_file.write_text('users_may_set = ["disabled_plugins"]\n[hosts.local]\napproval_mode = "read-only"')
+    result = await transfer("download", "local_file", "remote_file", overwrite=True)
+    assert (result["error"], fake.connections) == ("command_denied", 0)
+    assert fake.events[-1]["refused_by"] == str(quay.policy_file)

@@ -16,7 +16,10 @@ import anyio
 
 from shellquay import (
     Call,
+    CommandAction,
     Execution,
+    FileReadAction,
+    FileWriteAction,
     Finding,
     Grade,
     Host,
@@ -103,13 +106,15 @@ class Transfer:
         source, destination = (local, remote) if self._upload else (remote, local)
         async with self._progress.monitor():
             await self._resolve_endpoints(source, destination)
-        await self._refuse_if_forbidden(host, local.path, remote.path)
+        overwrites = self._overwrite and destination.kind is not None
+        await self._refuse_if_forbidden(host, local.path, remote.path, overwrites=overwrites)
         if destination.kind and source.kind:
             if not self._overwrite:
                 raise DestinationExists(destination.path)
             check_replaceable(destination.path, destination.kind, source.kind)
 
         async def work(execution: Execution) -> Result:
+            await self._refuse_locally(action, overwrites)  # The policy may have changed while a person was asked.
             try:
                 async with self._progress.monitor(self._call.client):
                     tree = await self._copy(files, source, destination)
@@ -185,8 +190,21 @@ class Transfer:
                 pass
         logger.warning("A failed %s may have left %s behind.", self._call.tool, printable(staged))
 
-    async def _refuse_if_forbidden(self, host: Host, local: str, remote: str) -> None:
-        await self._runtime.pipeline.refuse_early(self._call, self._action(host, local, remote))
+    async def _refuse_if_forbidden(self, host: Host, local: str, remote: str, *, overwrites: bool = False) -> None:
+        action = self._action(host, local, remote)
+        await self._runtime.pipeline.refuse_early(self._call, action)
+        await self._refuse_locally(action, overwrites)
+
+    async def _refuse_locally(self, transfer: TransferAction, overwrites: bool) -> None:
+        """A transfer also reads or writes on this machine, which has a policy of its own."""
+        host, path = self._runtime.hosts.this_machine(), transfer.local_path
+        like = CommandAction(host, shlex.join(["cat" if self._upload else "tee", "--", printable(path)]))
+        await self._runtime.pipeline.refuse_early(
+            self._call,
+            FileReadAction(host, transfer.text, path=path, equivalent=like)
+            if self._upload
+            else FileWriteAction(host, transfer.text, path=path, overwrites=overwrites, equivalent=like),
+        )
 
     def _action(self, host: Host, local: str, remote: str, *findings: Finding) -> TransferAction:
         endpoints = [shlex.quote(local), f"{host.name}:{shlex.quote(remote)}"]
