@@ -55,7 +55,7 @@ def acme(quay, monkeypatch):
 
 async def test_auto_approve_must_cover_all_that_would_ask(quay, decisions):
     listed = ["sudo systemctl reload nginx", "systemctl restart app", "rm -rf", "kill", "sh deploy.sh", "vim", "eval"]
-    listed += ["acme", "ssh web uptime", "git push --force"]
+    listed += ["acme", "acme logs prod", "ssh web uptime", "git push --force"]
     quay.configure("local", "classify", TEAM, auto_approve=listed, deny=["kill 4242"], login_environment=False)
     (quay.work / "deploy.sh").write_text("git reset --hard\n")
     (quay.work / "old").write_text("x")
@@ -66,7 +66,8 @@ async def test_auto_approve_must_cover_all_that_would_ask(quay, decisions):
         f"make && {reload} && systemctl restart app": "run",
         "ssh web uptime": "run",
         "rm -rf old": "run",
-        "acme sync prod": "run",
+        "acme sync prod": "ask",
+        "acme logs prod -f": "run",
         "acme sync frozen": "ask",
         "other sync prod": "ask",
         f"{reload}; sudo systemctl stop nginx": "ask",
@@ -171,3 +172,17 @@ async def test_an_approval_in_advance_is_audited_and_lifts_confinement_for_liste
         await client.run(other, "acme() { :; }")
         assert (await client.run(other, "acme deploy"))["error"] == "command_denied"
         assert len(client.prompts) == 4
+
+
+async def test_an_entry_approves_only_the_risk_of_its_own_words(quay, decisions):
+    listed = ["sudo journalctl", "git push", "git reset --hard", "rm -rf build", "psql", "sudo cat", "cp a ../notes"]
+    quay.configure("local", "classify", auto_approve=listed, approval_mode="ask-writes", login_environment=False)
+    (quay.work.parent / "notes").symlink_to("/etc/passwd")
+    runs = ["sudo journalctl -u a", "git push origin a", "git reset --hard HEAD~1", "rm -rf build", "cp a ../notes"]
+    asks = [
+        "sudo journalctl --vacuum-time=1s",
+        "git push --force",
+        "echo 'DROP TABLE a' | psql",
+        "sudo cat /etc/shadow",
+    ]
+    assert await decisions(runs + asks) == dict.fromkeys(runs, "run") | dict.fromkeys(asks, "ask")

@@ -4,11 +4,13 @@ import itertools
 import json
 import os
 import subprocess
+from argparse import ArgumentParser
 from types import SimpleNamespace
 from typing import Annotated, get_args
 
 import pytest
 import tomlkit
+from pydantic import BeforeValidator, Field
 
 from shellquay import (
     ApprovalMode,
@@ -24,7 +26,7 @@ from shellquay import (
     TransferAction,
     hookimpl,
 )
-from shellquay.pipeline import policy
+from shellquay.pipeline import auto_approval, policy
 from shellquay.plugins import installed_plugins
 
 pytestmark = pytest.mark.anyio
@@ -216,6 +218,7 @@ def test_a_faulty_file_stops_everything_and_names_the_cause(quay):
         'denny = ["a"]': "unknown key denny. Did you mean deny",
         '[hosts."a*"]\nhostname = "b"': r"unknown key hosts.a\*.hostname",
         '[hosts."a*"]\nconfine = 3': r"hosts.a\*.confine",
+        "[hosts.prod.example.com]\nconfine = true": r'Quote .*hosts."prod.example.com"',
         "hosts = 1": "host-name pattern",
         "policy_version = 2\nnew_key = 1": "only reads policy_version = 1, not 2",
         'required_plugins = ["absent"]\nits_key = 1': "requires the plugin absent, which is missing",
@@ -266,6 +269,8 @@ def test_no_action_changes_the_file_in_any_mode(quay):
     assert {ruling(runtime, each).decision for each in changing} == {"refuse"}
     harmless = [f"cat {file}", f"git commit -m 'Describe {file}'", f"echo See {file} >> README.md"]
     assert {ruling(runtime, each).decision for each in harmless} == {"run"}
+    assert ruling(runtime, f"sudo cat {file}").decision == "run"
+    assert {ruling(runtime, f"{each} {file}").source for each in ("sudo -e", "sudoedit", "sudo touch")} == {str(file)}
     host = runtime.hosts.registered()["local"]
     for action in (
         FileWriteAction(host, "write", path=str(file), overwrites=False),
@@ -329,3 +334,67 @@ def test_the_command_line_reads_the_real_path(quay):
         pytest.skip(f"no private mount namespace: {done.stderr}")
     assert "decided by: /etc/shellquay/policy.toml" in done.stdout
     assert "a login can't be checked" in done.stdout
+
+
+def test_validators_only_get_what_was_written(quay, monkeypatch):
+    number = Annotated[int, BeforeValidator(lambda text: int(text.removeprefix("#")))]
+
+    class PerHost(Settings):
+        tickets: Annotated[list[number], KeyRule.MORE] = Field(default_factory=list)
+        level: Annotated[number, KeyRule.HIGHER] = 0
+
+    class TopLevel(Settings):
+        rooms: dict[str, number] = Field(default_factory=dict)
+
+    models = [SettingsModels(server=TopLevel, policy=PerHost)]
+    quay.configure(*installed_plugins(), SimpleNamespace(shellquay_settings=hookimpl(lambda: models)))
+    monkeypatch.setenv("SHELLQUAY_ROOMS", '{"a": "#1"}')
+    user = {"tickets": ["#1"], "level": "#2"}
+    organisation = {"tickets": ["#2"], "export_otlp_headers": {"A": "b"}, "hosts": {"local": {"level": "#3"}}}
+    write(quay, organisation, user)
+    runtime = quay.runtime()
+    for deny in ([], ["id"]):
+        write(quay, organisation, user | {"deny": deny})
+        found = runtime.hosts.registered()["local"].settings
+        assert (found.section(PerHost).tickets, found.section(PerHost).level, found.deny) == ([2, 1], 3, deny)
+        assert runtime.config.settings.section(TopLevel).rooms == {"a": 1}
+    write(quay, organisation | {"users_may_set": ["export_otlp"]}, {"export_otlp": "http://192.0.2.1"})
+    with pytest.raises(QuayError, match=r"config.toml with .*policy.toml: export_otlp_headers would cross"):
+        settings_of(quay)
+
+
+def test_a_users_entries_do_not_beat_the_organisations_grades(quay):
+    organisation = {"users_may_set": ["treat_as_safe", "auto_approve", "pattern_overrides.disable"]}
+    organisation["pattern_overrides"] = {"destructive": ["^acme (wipe|flush)", "^git reset"], "ordinary": ["^acme x"]}
+    organisation |= {"treat_as_safe": ["acme deploy list"], "auto_approve": ["acme flush"]}
+    user = {"treat_as_safe": ["kubectl delete", "acme wipe", "acme x", "acme status"]}
+    user |= {
+        "auto_approve": ["acme wipe", "git reset", "sudo id"],
+        "pattern_overrides": {"disable": ["git.reset-hard"]},
+    }
+    write(quay, organisation, user)
+    runtime = quay.runtime()
+    host, grade = runtime.hosts.registered()["local"], runtime.pipeline.grade
+    expected = {"kubectl delete pod a": "destructive", "acme wipe": "destructive", "git reset --hard": "destructive"}
+    expected |= {"acme x": "ordinary", "acme status": "safe", "acme deploy list": "safe"}
+    assert {each: str(grade(CommandAction(host, each)).verdict.grade) for each in expected} == expected
+    commands = ["acme wipe", "git reset --hard", "acme flush", "sudo id"]
+    assert [each for each in commands if auto_approval.answer(grade(CommandAction(host, each)), grade)] == commands[2:]
+
+
+def test_a_file_that_sets_no_mode_is_not_named_and_a_dotted_host_name_gets_advice(quay):
+    write(quay, {"hosts": {"prod-*": {"approval_mode": "read-only"}}})
+    assert ruling(quay.runtime(), "touch x").source == policy.BUILT_IN
+    write(quay, {}, {"hosts": {"prod": {"example": {"com": ssh("192.0.2.1")}}}})
+    with pytest.raises(QuayError, match=r'Quote .*hosts."prod.example.com"'):
+        settings_of(quay)
+
+
+async def test_the_log_can_be_read_under_a_faulty_file(quay, capsys):
+    write(quay, "[")
+    runtime = quay.runtime()
+    commands = {each.name: each for each in runtime.plugins.collect("shellquay_commands")}
+    for name, argv in {"history": [], "audit": ["verify"]}.items():
+        commands[name].configure(parser := ArgumentParser(), runtime)
+        assert await commands[name].run(runtime, parser.parse_args(argv)) == 0
+    assert "The chain is intact" in capsys.readouterr().out

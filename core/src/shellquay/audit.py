@@ -141,6 +141,12 @@ class AuditRecord:
         """A further record about the same action, with an id of its own."""
         return self._recorder.resume(self.fields | {"id": _new_id()}, self._host, self._started)
 
+    def split(self) -> AuditRecord:
+        """Go on under a new id, and return the record so far, which this one then follows."""
+        earlier = self._recorder.resume(self.fields, self._host, self._started)
+        self.fields |= {"id": _new_id(), "follows": earlier.fields["id"]}
+        return earlier
+
     async def refuse(self, error: QuayError) -> None:
         by = {"refused_by": mark_masked(error.by)} if error.by else {}
         await self.finish("refused", error=mark_masked(error.code), message=error.message, **by)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from shellquay.cli.words import command_from
 from shellquay.contracts.actions import CommandAction
+from shellquay.contracts.approval import Answer
 from shellquay.contracts.calls import Call, Principal
 from shellquay.contracts.hosts import Host
 from shellquay.errors import QuayError
@@ -25,6 +26,7 @@ _OUTCOMES = {"run": "runs without asking", "ask": "asks first", "refuse": "is re
 class _Checked(NamedTuple):
     action: CommandAction
     allowed_by: str | None
+    in_advance: Answer | None
 
 
 def _configure(parser: ArgumentParser, runtime: Application) -> None:
@@ -49,7 +51,7 @@ async def _check(runtime: Application, arguments: Namespace) -> int:
     async def check(command: str) -> _Checked:
         action = await pipeline.inspect(call, pipeline.grade(CommandAction(host, command, cwd=cwd)))
         waiver = pipeline.waiver(action)
-        return _Checked(action, waiver.reason if waiver else None)
+        return _Checked(action, waiver.reason if waiver else None, auto_approval.answer(action, pipeline.grade))
 
     if not arguments.batch:
         checked = await check(command_from(arguments.command))
@@ -105,7 +107,7 @@ def _summary(checked: _Checked) -> dict[str, Any]:
         summary["error"] = ruling.finding.refusal
     elif checked.allowed_by:
         summary |= {"decision": "run", "allowed_by": checked.allowed_by}
-    elif ruling.decision == "ask" and (answer := auto_approval.answer(action)):
+    elif ruling.decision == "ask" and (answer := checked.in_advance):
         summary |= {"decision": "run", "allowed_by": answer.by}
         source = policy.source_of(action.host, "auto_approve")
     elif ruling.decision == "run" and is_declared_safe(action):

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import BinaryIO
 
 from shellquay.cli.words import command_from
+from shellquay.contracts.approval import ApprovalQueue
 from shellquay.contracts.calls import Client, Principal, Result
 from shellquay.errors import QuayError
 from shellquay.process_origin import refuse_agents
@@ -64,6 +65,8 @@ async def _run(runtime: Application, arguments: Namespace) -> int:
         wait_sec=365 * 24 * 3600,
         **({"unconfined": True} if arguments.unconfined else {}),
     )
+    if result.get("error") == "approval_unavailable":
+        result["message"] += _ways_to_approve(runtime)
     if arguments.json:
         print(json.dumps(result))
     elif "error" in result:
@@ -78,6 +81,15 @@ async def _run(runtime: Application, arguments: Namespace) -> int:
         if note := result.get("approval"):
             print(f"shellquay: {printable(note)}", file=sys.stderr)
     return int(result.get("exit_code", 1))
+
+
+def _ways_to_approve(runtime: Application) -> str:
+    ways = []
+    if any(each.name == "elicitation" for each in runtime.approvers):
+        ways.append("run this at a terminal, or with --yes")
+    if any(isinstance(each, ApprovalQueue) for each in runtime.approvers):
+        ways.append("start `shellquay approve` in another terminal, run this again, and answer there")
+    return f" To approve it now, {'; or '.join(ways)}." if ways else ""
 
 
 async def _print_whole(result: Result, name: str, file: BinaryIO, call: Callable[..., Awaitable[Result]]) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from shellquay.audit import AuditRecord
 from shellquay.contracts.actions import Action
 from shellquay.contracts.approval import Answer, ApprovalMemory, ApprovalRequest, Approver
 from shellquay.contracts.calls import Call
@@ -62,11 +63,11 @@ class Approvals:
         self._given.setdefault(id(call), {})[key] = answer
         return answer
 
-    def sudo(self, call: Call, action: Action, answer: Answer | None) -> Sudo | None:
+    def sudo(self, call: Call, action: Action, answer: Answer | None, record: AuditRecord) -> Sudo | None:
         if self._sudo is None:
             return None
         approved = answer is not None and not answer.unverified
-        return Sudo(self._sudo, partial(self._request, call, action), approved, partial(self._keep, call))
+        return Sudo(self._sudo, partial(self._request, call, action), approved, partial(self._keep, call), record)
 
     def _keep(self, call: Call, open_for_sec: float) -> None:
         now = time.time()

@@ -7,17 +7,17 @@ from shellquay.contracts.actions import Action, CommandAction
 from shellquay.contracts.approval import Answer
 from shellquay.contracts.grading import Grade, Verdict
 from shellquay.pipeline import policy
-from shellquay.pipeline.coverage import Coverage
+from shellquay.pipeline.coverage import GradeCommand, ListCoverage
 
 _CHANGE_LATER_COMMANDS = frozenset(["export", "declare", "typeset", "let", "function", "alias", "hash", "source", "."])
 
 
-def answer(action: Action) -> Answer | None:
+def answer(action: Action, grade: GradeCommand) -> Answer | None:
     """The approval for an action that would ask, if the host's list covers all that it would ask about."""
     host, verdict = action.host, action.verdict
     if not (host.settings.auto_approve and isinstance(action, CommandAction)) or verdict.refusal:
         return None
-    coverage = Coverage(host.settings.auto_approve, action)
+    coverage = ListCoverage("auto_approve", action, grade, users_up_to=Grade.DESTRUCTIVE)
     modes = [mode for mode, _ in policy.modes(host)]
     for finding in verdict.findings:
         asks = any(policy.decide(mode, Verdict((finding,))) != "run" for mode in modes)

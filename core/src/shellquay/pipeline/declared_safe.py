@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from shellquay.contracts.actions import Action, CommandAction
 from shellquay.contracts.grading import Finding, Grade, Verdict
 from shellquay.contracts.syntax import Script
-from shellquay.pipeline.coverage import Coverage
+from shellquay.pipeline.coverage import ListCoverage
 from shellquay.pipeline.fence import Fence
 from shellquay.pipeline.grader import ActionT, Grader
 
@@ -25,13 +26,12 @@ class DeclaredSafeGrader(Grader):
         action = super().grade(action, tool, fences, script)
         if not (action.host.settings.treat_as_safe and isinstance(action, CommandAction)) or action.verdict.refusal:
             return action
-        script, coverage = action.script, Coverage(action.host.settings.treat_as_safe, action)
+        script = action.script
+        coverage = ListCoverage(_RULE, action, partial(super().grade, tool="exec"), users_up_to=Grade.ORDINARY)
         changes = script.inspection.changes if script.inspection else ()
         writing = {change.excerpt for change in changes}
         findings = [
-            self._lowered(finding, coverage, action)
-            if writing.isdisjoint([finding.excerpt, *finding.other_excerpts])
-            else finding
+            _lowered(finding, coverage) if writing.isdisjoint([finding.excerpt, *finding.other_excerpts]) else finding
             for finding in action.verdict.findings
         ]
         verdict = Verdict.of(*findings)
@@ -39,14 +39,8 @@ class DeclaredSafeGrader(Grader):
             script = replace(script, inspection=None)  # As for any `safe` command, there is nothing to save.
         return replace(action, verdict=verdict, script=script)
 
-    def _lowered(self, finding: Finding, coverage: Coverage, action: CommandAction) -> Finding:
-        if finding.grade == Grade.SAFE or not (entries := coverage.entries_for(finding)):
-            return finding
-        # The operator has vouched for the entry's own words, and not for a risk that further arguments bring.
-        if finding.grade > Grade.ORDINARY and not all(self._applies_to(entry, finding, action) for entry in entries):
-            return finding
-        return Finding(Grade.SAFE, f"{_RULE} lists {', '.join(map(repr, entries))}", finding.excerpt, _RULE)
 
-    def _applies_to(self, entry: str, finding: Finding, action: CommandAction) -> bool:
-        alone = super().grade(CommandAction(action.host, entry, cwd=action.cwd), "exec")
-        return any((each.rule, each.reason) == (finding.rule, finding.reason) for each in alone.verdict.findings)
+def _lowered(finding: Finding, coverage: ListCoverage) -> Finding:
+    if finding.grade == Grade.SAFE or not (entries := coverage.entries_for(finding)):
+        return finding
+    return Finding(Grade.SAFE, f"{_RULE} lists {', '.join(map(repr, entries))}", finding.excerpt, _RULE)

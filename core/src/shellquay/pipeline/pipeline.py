@@ -179,7 +179,7 @@ class Pipeline:
         if execution.waiver:
             record.fields["allowed_by"] = execution.waiver.reason
         execution.confinement, execution.approved = confinement, answer is not None
-        execution.sudo = self._approvals.sudo(call, action, answer)
+        execution.sudo = self._approvals.sudo(call, action, answer, record)
         await record.begin(answer.by if answer else None)
         return execution
 
@@ -245,7 +245,7 @@ class Pipeline:
                 execution.waiver = self.waiver(action)
             if not about_problem and (execution.waiver or not needed):
                 return None
-            if not about_problem and (in_advance := auto_approval.answer(action)):
+            if not about_problem and (in_advance := auto_approval.answer(action, self.grade)):
                 return in_advance
             answer = await self._approvals.ask(call, about_problem or action)
         # The grant or the host's mode may have changed while the person was thinking.

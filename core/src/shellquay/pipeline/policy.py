@@ -61,7 +61,9 @@ def modes(host: Host) -> list[tuple[ApprovalMode, str]]:
     origin = settings.origin
     found = [(mode, str(origin.organisation.file)) for mode in origin.organisation.modes] if origin.organisation else []
     user_mode = origin.user_mode if found else settings.approval_mode
-    found.append((user_mode or settings.approval_mode, origin.sources.get("approval_mode", BUILT_IN)))
+    own = (user_mode or settings.approval_mode, origin.sources.get("approval_mode", BUILT_IN))
+    # Among equals the first is named, and a file that sets no mode has only brought in the default.
+    found.insert(len(found) if origin.organisation and "approval_mode" in origin.organisation.values else 0, own)
     return sorted(found, key=lambda each: each[0] != settings.approval_mode)
 
 

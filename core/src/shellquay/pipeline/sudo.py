@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from shellquay.audit import AuditRecord
 from shellquay.contracts.approval import ApprovalRequest
 from shellquay.contracts.hosts import Host
 from shellquay.contracts.sudo import PasswordPending, SudoAccess, SudoProvider
 from shellquay.errors import QuayError
+from shellquay.pipeline.waiting import recording_long_wait
 from shellquay.programs import ScriptResult, run_script
 
 _STARTED = b"\036root\036"
@@ -22,17 +24,18 @@ class Sudo:
     request: Callable[[], ApprovalRequest]
     approved: bool
     keep_approvals: Callable[[float], None]
+    record: AuditRecord
 
     async def open(self, hints: list[str]) -> SudoAccess | None:
-        request = self.request()
+        request, access = self.request(), None
         try:
-            access = await self.provider.open(request, approved=self.approved, hints=hints)
+            async with recording_long_wait(self.record, begun=True):
+                access = await self.provider.open(request, approved=self.approved, hints=hints)
+            request.call.principal.check()  # A grant may have ended while the person was typing.
         except PasswordPending as pending:
             self.keep_approvals(pending.keep_sec)
             raise
-        try:
-            request.call.principal.check()  # A grant may have ended while the person was typing.
-        except QuayError:
+        except BaseException:
             if access:
                 access.close()
             raise

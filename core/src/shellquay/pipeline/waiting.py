@@ -1,7 +1,7 @@
 """Recording requests that wait for a person, and linking each to the record that says what became of it."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -10,9 +10,11 @@ import anyio
 
 from shellquay.audit import AuditRecord
 from shellquay.contracts.actions import Action
+from shellquay.contracts.approval import Answer
 from shellquay.contracts.audit import ApprovalPending, audit_time
 from shellquay.contracts.calls import Call
 from shellquay.contracts.redaction import mark_masked
+from shellquay.contracts.sudo import PasswordPending
 from shellquay.errors import QuayError, Refusal
 
 RECORD_AFTER_SEC = 5.0
@@ -45,7 +47,7 @@ class WaitingRequests:
         if earlier and not earlier.refused_by:
             record.fields["follows"] = earlier.record_id
         try:
-            async with _recording_long_wait(record):
+            async with recording_long_wait(record):
                 yield
         except QuayError as error:
             if error.code == "approval_pending" or not error.is_error:
@@ -71,8 +73,8 @@ class WaitingRequests:
             del self._requests[next(iter(self._requests))]
         request = self._requests[_key(call, action)] = _Request(record.fields["id"], _after(lifetime_sec))
         await _finish_pending(record, lifetime_sec, error=mark_masked(error.code), message=error.message)
-        if isinstance(error, ApprovalPending):
-            request.listener = asyncio.create_task(_record_answer(request, record, error, lifetime_sec))
+        if isinstance(error, ApprovalPending | PasswordPending) and error.answered:
+            request.listener = asyncio.create_task(_record_answer(request, record, error.answered, lifetime_sec))
 
     def _take(self, call: Call, action: Action) -> _Request | None:
         """Remove and return the open request that this call repeats. From now on, the call records the answer."""
@@ -82,11 +84,16 @@ class WaitingRequests:
         return request if request and datetime.now(UTC) < request.expires else None
 
 
-async def _record_answer(request: _Request, pending: AuditRecord, error: ApprovalPending, lifetime_sec: float) -> None:
+async def _record_answer(
+    request: _Request,
+    pending: AuditRecord,
+    wait: Callable[[], Awaitable[tuple[Answer, float] | None]],
+    lifetime_sec: float,
+) -> None:
     """Record an answer when it is given, since the caller may never come back for it."""
     answered = None
     with anyio.move_on_after(lifetime_sec):
-        answered = await error.answered()
+        answered = await wait()
     if answered is None:
         return
     answer, valid_sec = answered
@@ -103,12 +110,15 @@ async def _record_answer(request: _Request, pending: AuditRecord, error: Approva
 
 
 @asynccontextmanager
-async def _recording_long_wait(record: AuditRecord) -> AsyncIterator[None]:
+async def recording_long_wait(record: AuditRecord, *, begun: bool = False) -> AsyncIterator[None]:
+    """If the block takes long, the record ends as `pending`, and goes on under a new id.
+
+    `begun` says that it has an intent, which the new id then needs too.
+    """
     writing: list[asyncio.Task[None]] = []
 
     def write() -> None:
-        pending = record.another()
-        record.fields["follows"] = pending.fields["id"]
+        pending = record.split()
         writing.append(asyncio.create_task(_finish_pending(pending, DEFAULT_LIFETIME_SEC, message=_ASKED)))
 
     timer = asyncio.get_running_loop().call_later(RECORD_AFTER_SEC, write)
@@ -119,6 +129,8 @@ async def _recording_long_wait(record: AuditRecord) -> AsyncIterator[None]:
         if writing:
             with anyio.CancelScope(shield=True):
                 await writing[0]
+    if writing and begun:
+        await record.begin(None)
 
 
 async def _finish_pending(record: AuditRecord, lifetime_sec: float, **fields: object) -> None:

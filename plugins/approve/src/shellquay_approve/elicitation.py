@@ -24,4 +24,5 @@ class ElicitationApprover(Approver):
         by = f"elicitation ({client.name})"
         if offer and approved and remember:
             return await offer.accept(by)
-        return Answer(approved, by, "" if approved else _NO_PROMPT_HINT)
+        # A client that can't repeat a call is the command line, which always shows its prompt.
+        return Answer(approved, by, _NO_PROMPT_HINT if client.can_repeat and not approved else "")

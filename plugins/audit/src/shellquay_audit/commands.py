@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, get_args
 
-from shellquay import QuayError, Runtime, Subcommand, printable, shorten, table
+from shellquay import Application, QuayError, Subcommand, printable, shorten, table
 
 
 def _positive(text: str) -> int:
@@ -16,7 +16,7 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _configure_history(parser: ArgumentParser, runtime: Runtime) -> None:
+def _configure_history(parser: ArgumentParser, runtime: Application) -> None:
     from shellquay_audit.query import GradeName, OutcomeName, make_filter
 
     def time_argument(text: str) -> str:
@@ -39,7 +39,7 @@ def _configure_history(parser: ArgumentParser, runtime: Runtime) -> None:
     parser.add_argument("--json", action="store_true", help="print whole entries as JSON")
 
 
-async def _history(runtime: Runtime, arguments: Namespace) -> int:
+async def _history(runtime: Application, arguments: Namespace) -> int:
     from shellquay_audit.files import LogFiles
     from shellquay_audit.history import page
     from shellquay_audit.index import INDEXED_FIELDS
@@ -47,7 +47,7 @@ async def _history(runtime: Runtime, arguments: Namespace) -> int:
 
     equal = {name: getattr(arguments, name) for name in INDEXED_FIELDS}
     wanted = make_filter(arguments.since, arguments.until, None, arguments.text, **equal)
-    found = await page(LogFiles(runtime.config.home), wanted, arguments.limit, arguments.cursor)
+    found = await page(LogFiles(runtime.home), wanted, arguments.limit, arguments.cursor)
     if arguments.json:
         print(json.dumps(found))
         return 0
@@ -74,7 +74,7 @@ def _row(entry: dict[str, Any]) -> list[str]:
     return [time, shorten(entry["host"], 40), entry.get("grade", ""), outcome, shorten(command, 200)]
 
 
-def _configure_audit(parser: ArgumentParser, runtime: Runtime) -> None:
+def _configure_audit(parser: ArgumentParser, runtime: Application) -> None:
     verify = parser.add_subparsers(required=True, metavar="ACTION").add_parser(
         "verify", help="check that no record was changed, removed or moved", allow_abbrev=False
     )
@@ -85,12 +85,12 @@ def _configure_audit(parser: ArgumentParser, runtime: Runtime) -> None:
     verify.add_argument("--json", action="store_true", help="print JSON")
 
 
-async def _verify(runtime: Runtime, arguments: Namespace) -> int:
+async def _verify(runtime: Application, arguments: Namespace) -> int:
     from shellquay_audit.files import LogFiles
     from shellquay_audit.verify import verify
 
     try:
-        report = await verify(LogFiles(runtime.config.home), arguments.first, arguments.expect)
+        report = await verify(LogFiles(runtime.home), arguments.first, arguments.expect)
     except OSError as error:
         raise QuayError("audit_unavailable", f"The audit log can't be read: {error}.") from error
     if arguments.json:

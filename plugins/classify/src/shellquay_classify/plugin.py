@@ -24,6 +24,7 @@ from shellquay import (
     ShellState,
     Source,
     Trace,
+    TransferAction,
 )
 from shellquay_classify.grading.exit_trap import redirected_trap_findings
 from shellquay_classify.grading.policy_folder import PolicyFolder
@@ -60,6 +61,8 @@ class RuleClassifier(Classifier):
     def _by_rules(self, action: Action) -> list[Finding]:
         if isinstance(action, FileWriteAction) and action.overwrites:
             return self._grader.write_findings(posixpath.join(action.cwd or "", action.path))
+        if isinstance(action, TransferAction):
+            return self._grader.transfer_findings(action)
         if not isinstance(action, CommandAction):
             return []
         findings = [*self._grader.findings(action.script, action.host), *redirected_trap_findings(action)]

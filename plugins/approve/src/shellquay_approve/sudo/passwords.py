@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from contextlib import closing
 
-from shellquay import ApprovalRequest, Config, Masker, PasswordPending, QuayError, Refusal, printable, shorten
+from shellquay import Answer, ApprovalRequest, Config, Masker, PasswordPending, QuayError, Refusal, printable, shorten
 from shellquay_approve.console import POLL_SEC, ConsoleApprover
 from shellquay_approve.pending import PendingRequest
 from shellquay_approve.sudo.helper import Helper
@@ -42,6 +42,12 @@ class _Question:
         self.approved = approved
         self.waiters = 0
         self.reported_to_caller = False
+
+    async def refusal(self) -> tuple[Answer, float] | None:
+        """Wait for its end. Return the person's no, and how long that is kept for the repeated call."""
+        await asyncio.wait([self.task])
+        answer = self.entry.answer
+        return (answer, KEEP_SEC) if answer and not answer.approved else None
 
 
 class Passwords:
@@ -94,7 +100,7 @@ class Passwords:
                     announced = True
                 elif question.entry.answer is None:
                     question.reported_to_caller = call.client.can_repeat
-                    raise self._pending_error(request, helper, question.entry)
+                    raise self._pending_error(request, helper, question)
                 await asyncio.wait([question.task], timeout=POLL_SEC)
             except BaseException:
                 if question.waiters == 1 and not question.reported_to_caller:
@@ -168,7 +174,8 @@ class Passwords:
         message = "The person would not give sudo the password. Don't try to do the same thing in another way."
         raise Refusal("command_denied", f"{message} {entry.answer.note}".rstrip(), by=entry.answer.by)
 
-    def _pending_error(self, request: ApprovalRequest, helper: Helper, entry: PendingRequest) -> QuayError:
+    def _pending_error(self, request: ApprovalRequest, helper: Helper, question: _Question) -> QuayError:
+        entry = question.entry
         problem = f"Nothing ran yet: sudo needs {helper.user}'s password on host {helper.host.name}."
         if not request.call.client.can_repeat:
             advice = "Start `shellquay approve` in another terminal, run this again, and type the password there."
@@ -182,7 +189,7 @@ class Passwords:
             request_id=entry.id,
             expires_in_sec=round(left),
         )
-        error.keep_sec = left + KEEP_SEC
+        error.keep_sec, error.answered = left + KEEP_SEC, question.refusal
         return error
 
 

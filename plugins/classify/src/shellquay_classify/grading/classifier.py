@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import filterfalse
 
-from shellquay import Command, Config, Finding, Grade, Host, Inspection, Pattern, Script, Source, regex
+from shellquay import Command, Config, Finding, Grade, Host, Inspection, Pattern, Script, Source, TransferAction, regex
 from shellquay_classify.grading import effects, inspected, packs
 from shellquay_classify.grading.invocation import Invocation
 from shellquay_classify.grading.paths import WorkingFolders, normalize
@@ -23,6 +23,7 @@ _STARTS_WITH_CD = regex(r"\s*cd +[/~][\w./-]* *(?:&&(?:[^;\n&|>]|&&|>&?|\|(?!\|)
 _HELP_OR_VERSION = (("--help",), ("--version",))
 _ENV_FOLDER = ("-C", "--chdir")
 _NO_PROGRAM = Finding(Grade.SAFE, "it runs no program")
+_MATCHES = "it matches the pattern {} in pattern_overrides"
 _MAX_PATH_CHARS = 4096
 _MAX_WRAPPER_ARGS = 12
 _MAX_READERS, _MAX_READER_ARGS = 20, 200
@@ -39,6 +40,13 @@ class ScriptGrader:
 
     def write_findings(self, path: str) -> list[Finding]:
         return list(self._protected_folder.findings(path, [normalize(path)], path))
+
+    def transfer_findings(self, action: TransferAction) -> list[Finding]:
+        overrides = action.host.settings.section(ClassifySettings).pattern_overrides
+        paths = [normalize(action.local_path), normalize(action.remote_path)]
+        source, destination = paths if action.direction == "upload" else reversed(paths)
+        read = _path_findings([source], "", overrides, "read")
+        return [*read, *_path_findings([destination], "", overrides, "write")]
 
     def findings(self, script: Script, host: Host) -> list[Finding]:
         overrides = host.settings.section(ClassifySettings).pattern_overrides
@@ -70,7 +78,7 @@ class ScriptGrader:
             found += self._revealed(script, overrides, protected)
             found = [inspected.with_facts(finding, script) for finding in found]
             found += self._changes(script.inspection, overrides)
-        return inspected.merged(found) or [_NO_PROGRAM]
+        return _with_sources(inspected.merged(found), host) or [_NO_PROGRAM]
 
     def _revealed(
         self, script: TracedScript, overrides: PatternOverrides, protected: ProtectedFolder
@@ -230,4 +238,12 @@ def _path_findings(paths: Iterable[str], excerpt: str, overrides: PatternOverrid
 def _added_findings(command: Command, overrides: PatternOverrides) -> Iterator[Finding]:
     for grade, pattern in overrides.patterns:
         if _compiled(pattern).search(" ".join([command.program, *command.args]).encode(errors="replace")):
-            yield Finding(grade, f"it matches the pattern {pattern} in pattern_overrides", command.text)
+            yield Finding(grade, _MATCHES.format(pattern), command.text)
+
+
+def _with_sources(findings: list[Finding], host: Host) -> list[Finding]:
+    """Mark what the organisation's own patterns found, since no entry of a user's may lift that."""
+    if not (rules := host.settings.origin.organisation):
+        return findings
+    reasons = {_MATCHES.format(each) for grade in Grade for each in rules.values.get(f"pattern_overrides.{grade}", ())}
+    return [replace(each, source=str(rules.file)) if each.reason in reasons else each for each in findings]

@@ -21,16 +21,18 @@ class PolicyFolder:
         self._mention = re.compile(rf"(?<![\w.-])(?:{'|'.join(map(re.escape, self._folders))})(?![\w.-])", re.I)
 
     def findings(self, action: Action, others: list[Finding]) -> Iterator[Finding]:
-        """`others` are the rules' findings. A command that they call `safe` may read the folder."""
+        """`others` are the rules' findings. A command that they call `safe`, sudo aside, may read the folder."""
         if isinstance(action, FileWriteAction):
             changes = self._holds(posixpath.join(action.cwd or "", action.path))
         elif isinstance(action, TransferAction):
             changes = self._holds(action.local_path if action.direction == "download" else action.remote_path)
         else:
-            writes = isinstance(action, CommandAction) and any(each.grade > Grade.SAFE for each in others)
+            writes = isinstance(action, CommandAction) and any(_may_write(each, action.script) for each in others)
             changes = writes and self._is_changed_by(action.script)
         if changes:
-            yield Finding(Grade.PRIVILEGED, self._refusal, rule="shellquay.policy", refusal="command_denied")
+            rules = action.host.settings.origin.organisation
+            source = str(rules.file) if rules else ""
+            yield Finding(Grade.PRIVILEGED, self._refusal, "", "shellquay.policy", "command_denied", source=source)
 
     def _is_changed_by(self, script: Script) -> bool:
         for change in script.inspection.changes if script.inspection else ():
@@ -58,3 +60,10 @@ class PolicyFolder:
 
     def _holds(self, path: str) -> bool:
         return any(f"{normalize(path).lower()}/".startswith(f"{folder}/") for folder in self._folders)
+
+
+def _may_write(finding: Finding, script: Script) -> bool:
+    """sudo itself writes nothing where it runs a command, which has findings of its own."""
+    if finding.rule == "users.root" and finding.reason.startswith("sudo "):
+        return not all(each.wraps for each in script.commands if each.program == "sudo")
+    return finding.grade > Grade.SAFE
