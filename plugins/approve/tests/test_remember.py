@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from argparse import Namespace
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -18,7 +19,9 @@ from shellquay import (
     Principal,
     QuayError,
     ShellState,
+    TransferAction,
 )
+from shellquay.cli import run
 from shellquay.protocol.server import owner_server
 from shellquay.testing import eventually
 from shellquay_approve.remember import memory
@@ -79,8 +82,19 @@ async def serving(quay, *plugins, **settings):
 SCOPES = {
     "sudo cat /var/log/syslog": (
         "sudo with any read-only command, on web",
-        ["sudo journalctl -u nginx 2>&1 | tail", "sudo -u app ls /srv 2>/dev/null; sudo df -h", "sudo cat /a > copy"],
         [
+            *(
+                "sudo journalctl -u nginx 2>&1 | tail",
+                "sudo -u app ls /srv 2>/dev/null; sudo df -h",
+                "sudo cat /a > copy",
+            ),
+            *('sudo journalctl -u a --since "$(date +%F)"', "timeout 5 sudo cat /a"),
+        ],
+        [
+            'sudo journalctl -u --since "$(date +--rotate)"',
+            "sudo journalctl --since $(date '+%F --rotate')",
+            'sudo journalctl --since "$(date +%F)" --rotate',
+            "timeout 5 sudo touch /opt/b",
             "sudo cat /etc/shadow",
             "sudo cat /a; sudo touch /opt/b",
             "sudo sh -c 'cat /a >> /opt/b'",
@@ -103,6 +117,22 @@ SCOPES = {
         ["kubectl -n dev rollout restart deploy/b"],
         ["kubectl -n prod rollout restart deploy/a", "kubectl -n dev rollout undo deploy/a"],
     ),
+    "kubectl apply -f a -n dev": (
+        "`kubectl apply -n dev` with other arguments, on web",
+        ["kubectl apply -n dev -f b/c --wait"],
+        [
+            *(f"kubectl apply -f a {each}" for each in ("", "-n prod", "-nprod", "-n dev --context=prod", "-n dev $X")),
+            "export KUBECONFIG=prod; kubectl apply -f a -n dev",
+        ],
+    ),
+    "helm upgrade a ./a": (
+        "`helm upgrade` ",
+        ["helm upgrade b ./b --set c=d"],
+        ["helm upgrade a ./a --kube-context b"],
+    ),
+    "systemctl restart a": ("`systemctl restart` ", ["systemctl restart b"], ["systemctl restart a -H prod"]),
+    "acme deploy pg://dev/a": ("`acme deploy pg://dev/a` ", [], ["acme deploy pg://prod/a"]),
+    "rsync a dev:/srv": ("`rsync dev:` ", ["rsync -a b dev:/opt"], ["rsync a prod:/srv"]),
     "echo id | sudo sh": ("exactly this command", [], ["echo 'touch /opt/b' | sudo sh"]),
     "sudo touch $(ls)": ("exactly this command", [], ["sudo mkdir $(ls)"]),
     "git push --force origin a": (
@@ -178,12 +208,21 @@ async def test_a_remembered_sudo_lifts_confinement_for_nothing_else(quay):
 async def test_it_ends_after_an_hour_or_with_a_change_of_policy(quay, monkeypatch):
     async with serving(quay) as server:
         queue = server.runtime.approval_queues[0]
-        for host in HOSTS:
-            await server.offer("sudo ls", host=host)
-        for deny in (["helm"], []):
-            quay.configure("local", "classify", "approve", hosts=HOSTS | {"web": HOSTS["web"] | {"deny": deny}})
+        quay.policy_file.parent.mkdir()
+
+        def switch_off_and_on():
+            for remember in (False, True):
+                quay.configure("local", "classify", "approve", hosts=HOSTS, remember=remember)
+
+        def add_policy():
+            quay.policy_file.write_text('users_may_set = ["disabled_plugins"]')
+
+        for change in (switch_off_and_on, add_policy, quay.policy_file.unlink):
+            await server.offer("sudo ls")
+            assert not await server.asks("sudo ls")
+            change()
             assert await server.asks("sudo ls")
-        assert not await server.asks("sudo ls", host="db")
+        await server.offer("sudo ls", host="db")
         (left,) = await queue.remembered()
         assert left.expires_at == pytest.approx(time.time() + 3600, abs=100)
         monkeypatch.setattr(memory, "time", type("Clock", (), {"time": lambda: left.expires_at}))
@@ -205,6 +244,7 @@ async def test_the_form_offers_it_and_the_log_names_it(quay, mode):
     async with McpClient(owner_server(runtime), mode=mode, elicitation_callback=fill_in) as client:
         results = [(await client.call_tool("exec", {"command": OPAQUE})).structured_content for _ in range(4)]
         (remembered,) = await runtime.approval_queues[0].remembered()
+        await runtime.approval_queues[0].revoke(remembered.id)
     await runtime.close()
     assert [each.get("exit_code") for each in results] == [0, None, 0, 0]
     box = forms[0]["properties"]["remember"]
@@ -216,6 +256,8 @@ async def test_the_form_offers_it_and_the_log_names_it(quay, mode):
     log = "".join(file.read_text() for file in quay.home.rglob("audit*.jsonl"))
     assert f"{remembered.by}, remembered as {remembered.id}" in log
     assert f"remembered approval {remembered.id} from {remembered.by}" in log
+    for verb in ("remember", "revoke"):
+        assert f"{verb} approval {remembered.id}, which covers {remembered.covers}" in log
 
 
 async def test_the_console_settles_covered_requests_and_leaves_no_yes_after_a_revocation(quay):
@@ -241,3 +283,58 @@ async def test_the_console_settles_covered_requests_and_leaves_no_yes_after_a_re
         (quay.home / "approvals/last-poll").unlink()
         with pytest.raises(QuayError, match="Nothing ran yet"):
             await runtime.pipeline.run(Call("exec"), action, nothing)
+
+
+async def test_a_variable_that_chooses_the_target_belongs_to_the_scope(quay):
+    def shell(**variables):
+        return {"shell_state": lambda: ShellState(variables)}
+
+    async with serving(quay) as server:
+        for command in ("kubectl apply -f a", "kubectl delete pod a"):
+            await server.offer(command, **shell(KUBECONFIG="dev"))
+            assert not await server.asks(command, **shell(KUBECONFIG="dev", COLUMNS="80"))
+            assert await server.asks(command, **shell(KUBECONFIG="prod"))
+
+
+async def test_credentials_are_not_reached_by_a_pattern_a_link_or_a_folder(quay):
+    for name in ("keys/deep/.ssh/id_rsa", "db/.pgpass", "logs/a.log", "logs/.hidden"):
+        (quay.work / name).parent.mkdir(parents=True, exist_ok=True)
+        (quay.work / name).touch()
+    (quay.work / "link").symlink_to("keys/deep/.ssh/id_rsa")
+    (quay.work / "folder").symlink_to("keys/deep/.ssh")
+
+    def transfer(direction, local, remote):
+        paths = {"local_path": str(quay.work / local), "remote_path": str(quay.work / remote)}
+        return lambda host: TransferAction(host, direction, direction=direction, **paths)
+
+    covered = ["grep -r x /var/log", "grep -r x /etc/nginx", "grep -r . ./logs", "cat logs/*", "ls -R /etc keys link"]
+    never = ["grep -r ^a: /etc/sha*", "grep -rs ^a: /etc --include=shadow", "grep -r x keys", "rg x ./db", "grep -r x"]
+    never += ["cat link", "cat folder/id_rsa", "cat db/.pg*", "grep -r x ~", "find keys -exec cat {} +"]
+    never = [*(f"sudo {each}" for each in never), "cd keys && sudo grep -r x deep/"]
+    never += [transfer("upload", each, "a") for each in ("keys/deep/.ssh/id_rsa", "keys/deep/.ssh", "keys")]
+    never += [transfer("download", "a", "db"), transfer("upload", "logs/a.log", ".ssh/authorized_keys")]
+    async with serving(quay) as server:
+        await server.offer("sudo cat /a")
+        assert [each for each in covered if await server.asks(f"sudo {each}")] == []
+        assert [each for each in never if await server.offer(each) != ""] == []
+        assert await server.asks("sudo sh -c 'cat /root/.ss?/id_rsa'")
+        assert await server.asks("ls | sudo xargs cat")
+        assert await server.offer(transfer("upload", "logs", "a"))
+
+
+async def test_the_command_line_gives_advice_that_fits_it(quay, monkeypatch):
+    async def message(**settings):
+        arguments = Namespace(
+            command=[OPAQUE], host=None, cwd=None, timeout=None, yes=False, unconfined=False, json=False
+        )
+        async with serving(quay, login_environment=False, **settings) as server:
+            with pytest.raises(QuayError) as caught:
+                await run.COMMAND.run(server.runtime, arguments)
+        return caught.value.message
+
+    async def refuse(self, prompt, key):
+        return False
+
+    monkeypatch.setattr(run._Terminal, "confirm", refuse)
+    assert "start `shellquay approve` in another terminal" in await message(approvers=["console"])
+    assert (await message()).endswith("in another way.")

@@ -21,7 +21,7 @@ REPLY_TIMEOUT_SEC = 2
 
 class Memory(Protocol):
     def listing(self) -> list[RememberedApproval]: ...
-    def revoke(self, approval_id: str) -> bool: ...
+    async def revoke(self, approval_id: str, by: str) -> bool: ...
 
 
 class ApprovalServer:
@@ -68,7 +68,7 @@ class ApprovalServer:
         if "answer" in message:
             return {"taken": await self._take_answer(message, f"console ({user})")}
         if "revoke" in message:
-            return {"revoked": bool(self._memory and self._memory.revoke(message["revoke"]))}
+            return {"revoked": bool(self._memory and await self._memory.revoke(message["revoke"], f"console ({user})"))}
         if "remembered" in message:
             return {"remembered": [asdict(each) for each in self._memory.listing()] if self._memory else []}
         # Omit prompts that the console already has: they can be megabytes, and it polls several times a second.

@@ -2,12 +2,14 @@
 
 import secrets
 import time
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from shellquay import (
     Answer,
     ApprovalMemory,
     ApprovalRequest,
+    Call,
     Config,
     Host,
     QuayError,
@@ -26,11 +28,23 @@ LIFETIME_SEC = 3600
 MAX_REMEMBERED = 256
 
 
+@dataclass(frozen=True, eq=False)
+class _Policy:
+    """What was in force for a host at one time."""
+
+    version: object
+    """`config.settings`, which is replaced after any edit to either file, even one that has been undone."""
+    settings: dict[str, object]
+
+    def is_still(self, now: "_Policy | None") -> bool:
+        return now is not None and now.version is self.version and now.settings == self.settings
+
+
 @dataclass(frozen=True)
 class _Entry:
     listed: RememberedApproval
     host: Host
-    settings: dict[str, object] | None
+    policy: _Policy
     permissions: frozenset[Permission]
 
 
@@ -45,55 +59,64 @@ class RememberedApprovals(ApprovalMemory):
         host = request.action.host
         if not (host.settings.remember and request.call.client.can_repeat):
             return None
-        settings = self._settings_of(host)
-        scope = await scope_of(request, self._runtime.pipeline.grade)
-        return _Offer(self, request, scope, settings) if scope else None
+        policy = self._policy_of(host)
+        scope = await scope_of(request, self._runtime)
+        return _Offer(self, request, scope, policy) if scope and policy else None
 
     async def release(self, principal_id: str | None) -> None:
         for entry in list(self._entries.values()):
             if principal_id in (None, entry.listed.principal):
-                self.revoke(entry.listed.id)
+                del self._entries[entry.listed.id]
         if principal_id is None:
             self._server.close()
 
     def listing(self) -> list[RememberedApproval]:
         return [entry.listed for entry in self.valid_entries()]
 
-    def revoke(self, approval_id: str) -> bool:
-        return self._entries.pop(approval_id, None) is not None
+    async def revoke(self, approval_id: str, by: str) -> bool:
+        if entry := self._entries.pop(approval_id, None):
+            with suppress(QuayError):  # A failing log must not keep an approval alive.
+                await self._record(Call("approve"), entry, "revoke", by)
+        return entry is not None
 
-    async def add(self, entry: _Entry) -> None:
+    async def add(self, call: Call, entry: _Entry) -> None:
         await self._server.open()  # Nothing is remembered that a console couldn't list and revoke.
+        await self._record(replace(call, tool="approve"), entry, "remember", entry.listed.by)
         if len(self.valid_entries()) >= MAX_REMEMBERED:
-            self.revoke(next(iter(self._entries)))
+            del self._entries[next(iter(self._entries))]
         self._entries[entry.listed.id] = entry
 
     def valid_entries(self) -> list[_Entry]:
         for entry in list(self._entries.values()):
-            unchanged = entry.settings is not None and entry.settings == self._settings_of(entry.host)
-            if not unchanged or time.time() >= entry.listed.expires_at:
-                self.revoke(entry.listed.id)
+            if not entry.policy.is_still(self._policy_of(entry.host)) or time.time() >= entry.listed.expires_at:
+                del self._entries[entry.listed.id]
         return list(self._entries.values())
 
-    def _settings_of(self, host: Host) -> dict[str, object] | None:
-        """The host's settings as they are now. None if it is gone, or they can't be read."""
+    async def _record(self, call: Call, entry: _Entry, verb: str, by: str) -> None:
+        text = f"{verb} approval {entry.listed.id}, which covers {entry.listed.covers}"
+        await self._runtime.audit.record_change(call, entry.host, text, "changes what runs without asking", by=by)
+
+    def _policy_of(self, host: Host) -> _Policy | None:
+        """None if the host is gone, or its settings can't be read."""
         hosts = self._runtime.hosts
         try:
             now = hosts.registered().get(host.name) if host.registered else hosts.current(host)
         except QuayError:
             return None
-        return {key: value for section in now.settings.sections() for key, value in section} if now else None
+        if now is None:
+            return None
+        settings = {key: value for section in now.settings.sections() for key, value in section}
+        return _Policy(self._runtime.config.settings, settings)
 
 
 class _Offer(RememberOffer):
-    def __init__(
-        self, memory: RememberedApprovals, request: ApprovalRequest, scope: Scope, settings: dict[str, object] | None
-    ) -> None:
+    def __init__(self, memory: RememberedApprovals, request: ApprovalRequest, scope: Scope, policy: _Policy) -> None:
         self.covers = scope.description
         self.key = ascii(sorted(scope.permissions))
         self._memory = memory
         self._permissions = scope.permissions
-        self._settings = settings
+        self._policy = policy
+        self._call = request.call
         self._host = request.action.host
         self._principal = request.call.principal.id
         self._action = shorten(printable(request.action.text[:1000]), 200)
@@ -113,5 +136,5 @@ class _Offer(RememberOffer):
     async def accept(self, by: str) -> Answer:
         expires_at = time.time() + LIFETIME_SEC
         listed = RememberedApproval(secrets.token_hex(4), self.covers, self._action, self._principal, by, expires_at)
-        await self._memory.add(_Entry(listed, self._host, self._settings, self._permissions))
+        await self._memory.add(self._call, _Entry(listed, self._host, self._policy, self._permissions))
         return Answer(True, f"{by}, remembered as {listed.id}")

@@ -3,7 +3,6 @@
 import hashlib
 import re
 import shlex
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from shellquay import (
@@ -16,18 +15,21 @@ from shellquay import (
     Finding,
     Grade,
     KeystrokeAction,
+    Runtime,
     printable,
 )
-from shellquay_approve.remember.programs import subcommand
+from shellquay_approve.remember.credentials import Grader, is_about_credentials, may_read_credentials
+from shellquay_approve.remember.programs import TARGET_VARIABLE, is_value_of, naming_arguments
 from shellquay_approve.remember.scripts import runs_code, script_digests
 from shellquay_approve.sudo.uses import parse_use
 
-Grader = Callable[[CommandAction], CommandAction]
 Permission = tuple[str, ...]
 
 _ROOT_RULE = "users.root"
 _READING = "sudo with any read-only command"
-_CREDENTIAL_RULES = re.compile(r"secret|credential|export-keys|packages\.access")
+_LIMITING_WRAPPERS = frozenset(["nice", "timeout"])
+_DATE = re.compile(r"""\$\(date(?: [\w %:+'-]*)?\)""")
+_QUOTED_DATE = re.compile(rf'"{_DATE.pattern}"')
 _PLAIN_SUDO_OPTIONS = frozenset(["-H", "-g", "-n", "-u", "--user", "--group", "--non-interactive"])
 _PLAIN_VARIABLES = frozenset(["DEBIAN_FRONTEND", "LANG", "LC_ALL"])
 _MAX_COMMANDS = 50
@@ -41,10 +43,10 @@ class Scope:
     description: str
 
 
-async def scope_of(request: ApprovalRequest, grade: Grader) -> Scope | None:
+async def scope_of(request: ApprovalRequest, runtime: Runtime) -> Scope | None:
     """None if a person must look at it every time."""
-    action = request.action
-    if not _may_be_remembered(request):
+    action, grade = request.action, runtime.pipeline.grade
+    if not _may_be_remembered(request) or await may_read_credentials(action, runtime):
         return None
     place = printable(action.host.name)
     permissions = _by_program(request, grade) if action.verdict.grade == Grade.PRIVILEGED else None
@@ -70,7 +72,7 @@ def _may_be_remembered(request: ApprovalRequest) -> bool:
     # A command has a `detail` when its checkpoint had a problem.
     if isinstance(action, CommandAction) and (action.terminal or action.detail or _calls_earlier_function(action)):
         return False
-    if any(_CREDENTIAL_RULES.search(each.rule) for each in _flagged(action)):
+    if is_about_credentials(action):
         return False
     return request.mask(action.text) == action.text
 
@@ -85,13 +87,25 @@ def _flagged(action: Action) -> list[Finding]:
     return [each for each in action.verdict.findings if each.grade >= Grade.PRIVILEGED]
 
 
+def _target_variables(action: CommandAction) -> str:
+    """A digest, since they may hold secrets."""
+    variables = action.shell_state().variables if action.shell_state else {}
+    chosen = sorted((name, value) for name, value in variables.items() if TARGET_VARIABLE.search(name))
+    return hashlib.sha256(ascii(chosen).encode()).hexdigest()
+
+
+def _sets_target(command: Command) -> bool:
+    sets = command.program in ("export", "declare", "typeset", "unset")
+    return sets and any(TARGET_VARIABLE.search(arg.partition("=")[0]) for arg in command.args)
+
+
 def _exactly(request: ApprovalRequest, script_digests: list[str]) -> set[Permission]:
     action = request.action
     facts: list[object] = [action.text, action.cwd, action.detail, action.widening, script_digests]
     if isinstance(action, CommandAction):
         variables = action.shell_state().variables if action.shell_state else {}
         facts += [variables.get(name) for name in sorted(set(re.findall(r"\$\{?(\w+)", action.text)))]
-        facts += [action.unconfined, action.detached]
+        facts += [action.unconfined, action.detached, _target_variables(action)]
     else:
         facts += [request.call.tool, request.call.arguments.model_dump()]
     digest = hashlib.sha256(ascii(facts).encode()).hexdigest()
@@ -105,7 +119,7 @@ def _by_program(request: ApprovalRequest, grade: Grader) -> set[Permission] | No
         reads_as_root = request.call.tool == "read_file" and getattr(request.call.arguments, "sudo", False)
         return {(_READING,)} if reads_as_root and len(_flagged(action)) == 1 else None
     commands = action.script.commands
-    if action.unconfined or len(commands) > _MAX_COMMANDS or runs_code(action):
+    if action.unconfined or len(commands) > _MAX_COMMANDS or runs_code(action) or any(map(_sets_target, commands)):
         return None
     # Other parts of the line can be ignored only if they would run in the same way without a question.
     rest_is_free = not action.widening and action.host.settings.approval_mode == "ask-destructive"
@@ -115,10 +129,11 @@ def _by_program(request: ApprovalRequest, grade: Grader) -> set[Permission] | No
     ):
         return None
     permissions: set[Permission] = set()
-    unseen = {(each.program, each.args) for each in commands if each.wrappers}
+    undated, variables = _without_dates(commands), _target_variables(action)
+    unseen = {(each.program, each.args) for each in commands if each.wrappers and each.text not in undated}
     # The verdict has one finding for each reason, so each part is graded alone to see which ones it has.
     for text in dict.fromkeys(each.text for each in commands if not each.wrappers):
-        part = grade(CommandAction(action.host, text, cwd=action.cwd))
+        part = grade(CommandAction(action.host, undated.get(text, text), cwd=action.cwd))
         unseen -= {(each.program, each.args) for each in part.script.commands}
         if part.verdict.grade < Grade.PRIVILEGED:
             if part.verdict.grade > Grade.SAFE and not rest_is_free:
@@ -127,10 +142,24 @@ def _by_program(request: ApprovalRequest, grade: Grader) -> set[Permission] | No
         rules = {each.rule for each in _flagged(part)}
         if "" in rules or part.verdict.refusal or (name := _name_of(part)) is None:
             return None
-        permissions |= {(name,) if name == _READING else (name, rule, action.widening) for rule in rules}
+        permissions |= {(name,) if name == _READING else (name, rule, action.widening, variables) for rule in rules}
         unexplained -= rules
     # A part that is graded alone lacks its input, as in `echo … | sudo sh`.
     return None if unexplained or unseen else permissions
+
+
+def _without_dates(commands: tuple[Command, ...]) -> dict[str, str]:
+    """Texts such as `sudo journalctl --since "$(date +%F)"`, with a literal for the value that can't be an option."""
+    texts = {}
+    for command in (each for each in commands if each.program == "journalctl" and each.computed):
+        text, count = _QUOTED_DATE.subn("today", command.text)
+        values = (
+            _DATE.search(command.args[index]) and is_value_of(command.args, index, ("--since", "--until", "-S", "-U"))
+            for index in command.computed
+        )
+        if count == len(command.computed) and all(values):
+            texts[command.text] = text
+    return texts
 
 
 def _name_of(part: CommandAction) -> str | None:
@@ -139,6 +168,8 @@ def _name_of(part: CommandAction) -> str | None:
     has_substitution = any(not each.wrappers for each in inner)
     if has_substitution or not all(_PLAIN_VARIABLES.issuperset(each.env) for each in commands):
         return None
+    while first.program in _LIMITING_WRAPPERS and inner:
+        first, *inner = inner
     words: list[str] = []
     program: Command = first
     if first.program == "sudo":
@@ -148,10 +179,16 @@ def _name_of(part: CommandAction) -> str | None:
             return None
         above_safe = {(each.rule, each.reason) for each in part.verdict.findings if each.grade > Grade.SAFE}
         if [rule for rule, _ in above_safe] == [_ROOT_RULE]:
-            return _READING
+            return None if any(map(_has_unknown_operands, inner)) else _READING
         words, program = ["sudo", *filter(None, options)], inner[-1]
     # Under any other wrapper, such as ssh, xargs or a shell, the program is only a part of what runs.
-    if any(each.wraps and each.program != "sudo" for each in commands) or (args := subcommand(program)) is None:
+    if any(each.wraps and each.program != "sudo" for each in commands) or (args := naming_arguments(program)) is None:
         return None
     name = shlex.join([*words, program.program, *args])
     return name if len(name) <= _MAX_NAME_CHARS else None
+
+
+def _has_unknown_operands(command: Command) -> bool:
+    """A pattern that a wrapper expands as root can match what the user can't see."""
+    wrapped = not _LIMITING_WRAPPERS.issuperset(set(command.wrappers) - {"sudo"})
+    return bool(command.computed) or (wrapped and any(re.search(r"[*?\[]", arg) for arg in command.args))

@@ -44,7 +44,6 @@ async def script_digests(action: Action) -> list[str] | None:
     """Digests of the files that it may run. None if a script that it names can't be found."""
     required: set[str] = set()
     names: set[str] = set()
-    folders = [action.cwd or "."]
     for command in action.script.commands:
         operands = [arg for arg in command.args if not arg.startswith("-") and "\n" not in arg and len(arg) < 1000]
         required |= {path for path in (command.path, command.file) if "/" in path}
@@ -55,15 +54,13 @@ async def script_digests(action: Action) -> list[str] | None:
                 required.add(operands[0])
             else:
                 names.update(operands[:3])  # The first ones may be a subcommand, or the values of options.
-        entered = operands[:1] if command.program in ("cd", "pushd") else _values(command, _FOLDER_OPTIONS)
-        if len(folders) <= _MAX_PATHS:
-            folders += [_resolve(folder, each) for each in entered for folder in folders]
     names |= required
     if not names:
         return []
+    folders = working_folders(action)
     if len(names) * len(folders) > _MAX_PATHS:
         return None
-    places = [(name, _resolve(folder, name)) for name in sorted(names) for folder in folders]
+    places = [(name, resolve(folder, name)) for name in sorted(names) for folder in folders]
     try:
         result = await run_script(action.host, _DIGESTS, [path for _, path in places], timeout_sec=10)
     except QuayError:
@@ -75,9 +72,20 @@ async def script_digests(action: Action) -> list[str] | None:
     return digests if required <= found else None
 
 
+def working_folders(action: Action) -> list[str]:
+    """Every folder that its commands may run in."""
+    folders = [action.cwd or "."]
+    for command in action.script.commands:
+        operands = [arg for arg in command.args if not arg.startswith("-")]
+        entered = operands[:1] if command.program in ("cd", "pushd") else _values(command, _FOLDER_OPTIONS)
+        if len(folders) <= _MAX_PATHS:
+            folders += [resolve(folder, each) for each in entered for folder in folders]
+    return folders
+
+
 def _values(command: Command, options: tuple[str, ...]) -> list[str]:
     return [value for option, value in pairwise(command.args) if option in options]
 
 
-def _resolve(folder: str, path: str) -> str:
-    return path if path.startswith("~/") else posixpath.join(folder, path)
+def resolve(folder: str, path: str) -> str:
+    return path if f"{path}/".startswith("~/") else posixpath.join(folder, path)
