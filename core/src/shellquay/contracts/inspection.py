@@ -116,6 +116,7 @@ class Found:
     path: str
     """With symlinks resolved."""
     existing: Literal["file", "folder", "other"] | None
+    """A path in a folder that the user can't enter is `other`, with None for `files`."""
     files: tuple[FileInfo, ...] | None = ()
     """None if they can't all be listed."""
     text: str | None = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Generic, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError
@@ -16,6 +16,7 @@ class SectionedModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     _sections: tuple[SectionedModel | InvalidSection, ...] = PrivateAttr(default=())
+    _written: Mapping[str, Any] | None = PrivateAttr(default=None)
 
     def sections(self) -> list[SectionedModel]:
         """This model and its valid sections."""
@@ -30,6 +31,10 @@ class SectionedModel(BaseModel):
     def given_keys(self) -> set[str]:
         """The keys that were given a value, in any section."""
         return self.model_fields_set.union(*(each.model_fields_set for each in self._sections))
+
+    def written(self, keys: Collection[str]) -> dict[str, Any]:
+        """These keys as they were given to `ModelGroup`. A validator may not accept its own result."""
+        return {key: value for key, value in (self._written or {}).items() if key in keys}
 
     def _find(self, model: type[ModelT]) -> ModelT | None:
         """Raises `ValidationError` for an alternative that rejected its keys."""
@@ -79,6 +84,7 @@ class ModelGroup(Generic[ModelT]):
     def validate(self, given: Mapping[str, Any]) -> ModelT:
         """Return the main model with its sections, or raise `ValidationError`. The main model reports unknown keys."""
         result = self.main.model_validate({key: given[key] for key in given if key not in self._not_for_main})
+        result._written = given
         if self._declared:
             result._sections = tuple([self._validate_section(model, given) for model in self._declared])
         return result

@@ -6,7 +6,7 @@ import codecs
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import AfterValidator, Field, PrivateAttr, StringConstraints
 
@@ -73,6 +73,8 @@ class OrganisationRules:
     """A command must pass each of these lists."""
     deny: tuple[str, ...]
     users_may_set: tuple[str, ...]
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """The keys that the file sets for the host, by names such as `pattern_overrides.destructive`."""
 
     @property
     def fenced(self) -> bool:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 
-from shellquay.contracts.approval import ApprovalRequest
+from shellquay.contracts.approval import Answer, ApprovalRequest
 from shellquay.contracts.commands import Observer
 from shellquay.errors import QuayError
 
@@ -13,6 +13,8 @@ class PasswordPending(QuayError):
 
     keep_sec: float = 0
     """For how long."""
+    answered: Callable[[], Awaitable[tuple[Answer, float] | None]] | None = None
+    """As in `ApprovalPending`, so that a refusal is recorded at once."""
 
 
 class SudoAccess(ABC):

@@ -17,6 +17,7 @@ from shellquay.inspection.inspector import NoteCreated
 from shellquay.inspection.waiver import Waiver
 from shellquay.output.masking import Masker
 from shellquay.pipeline import auto_approval, policy
+from shellquay.pipeline.coverage import GradeCommand
 from shellquay.pipeline.execution import Execution
 
 ORDINARY_WAIT_SEC = 2.0
@@ -35,6 +36,7 @@ class ExternalCommands:
     def __init__(
         self,
         grade: Callable[[Call, CommandAction], Awaitable[CommandAction]],
+        grade_now: GradeCommand,
         inspect: Callable[[Call, CommandAction], Awaitable[tuple[CommandAction, NoteCreated | None]]],
         waiver: Callable[[Action], Waiver | None],
         checkpointer: Checkpointer | None,
@@ -42,6 +44,7 @@ class ExternalCommands:
         masker: Masker,
     ) -> None:
         self._grade = grade
+        self._grade_now = grade_now
         self._inspect = inspect
         self._waiver = waiver
         self._checkpointer = checkpointer
@@ -97,7 +100,7 @@ class ExternalCommands:
         if asks and command.cwd_is_certain:
             execution.waiver = self._waiver(action)
             asks = execution.waiver is None
-        if asks and (in_advance := auto_approval.answer(action)):
+        if asks and (in_advance := auto_approval.answer(action, self._grade_now)):
             asks, execution.record.fields["approved_by"] = False, in_advance.by
         if asks and not command.can_ask:
             raise Refusal("approval_unavailable", reason, by="policy")

@@ -66,7 +66,9 @@ class Pipeline:
         self._audit = audit
         self._waiting = WaitingRequests()
         self._masker = masker
-        self.external = ExternalCommands(self._graded, self._inspected, self.waiver, checkpointer, audit, masker)
+        self.external = ExternalCommands(
+            self._graded, self.grade, self._inspected, self.waiver, checkpointer, audit, masker
+        )
 
     async def run(self, call: Call, action: Action, work: Work) -> Result:
         """Take an action through every step, and do `work` if it may run. Return the work's result.
