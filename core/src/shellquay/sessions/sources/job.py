@@ -45,6 +45,8 @@ class JobSources:
         self._read_after = False
         self._versions = _versions.get(self._host.cache) or _versions.setdefault(self._host.cache, FileVersions())
         self._files = masker.holder()
+        for each in sources:
+            each.partly_read = self._versions.long_files
 
     @classmethod
     def of(cls, action: Action, masker: Masker, hints: list[str]) -> JobSources | None:
@@ -75,9 +77,11 @@ class JobSources:
         pipes.expect_on_stdout(dict(receivers))
         return before, after
 
-    async def refresh(self, cwd: str) -> None:
+    async def refresh(self, cwd: str, *, sudo: bool = True) -> None:
         """Read the files over a channel of their own. If the host doesn't answer, what is known has to do."""
         requests = [each._replace(folder=cwd) if each.folder == "." else each for each in self._after or self._before]
+        if not sudo:
+            requests = [each._replace(kind="file") if each.kind == "sudo" else each for each in requests]
         if not requests:
             return
         known, asked = self._versions.known(requests), time.monotonic()
@@ -135,7 +139,7 @@ class JobSources:
             if file.data is None:
                 values = known.get(file.version, ())
             else:
-                values = self._values_in(file.path, file.data)
+                values = _with_wide_forms(self._values_in(file.path, file.data), file.bytes_per_character)
                 self._versions.add(file.version, values, asked)
             self._files.values[file.path] = values
             if watched:
@@ -155,6 +159,14 @@ class JobSources:
         with self._masker.withholding_on_failure():
             values += [value for each in self._sources for value in each.values_in_file(path, data)]
         return values
+
+
+def _with_wide_forms(values: list[bytes], width: int) -> list[bytes]:
+    """Add how `cut` and `cat -v` print a value from UTF-16 or UTF-32, which leaves no mark to decode it by."""
+    if not 2 <= width <= 4:
+        return values
+    gaps = [nul * (1 if width == 2 else 3) for nul in (b"\0", b"^@")]
+    return values + [gap.join(bytes([byte]) for byte in value) for value in values for gap in gaps]
 
 
 def _words(words: Sequence[bytes]) -> bytes:

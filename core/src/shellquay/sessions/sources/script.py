@@ -13,6 +13,9 @@ MAX_FILE_BYTES = 256 * 1024
 START_BYTES = 32 * 1024
 """How much is read of a longer file."""
 MAX_TOTAL_BYTES = 1024 * 1024
+_SOME_FILES = 16
+_FOLDERS_ABOVE = 3
+_LETTERS = {"file": "f", "sudo": "s", "glob": "g", "some": "m", "project": "p"}
 
 # One `head` prints all the files. Its heading for this empty file, which nobody spells so, separates them.
 _EMPTY = "/dev/.//./null"
@@ -22,8 +25,9 @@ _SEPARATOR = f"==> {_EMPTY} <==\n".encode()
 # A version is a file's size, inode and times, with its name. The stamp is touched before anything is read.
 # The report has a line for each request (i), path to watch (w), incomplete request (x), known file (k) and file that
 # was read (r, l for long, u under sudo), and then the contents. Files under /proc can block although they are regular.
+# A folder above the project is not watched, since it may change all the time, and a shared one such as /tmp is skipped.
 READ_FILES = f"""\
-set +efux; PATH=/usr/bin:/bin:$PATH IFS= nonce=$1 stamp=$2 known=$3 names=$4 n=0 files= sudo= nl='
+set +efux; PATH=/usr/bin:/bin:$PATH IFS= nonce=$1 stamp=$2 known=$3 names=$4 n=0 files= sudo= seen= last=. nl='
 '
 shift 4
 add() {{
@@ -34,9 +38,23 @@ add() {{
   case $nl$files in *"$nl$1$nl"*) ;; *) [ -s "$1" ] && [ -r "$1" ] && files=$files$1$nl n=$((n + 1));; esac
 }}
 folder() {{
-  printf 'w%s\\n' "$1/"
+  printf 'w%s\\n' "$1/.env"
+  case $nl$seen in *"$nl$1/$nl"*) return;; esac; seen=$seen$1/$nl
   IFS=' '; set -f; set -- "$1" $names; set +f; IFS=; top=$1; shift
   for name do for file in "$top"/$name; do add "$file"; done; done
+}}
+project() {{
+  case $1 in "$last"|*"$nl"*) return;; esac
+  last=$1 at=$1 root=$1 up=0
+  until [ -e "$root/.git" ] || [ -z "$root" ]; do root=${{root%/*}}; done
+  printf 'w%s\\n' "$at/"; folder "$at"
+  while [ -n "$at" ]; do
+    up=$((up + 1)) inside=
+    case $at in */..) at=$at/..;; "$root"/*) inside=$root at=${{at%/*}};; *) at=${{at%/*}};; esac
+    if [ -n "$inside" ]; then printf 'w%s\\n' "$at/"; folder "$at"
+    elif [ $up -gt {_FOLDERS_ABOVE} ]; then break
+    elif [ ! -k "$at/" ]; then folder "$at"; fi
+  done
 }}
 report() {{
   [ -z "$stamp" ] || for at in {SCRATCH_FOLDERS}; do
@@ -45,16 +63,20 @@ report() {{
   done
   for request do
     name=${{request#?}}; path=$base/$name
-    case $request in d.) base=$PWD; continue;; d*) base=${{name%/}}; continue;; esac
-    echo i
+    case $request in d.) name=$PWD;; d~) name=$HOME;; esac
+    case $request in d*) base=${{name%/}}; continue;; esac
+    echo i; last=.
     case $request in
     g*) case ${{name%/*}} in "$name") ;; *[*?[]*) echo x;; esac
       printf 'w%s\\n' "${{path%/*}}/"
-      for file in "$base"/$name; do add "$file"; [ $n -lt {MAX_FILES} ] || break; done;;
-    p*) root=$base; until [ -e "$root/.git" ] || [ -z "$root" ]; do root=${{root%/*}}; done
-      at=$base; folder "$at"; while [ -n "$root" ] && [ "$at" != "$root" ]; do at=${{at%/*}}; folder "$at"; done;;
-    *) if [ -d "$path" ]; then folder "$path"
-      elif [ -e "$path" ]; then printf 'w%s\\n' "${{path%/*}}/"; add "$path"; fi
+      for file in "$base"/$name; do
+        add "$file"; [ $n -lt {MAX_FILES} ] || {{ echo x; break; }}; [ ! -f "$file" ] || project "${{file%/*}}"
+      done;;
+    m*) echo x; most=$((n + {_SOME_FILES}))
+      for file in "$base"/$name; do add "$file"; [ $n -lt $most ] && [ $n -lt {MAX_FILES} ] || break; done;;
+    p*) project "$base";;
+    *) if [ -d "$path" ]; then project "${{path%/}}"
+      elif [ -e "$path" ]; then add "$path"; project "${{path%/*}}"; fi
       case $request in s*) at=$path; until [ -e "$at/" ] || [ -e "$at" ]; do at=${{at%/*}}; done
         if [ -d "$at/" ]; then [ "$at" = "$path" ] || [ -x "$at/" ]; else [ -r "$at" ]; fi ||
         sudo=$sudo$path$nl;; esac;;
@@ -93,6 +115,18 @@ class File:
     """Empty if the host can't tell."""
     data: bytes | None
     """None if the version is a known one. NUL bytes are left out."""
+    size: int
+    """0 under sudo."""
+
+    @property
+    def is_long(self) -> bool:
+        """Whether only its start is read."""
+        return self.size > MAX_FILE_BYTES or (not self.size and len(self.data or b"") >= START_BYTES)
+
+    @property
+    def bytes_per_character(self) -> int:
+        """2 for UTF-16 and 4 for UTF-32, going by how many NUL bytes were left out."""
+        return round((START_BYTES if self.is_long else self.size) / len(self.data or b" "))
 
 
 @dataclass
@@ -128,7 +162,8 @@ class FilesReport:
             numbers, _, path = entry.partition(b" ")
             version = b"%b %b" % (numbers, path.rpartition(b"/")[2]) if b"." in numbers else b""
             if data is None or data.strip():
-                report.files.append(File(host.decode(path), version, data))
+                size = numbers.partition(b".")[0]
+                report.files.append(File(host.decode(path), version, data, int(size) if size.isdigit() else 0))
         return report
 
 
@@ -139,7 +174,7 @@ def arguments(host: Host, requests: Sequence[FileRequest], known: Sequence[bytes
         if request.folder != folder:
             folder = request.folder
             words.append(encoded(host, f"d{folder}"))
-        words.append(encoded(host, request.kind[0] + request.name))
+        words.append(encoded(host, _LETTERS[request.kind] + request.name))
     return words
 
 

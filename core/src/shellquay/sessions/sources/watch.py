@@ -35,10 +35,11 @@ class FileVersions:
         self._matched: LRUCache[FileRequest, list[bytes]] = LRUCache(
             4 * _MAX_REMEMBERED, lambda versions: 4 + len(versions)
         )
+        self.long_files: LRUCache[str, bool] = LRUCache(_MAX_REMEMBERED)
 
     def known(self, requests: Sequence[FileRequest]) -> dict[bytes, Sequence[bytes]]:
         """The versions that these requests matched last time, with their secrets."""
-        versions = [version for request in requests for version in self._matched.get(request, ())]
+        versions = {version for request in requests for version in self._matched.get(request, ())}
         return {name: each.values for name in versions if (each := self._versions.get(name)) and each.settled}
 
     def add(self, version: bytes, values: Sequence[bytes], asked: float) -> None:
@@ -48,6 +49,7 @@ class FileVersions:
             self._versions[version] = _Version(values, first, asked - first > _SETTLED_AFTER_SEC)
 
     def note_matches(self, requests: Sequence[FileRequest], report: FilesReport, host: Host) -> None:
+        self.long_files.update({file.path: True for file in report.files if file.is_long})
         versions = {file.path: file.version for file in report.files}
         for request, paths in zip(requests, report.paths, strict=False):
             if matched := [version for path in paths if (version := versions.get(host.decode(path)))]:
