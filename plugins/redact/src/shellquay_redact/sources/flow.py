@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from shellquay import Command, regex
-from shellquay_redact.sources.programs import ECHOES, SILENT, Printer, consumes
+from shellquay_redact.sources.programs import ECHOES, SILENT, Printer, consumes, keeps_names
 
 _STREAMS = {"": 0, ">/dev/stdout": 0, ">&1": 0, ">&2": 1, ">/dev/stderr": 1}
 _LISTS_VARIABLES = frozenset(["env", "printenv", "set", "declare"])
@@ -53,7 +53,7 @@ def follow(
             flow.files |= {file_name(arg): printer for arg in command.args}
         if command.program == "read":
             flow.variables |= dict.fromkeys(filter(str.isidentifier, command.args), printer)
-        elif not own and consumes(command):
+        elif (not own and consumes(command)) or (printer.assignments and keeps_names(command)):
             piped = None
         elif output == "|":
             piped = printer

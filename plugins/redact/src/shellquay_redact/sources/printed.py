@@ -7,12 +7,15 @@ from shellquay import FoundSecrets, Secret, regex
 from shellquay_redact.names import name_confidence
 from shellquay_redact.sources.contents import PUBLIC, decoded, worth_remembering
 from shellquay_redact.sources.programs import Printer
-from shellquay_redact.values import is_made_of_words, looks_generated
+from shellquay_redact.values import is_made_of_words, is_placeholder, looks_generated, looks_random
 
 KIND = "secret-output"
 _JSON_TOKEN = rb'"((?:[^"\\]++|\\.)*+)"(\s*+:)?|([\[{])|([\]}])|(-?\d[\d.]*+)'
 _PAIR = rb"""(?:export |- )?([\w.-]++)(?:=(?=[^=])|: ++|  ++|:\Z)"""
 _HEADING = rb"(?:=+ [\w ]+ =+|Key +Value|[-= ]+)\Z"
+_NO_VALUE = rb"null|NULL|None|undefined|\(nil\)|OCI runtime exec failed: .*"
+_WORD = rb"""[^\s"',]{12,}+"""
+_ROW = rb"(?m)^(?!\(\d+ rows?\)$)[^\r\n]*\w[^\r\n]*"
 _ERROR = rb"(?i)(?:error|fatal|warning|usage|an error occurred|\[error\]|no \w+)\W.* .* |.*: (?:command )?not found\Z"
 
 
@@ -20,12 +23,19 @@ def find_printed(
     data: bytes, printer: Printer, *, direct: bool = True, labels: Sequence[bytes] = (), with_errors: bool = False
 ) -> FoundSecrets:
     """`labels` are texts that other commands may have put at the start of a line. `with_errors` is for `2>&1`."""
-    if _is_json(data):
+    if printer.columns and direct:
+        parts = list(_cell_parts(data, printer.columns))
+    elif _is_json(data):
         fields = {name.encode() for name in printer.fields if b'"%b"' % name.encode() in data}
         parts = list(_json_parts(data, fields))
     else:
+        labels = [*labels, *(label.encode() for label in printer.labels)]
         parts = list(_line_parts(data, labels, pairs=printer.pairs and direct))
         parts = [part for part in parts if not (with_errors and regex(_ERROR).match(data[part[0] : part[1]][:300]))]
+    parts = [part for part in parts if not regex(_NO_VALUE).fullmatch(data, part[0], part[1])]
+    if printer.doubtful:
+        words = (word for start, end, _ in parts for word in regex(_WORD).finditer(data, start, end))
+        parts = [(*word.span(), b"") for word in words if looks_random(word[0]) and not is_placeholder(word[0])]
     values = []
     for start, end, name in parts:
         value = data[start:end]
@@ -74,6 +84,19 @@ def _line_parts(data: bytes, labels: Sequence[bytes], *, pairs: bool) -> Iterato
             start, end = start + 1, end - 1
         if start < end:
             yield start, end, name
+
+
+def _cell_parts(data: bytes, columns: Sequence[bool]) -> Iterator[tuple[int, int, bytes]]:
+    """A secret may contain the delimiter, so the other cells are counted from both ends of the row."""
+    before, after = columns.index(True), columns[::-1].index(True)
+    for row in regex(_ROW).finditer(data):
+        start, end = row.span()
+        if delimiter := next((each for each in (b"\t", b"|", b",") if row[0].count(each) >= len(columns) - 1), None):
+            rest = row[0].split(delimiter, before)[-1]
+            start = end - len(rest)
+            end = start + len(rest.rsplit(delimiter, after)[0])
+        if cell := regex(rb"\S(?:.*\S)?").search(data, start, end):
+            yield *cell.span(), b""
 
 
 def _is_random(value: bytes) -> bool:

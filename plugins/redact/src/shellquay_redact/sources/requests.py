@@ -6,8 +6,8 @@ from functools import cached_property
 from itertools import islice, pairwise
 
 from shellquay import Command, CommandAction, FileRequest, regex
-from shellquay_redact.sources import paths
-from shellquay_redact.sources.programs import ECHOES, EXTRACTS, INTERPRETERS, NAMES_ONLY, searches_folders
+from shellquay_redact.sources import paths, scripts
+from shellquay_redact.sources.programs import ECHOES, EXTRACTS, INTERPRETERS, NAMES_ONLY, runs_code, searches_folders
 
 MAX_REQUESTS = 200
 _MAX_WORDS = 4000
@@ -15,9 +15,11 @@ _MAX_FOLDERS = 6
 _MAX_WILDCARD_LEVELS = 3
 _VARIABLE = r"\$(\w+)|\$\{(\w+)(?::?[-=]([^}]*)|:?\?[^}]*)?\}"
 _CURRENT_FOLDER = r"\$\(pwd\)|`pwd`|\$PWD\b|\$\{PWD\}"
-_IN_CODE = r"""["']((?:~|\$HOME)?[\w./-]{2,200})\\?["']"""
 _LOOP = r"\bfor\s+\w+\s+in\s([^;\n]{1,2000})"
 _GLOB = r"[*?]|\[.+\]"
+_CONFIGURATION = """*.key *secret* secrets/* .secrets/* conf*.* *settings*.* conf*/* settings/* instance/* */settings.py
+    *.json *.y*ml *.toml *.ini *.c[fon][gnf]* *.properties"""
+_SECRET_FILES = (".env*", "*.key", "secrets/*")
 
 
 class NamedFiles:
@@ -45,6 +47,10 @@ class NamedFiles:
         written = dict.fromkeys(each.path for each in self._script.redirects[:MAX_REQUESTS] if each.writes)
         after = [request for path in written for request in self._requests_for(path, as_root=False)]
         after += [request for root in workspaces for request in _env_files_below(root)]
+        if inspection and any(map(runs_code, self._commands)):
+            folders = dict.fromkeys([*self._folders, *map(posixpath.dirname, inspection.scripts), *workspaces])
+            names = _CONFIGURATION.split()
+            after += [FileRequest("some", at, name) for at in islice(folders, _MAX_FOLDERS) for name in names]
         if self._enters_unknown_folder:
             after += [FileRequest("project", ".")]
             after += [each._replace(folder=".") for each in named if each.folder == self._action.cwd]
@@ -74,6 +80,10 @@ class NamedFiles:
         script, text = self._script, self._script.source.text
         programs = {command.program for command in self._commands}
         passes_names_on = not programs.isdisjoint(["xargs", "read"])
+        shows_found = any(
+            each.program in ECHOES and (each.computed or {"find", "xargs"} & {*each.wrappers})
+            for each in self._commands
+        )
         has_root_shell = any("sudo" in command.wrappers[:-1] for command in self._commands)
         yield from ((each.path, has_root_shell) for each in script.redirects if not each.writes)
         for command in self._commands:
@@ -82,16 +92,22 @@ class NamedFiles:
                 yield from ((word, as_root) for word in _words_of(command))
             if searches_folders(command):
                 extracts = not programs.isdisjoint(EXTRACTS) or regex(r"\s-\w*o").search(command.text)
-                yield from ((word, False) for word in _searched(command, extracts=bool(extracts)))
+                unnamed = shows_found if command.program == "find" else regex(r"\s-[a-zA-Z]*h").search(command.text)
+                yield from (
+                    (word, False) for word in _searched(command, extracts=bool(extracts), unnamed=bool(unnamed))
+                )
         # The parser gives only the first value of a loop's variable.
         unparsed = [text] if script.structure is None else regex(_LOOP).findall(text)
         yield from ((word, False) for part in unparsed for word in regex(r"""[^\s"';&|<>()=]+""").findall(part))
+        for path, code in script.inspection.scripts.items() if script.inspection else ():
+            yield from ((word, False) for word in scripts.paths_in_script(path, code))
 
     def _requests_for(self, word: str, as_root: bool) -> Iterator[FileRequest]:
-        path = self._expanded(word) if len(word) < 1024 else None
+        in_home = word.startswith("~/") and "HOME" not in self._variables
+        path = self._expanded(word[2:] if in_home else word) if len(word) < 1024 else None
         if not path or "\n" in path or path[0] == "-":
             return
-        for folder in ["/"] if path[0] == "/" else self._folders:
+        for folder in ["~"] if in_home else ["/"] if path[0] == "/" else self._folders:
             name = path.lstrip("/").removeprefix("./")
             if name not in ("", ".") and paths.is_text(posixpath.join(folder, name)):
                 levels = sum(bool(regex(_GLOB).search(part)) for part in name.split("/"))
@@ -123,11 +139,14 @@ def _words_of(command: Command) -> Iterator[str]:
                 yield from regex(r"file://|[=@,]|:(?![-?])").split(arg, maxsplit=8)
     if regex(INTERPRETERS).fullmatch(command.program):
         for code in (*command.args, command.stdin or ""):
-            yield from (word for word in regex(_IN_CODE).findall(code) if regex(r"[./]|key|token|secret").search(word))
+            yield from scripts.paths_in_code(code)
 
 
-def _searched(command: Command, *, extracts: bool) -> Iterator[str]:
-    """Patterns for the files under a folder. A search prints whole lines, so names are lost only if it `extracts`."""
+def _searched(command: Command, *, extracts: bool, unnamed: bool) -> Iterator[str]:
+    """Patterns for the files under a folder.
+
+    They are needed if the line `extracts` values from beside their names, or prints the files `unnamed`.
+    """
     args = command.args
     if command.program == "find":
         names = [name for option, name in pairwise(args) if option in ("-name", "-iname")]
@@ -136,9 +155,9 @@ def _searched(command: Command, *, extracts: bool) -> Iterator[str]:
     else:
         names, roots = [], [arg for arg in args if arg[:1] != "-"][1:]
     for root in roots or ["."]:
-        everything = paths.is_secret_folder(root) or (extracts and not names)
-        for name in [*names, *([".env*", "*"] if everything else [])]:
-            yield from (posixpath.join(root, "*/" * depth + name) for depth in range(2 if name == "*" else 3))
+        everything = paths.is_secret_folder(root) or ((extracts or unnamed) and not names)
+        for name in [*names, *([*_SECRET_FILES, "*"] if everything else [])]:
+            yield from (posixpath.join(root, "*/" * depth + name) for depth in range(_MAX_WILDCARD_LEVELS))
 
 
 def _env_files_below(root: str) -> Iterator[FileRequest]:
