@@ -62,6 +62,8 @@ class Inspection:
     """The files in `changes` that the command's checkpoint will hold."""
     unprotected: frozenset[str] = frozenset()
     """The paths that it deletes which don't exist yet, where nothing would protect a file that appeared meanwhile."""
+    scripts: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The text of each script, Makefile or the like that it runs, by path, committed or not. It may hold secrets."""
 
 
 @dataclass(frozen=True, slots=True)

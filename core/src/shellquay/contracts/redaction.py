@@ -1,7 +1,7 @@
 """Finding secrets. Core does the masking, so that redactors combine in any order."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from shellquay.contracts.actions import CommandAction
@@ -59,13 +59,15 @@ class FoundSecrets(NamedTuple):
 class FileRequest(NamedTuple):
     """Files for core to read from a command's host."""
 
-    kind: Literal["file", "sudo", "glob", "project"]
+    kind: Literal["file", "sudo", "glob", "some", "project"]
     """`file` is one file, or a folder's `folder_files`. `sudo` is the same, with `sudo -n` if it is unreadable.
 
-    `glob` is a shell pattern. `project` is the `folder_files` of the folder, and of those above it in its work tree.
+    `glob` is a shell pattern, and `some` is one whose first 16 matches are enough. `project` is the `folder_files` of
+    the folder, of the three above it, and of the rest up to its work tree's root. What `file`, `sudo` and `glob` find
+    brings the `project` of its folder with it.
     """
     folder: str
-    """An absolute path, or `.` for the folder that the command has ended in."""
+    """An absolute path, `~`, or `.` for the folder that the command has ended in."""
     name: str = ""
     """Relative to the folder."""
 
@@ -83,6 +85,8 @@ class SecretSources:
     """The streams to pass through `find_in_output`: 0 for stdout, and 1 for stderr."""
     hint: str = ""
     """For the command's result. It is read after each `find_in_output`."""
+    partly_read: Container[str] = ()
+    """Core fills this in: the paths of files that are too long to be read whole."""
 
     def find_in_output(self, stream: int, data: bytes, files: Mapping[str, Collection[bytes]]) -> FoundSecrets:
         """Gets a stream's whole lines, in order. `files` has the secret values of each file that was read."""

@@ -53,7 +53,8 @@ class Inspector:
             inspection = Inspection((Workspace(named),) if named else (), variables=shell.variables)
             return replace(action.script, unreadable=(*action.script.unreadable, failure), inspection=inspection), None
         workspaces = tuple(dict.fromkeys(_workspaces(action, probe, named, trace.folders)))
-        inspection = Inspection(workspaces, trace.changes, shell.variables)
+        scripts = {file.path: file.text for found in probe.facts.values() for file in found or () if file.text}
+        inspection = Inspection(workspaces, trace.changes, shell.variables, scripts=scripts)
         covered = self._covered(replace(action, script=replace(trace.script, inspection=inspection)), inspection)
         unprotected = frozenset(self._unprotected(action, inspection, probe))
         script = replace(trace.script, inspection=replace(inspection, covered=covered, unprotected=unprotected))

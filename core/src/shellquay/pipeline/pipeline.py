@@ -34,6 +34,7 @@ from shellquay.pipeline.waiting import WaitingRequests
 from shellquay.sessions import environment
 from shellquay.sessions.links import before_sending, connecting
 from shellquay.sessions.registry import Sessions
+from shellquay.sessions.sources.reads import learning_for_read
 
 _LONG_COMMAND_CHARS = 16_000
 _MANY_COMMANDS = 200
@@ -84,7 +85,8 @@ class Pipeline:
                     for observer in self._observers:
                         execution.fields |= await observer.before_command(action)
             execution.check_principal(call.principal)
-            result = await work(execution) or {}
+            async with learning_for_read(action, self._masker):
+                result = await work(execution) or {}
             if result.get("error"):
                 execution.report("error", error=result["error"])
         except PasswordPending as pending:

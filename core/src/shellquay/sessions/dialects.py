@@ -8,6 +8,7 @@ import string
 from dataclasses import dataclass, replace
 
 from shellquay.sessions.marker import COMMAND_MARKER
+from shellquay.sessions.quoting import quote
 from shellquay.sessions.sources.script import READ_FILES
 from shellquay.sessions.supervisor import SCRATCH_FOLDERS
 
@@ -103,10 +104,6 @@ _WITHOUT_PROC = {
     "last_pid": '__sq_pid=$(: & @builtin@ printf %s "$!"; @builtin@ wait)',
     "if_stray": '@builtin@ kill -0 "$__sq_pid" && return 1',
 }
-
-
-def quote(text: bytes) -> bytes:
-    return b"'" + text.replace(b"'", b"'\\''") + b"'"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from shellquay.contracts.syntax import Script, Structure
-from shellquay.sessions.dialects import Dialect, quote
+from shellquay.sessions.dialects import Dialect
+from shellquay.sessions.quoting import quote
 
 # An empty name is one that is only known at run time.
 _RUNS_OTHER_CODE = frozenset(["", ".", "eval", "source"])

@@ -12,9 +12,9 @@ from shellquay.contracts.hosts import Host, LoginEnvironment
 from shellquay.errors import QuayError
 from shellquay.output.masking import Masker
 from shellquay.programs import run_script
-from shellquay.sessions.dialects import quote
 from shellquay.sessions.framing import Report, ReportReader, new_nonce
 from shellquay.sessions.marker import COMMAND_MARKER
+from shellquay.sessions.quoting import quote
 from shellquay.sessions.state import entries_in, values_of
 from shellquay.sessions.supervisor import SCRATCH_FOLDERS, UNATTENDED
 from shellquay.transports import STDOUT

@@ -10,7 +10,8 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from shellquay.sessions.dialects import EXIT_HANDLER, Dialect, quote
+from shellquay.sessions.dialects import EXIT_HANDLER, Dialect
+from shellquay.sessions.quoting import quote
 
 _BULK_FROM_BYTES = 2000
 _SAVE_STATE = b'__sq_state=$(__sq_dump ${1+"$@"})'

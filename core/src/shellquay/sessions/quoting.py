@@ -29,3 +29,7 @@ def _python_escape(match: re.Match[bytes]) -> bytes:
     if match[2] in b"eE":
         return b"\\x1b"
     return match[0] if match[2] in b"\\'\"abfnrtv01234567x" else match[2]
+
+
+def quote(text: bytes) -> bytes:
+    return b"'" + text.replace(b"'", b"'\\''") + b"'"

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from shellquay.regexes import regex
-from shellquay.sessions.dialects import SECTION, WORD, Dialect, quote
+from shellquay.sessions.dialects import SECTION, WORD, Dialect
 from shellquay.sessions.marker import COMMAND_MARKER
-from shellquay.sessions.quoting import QUOTED, unquote
+from shellquay.sessions.quoting import QUOTED, quote, unquote
 
 _ENTRY = regex(rb"""(?:[^\n'"\\$]++|%b|\$)++""" % QUOTED, re.DOTALL)
 _VARIABLE = regex(rb"(?:(?:declare|typeset|export|readonly)(?: [-+]\S+| \d+)* )?([A-Za-z_]\w*)(?:=|$| \w+=)")

@@ -9,8 +9,9 @@ from shellquay.contracts.hosts import Host
 from shellquay.contracts.syntax import Script
 from shellquay.errors import QuayError
 from shellquay.output.masking import Masker
-from shellquay.sessions.dialects import Dialect, quote
+from shellquay.sessions.dialects import Dialect
 from shellquay.sessions.effects import Effects, UnprintableState
+from shellquay.sessions.quoting import quote
 from shellquay.sessions.shell import LastState, Shell
 from shellquay.sessions.state import State
 from shellquay.sessions.traps import Traps

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from shellquay.regexes import regex
-from shellquay.sessions.dialects import EXIT_HANDLER, quote
-from shellquay.sessions.quoting import QUOTED, unquote
+from shellquay.sessions.dialects import EXIT_HANDLER
+from shellquay.sessions.quoting import QUOTED, quote, unquote
 
 _ENTRY = regex(rb"trap -- ((?:%b|[^\s'\"\\$]++|\$)++) (?:SIG)?([\w+-]+)\n" % QUOTED, re.DOTALL)
 

@@ -19,9 +19,9 @@ from shellquay.output.capture import Capture
 from shellquay.output.known import Holder
 from shellquay.output.masking import WITHHELD, Masker
 from shellquay.programs import run_script
-from shellquay.sessions.dialects import quote
 from shellquay.sessions.framing import new_nonce
 from shellquay.sessions.pipes import OutputPipes
+from shellquay.sessions.quoting import quote
 from shellquay.sessions.sources.capture import FilteringCapture
 from shellquay.sessions.sources.script import READ_FILES, FilesReport, arguments
 from shellquay.sessions.sources.watch import FileVersions, WatchedFiles
