@@ -12,6 +12,7 @@ from shellquay import QuayError
 from shellquay.testing import eventually
 from shellquay_terminal import attach_protocol
 from shellquay_terminal.emulator import Mode, Run, Style
+from shellquay_terminal.password_entry import PasswordEntry
 from support.stdio import StdioServer
 
 pytestmark = pytest.mark.anyio
@@ -77,6 +78,31 @@ async def test_only_hidden_input_is_erased_on_leaving(quay, client, driver, monk
     await eventually(partial(handed_back, asking))
     await asking.key("enter")
     assert result in await asking.expect(r"length \d")
+
+
+@pytest.mark.parametrize("raw", [False, True])
+async def test_a_prompt_that_ends_in_the_middle_of_a_password(quay, client, driver, monkeypatch, raw):
+    typed, write = [], PasswordEntry.type
+
+    async def record(self, keys):
+        await write(self, keys)
+        typed.append(keys)
+
+    monkeypatch.setattr(PasswordEntry, "type", record)
+    mode, take = ("-icanon", "head -c 4 >/dev/null;") if raw else ("", "")
+    ask = f"stty -echo {mode}; printf 'Password: '; {take} until [ -e late ]; do sleep 0.05; done; stty sane"
+    shell = await driver.open(client, f'{ask}; echo; echo timed out; read -r line; echo "got [$line]"', cwd=".")
+    await shell.expect("Password: ")
+    async with connect(quay, shell, "type") as (connection, _):
+        connection.writer.write(b"half")
+        await eventually(lambda: typed)
+        (quay.work / "late").touch()
+        await shell.expect("timed out")
+        connection.writer.write(b"rest\rnext\r")
+        output = await shell.expect(r"got \[.*\]")
+        while "prompt ended" not in (await connection.receive()).get("notice", ""):
+            pass
+    assert ("got [next]" in output, "half" in output, "rest" in output) == (True, False, False)
 
 
 async def test_watching_a_hostile_program_in_a_small_window(client, driver, person, attached):

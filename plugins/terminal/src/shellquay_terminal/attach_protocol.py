@@ -2,7 +2,7 @@
 
 Each terminal has a Unix socket in shellquay's home folder. A client sends one line of JSON with its `request`, and
 gets one back: the terminal's description, or an error. After `watch` or `type` the server goes on with a line for
-each frame, and after `type` the client sends its keys as plain bytes.
+each frame, and after `type` the client sends its keys as plain bytes. A frame can have a `notice` for the status line.
 """
 
 import asyncio

@@ -14,6 +14,7 @@ import anyio
 from shellquay import Call, QuayError, Runtime, UnixEndpoint, refuse_agents
 from shellquay_terminal.attach_protocol import REPLY_TIMEOUT_SEC, encode, own_socket
 from shellquay_terminal.frames import MAX_VIEWERS, FrameRenderer
+from shellquay_terminal.password_entry import PasswordEntry
 from shellquay_terminal.terminal import WRITE_TIMEOUT_SEC, Terminal
 
 _READ_BYTES = 4096
@@ -103,7 +104,7 @@ class AttachServer:
             writer.write(self._description())
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._send_frames, writer)
-                if not await self._take_keys(reader, typing=typing):
+                if not await self._take_keys(reader, writer, typing=typing):
                     message = "Detached, because the program is not reading its input. Some of yours was dropped."
                     writer.write(encode(QuayError("input_not_allowed", message).as_result()))
                 tasks.cancel_scope.cancel()
@@ -123,13 +124,14 @@ class AttachServer:
                 await terminal.changed(changes)
                 await asyncio.sleep(self._frames.next_frame_delay())
 
-    async def _take_keys(self, reader: asyncio.StreamReader, *, typing: bool) -> bool:
+    async def _take_keys(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, typing: bool) -> bool:
         """Return True when the client has gone, or False if the program takes no more input."""
+        entry = PasswordEntry(self._terminal, lambda notice: writer.write(encode({"notice": notice})))
         with suppress(OSError):
             while keys := await reader.read(_READ_BYTES):
                 if typing and self._terminal.running:
                     with anyio.move_on_after(WRITE_TIMEOUT_SEC) as writing, suppress(QuayError):
-                        await self._terminal.type_as_person(keys)
+                        await entry.type(keys)
                     if writing.cancelled_caught:
                         return False
         return True

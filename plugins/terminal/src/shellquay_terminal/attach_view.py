@@ -90,8 +90,8 @@ class AttachView:
         return "".join(parts)
 
     def _status_line(self) -> str:
-        parts = [self.status, *(["Shift-arrows scroll"] if self.cropped else []), self._title]
-        return "\x1b[7m" + printable(" | ".join(parts))[: self._width].ljust(self._width)
+        parts = [self._state.get("notice"), self.status, "Shift-arrows scroll" if self.cropped else "", self._title]
+        return "\x1b[7m" + printable(" | ".join(filter(None, parts)))[: self._width].ljust(self._width)
 
 
 def _style(foreground: Colour, background: Colour, attributes: str) -> str:

@@ -1,18 +1,17 @@
 """The tool handlers for one terminal. Each public method implements the tool `shell_<method name>`."""
 
-import re
 from collections import defaultdict
 
 from shellquay import MASK_PREFIX, Arguments, Call, Pattern, QuayError, Result, mark_masked
 from shellquay_terminal.agent_input import AgentInput, Input
 from shellquay_terminal.keys import key_name
+from shellquay_terminal.password_entry import ASKS_FOR_SECRET
 from shellquay_terminal.reader import LogReader
 from shellquay_terminal.terminal import Terminal
 from shellquay_terminal.tools import MAX_WAIT_SEC, KeyArguments, OutputArguments, SendArguments, WaitArguments
 
 MAX_PAGE_BYTES = 256 * 1024
 _LONGEST_CHARACTER = 4
-_ASKS_FOR_SECRET = re.compile(rb"(?i)\b(?:passw|passphrase|passcode|(?:pin|otp|code|token)\b).{0,200}: ?$")
 
 
 class ToolHandlers:
@@ -71,7 +70,7 @@ class ToolHandlers:
         return await self._agent_input.type(call, operation_id, given, self._readers[call.principal.id].mark_input)
 
     def _hint(self) -> Result:
-        asks = self.password_hint and self.terminal.running and _ASKS_FOR_SECRET.search(self.terminal.log.last_line())
+        asks = self.password_hint and self.terminal.running and ASKS_FOR_SECRET.search(self.terminal.log.last_line())
         return {"hint": self.password_hint} if asks and not self.terminal.taken_over else {}
 
 

@@ -46,6 +46,7 @@ class Terminal:
         self.exit_code: int | None = None
         self.connection_error: QuayError | None = None
         self.changes = 0
+        self.lines_received = 0
         self._masker = masker
         encoding = host.settings.encoding
         self._decoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)("surrogateescape")
@@ -68,6 +69,7 @@ class Terminal:
         for listener in self.listeners:
             listener(data)
         if b"\n" in data:
+            self.lines_received += data.count(b"\n")
             self._line.program_moved_on()
         self.log.feed(cursor_movement.feed(self.emulator, data))
         self._notify()
