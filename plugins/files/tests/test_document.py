@@ -7,6 +7,7 @@ import re
 import pytest
 
 from shellquay import QuayError
+from shellquay.testing import untagged
 from shellquay_files.diff import describe_change
 from shellquay_files.document import Document, Masking
 from shellquay_files.host_files import HostFile
@@ -141,11 +142,90 @@ def test_a_mask_is_written_back_as_its_value(document, edited):
         ('{{"host": "a", "password": "{}"}}', '"host": "a"', '"port": 1, "host": "b"'),
         ('db = connect(host="a", password="{}")\n', "db =", "database ="),
         ("mysql -h a -p{} | gzip\n", "-h a", "-h b -P 1"),
+        ("0 3 * * * root mysqldump --password={} shop > /b/a.sql\n", "0 3 * * *", "30 4 * * sun"),
+        ("0 3 * * * root mysqldump --password={} shop\n", "0 3 * * *", "@daily"),
+        ('var dbPassword = "{}";\n', "var", "export const"),
+        ('DB_PASSWORD = "{}"\n', " =", ": str ="),
+        ("user,password\nbob,{}\n", "bob", "Alice Smith"),
+        ("mysqldump --password={} shop > a.sql\n", "mysqldump", "/usr/bin/mysqldump"),
+        ("mysqldump --password={} shop > a.sql\n", "mysqldump", "nice -n 5 mysqldump"),
+        ("mysqldump --password={} shop > a.sql\n", "mysqldump", "cd /b && mysqldump"),
+        ("mysqldump --password={} shop > a.sql\n", "a.sql", "$(date +%F).sql || exit 1"),
+        ("[a]\npassword={}\n", "=", " = "),
+        ("environment:\n  - POSTGRES_PASSWORD={}\n", "- POSTGRES_PASSWORD=", "POSTGRES_PASSWORD: "),
+        ('<add connectionString="Server=a;Password={}"/>\n', '"/>', ';Encrypt=true"/>'),
+        ("requirepass {}\n", "\n", "\nmasterauth {}\n"),
+        ("requirepass {}\n", "requirepass", "# requirepass"),
     ],
 )
 def test_the_rest_of_a_secrets_line_can_be_edited(document, before, old, new):
     text = before.format(PASSWORD)
-    assert document(text).edit(old, new, replace_all=False).data.decode() == text.replace(old, new)
+    change = document(text).edit(old, new.format(mask_in(document(text))), replace_all=False)
+    assert (change.data.decode(), change.doubts) == (text.replace(old, new.format(PASSWORD)), [])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "doubt"),
+    [
+        ("DB_PASSWORD={}\n", 'DB_PASSWORD="{}"\n', "quotes"),
+        ("DB_PASSWORD='{}'\n", "DB_PASSWORD={}\n", "quotes"),
+        ("DB_PASSWORD={}\n", "DB_PASSWORD={0}\nURL=postgres://app:{0}@db/app\n", "characters"),
+        ("mysqldump --password={} a\n", "mysqldump --password={} a | gzip\n", "pipe"),
+        ("mysqldump --password={} a\n", "./upload --password={} a\n", "another command"),
+        ("mysqldump --password={} a\n", "nice -n 5 ./upload --password={} a\n", "another command"),
+        ("mysqldump --password={} a\n", "mysqldump -V; ./upload --password={} a\n", "another command"),
+        ('connect(password="{}")\n', 'post(password="{}")\n', "another command"),
+        ("account a\npassword {}\n", "account a\n; password {}\n", "no longer be recognised"),
+    ],
+)
+def test_a_doubtful_edit_is_left_to_a_person_whatever_the_value(document, before, after, doubt):
+    outcomes = set()
+    for value in (PASSWORD, "Tr0ub/4do@r3x", *(["Tr0ub 4d;or3x"] if "'" in before else [])):
+        text = document(before.format(value))
+        change = text.rewrite(after.format(mask_in(text)))
+        assert change.data.decode() == after.format(value)
+        outcomes.add(untagged(f"{change.doubts} {change.diff}"))
+    (outcome,) = outcomes
+    assert doubt in outcome
+
+
+def with_margin(margin, text):
+    return "".join(margin + line for line in text.splitlines(keepends=True))
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("before", "old", "new"),
+    [
+        ("key: |\n" + with_margin("  ", KEY) + "\n", "", "    "),
+        ("key: |\n" + with_margin("  ", KEY) + "\n", "    ", ""),
+        ("key: |\n" + with_margin("  ", KEY) + "\n", "  ", "  # "),
+        (f"<key>\n{KEY}\n</key>\n", "", "# "),
+        (f"<key>\n{KEY}\n</key>\n", "# ", ""),
+        (f'A=1\nKEY="{KEY}"\n', "", "# "),
+    ],
+    ids=["indent", "outdent", "comment in YAML", "comment", "uncomment", "comment from mid-line"],
+)
+def test_all_lines_of_a_secret_get_its_new_margin(document, before, old, new, end):
+    text = document(with_margin(old, before).replace("\n", end))
+    change = text.rewrite("".join(new + line.removeprefix(old) for line in shown(text).splitlines(keepends=True)))
+    assert (change.data.decode(), change.doubts) == (with_margin(new, before).replace("\n", end), [])
+    assert not any(line in shown(document(change.data)) for line in KEY_LINES)
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new"),
+    [(f'KEY="{KEY}"\n', "KEY", "  KEY"), (f"a:\n{KEY}\n", ":\n", ": ")],
+    ids=["indent from mid-line", "join"],
+)
+def test_an_unclear_margin_is_refused(document, before, old, new):
+    assert "several lines" in refusal(document(before).edit, old, new, replace_all=False).message
+
+
+@pytest.mark.parametrize("text", ["[quay-redacted:KIND:TAG]", "[quay-redacted:<kind>:…]", "[quay-redacted:kind:tag]"])
+def test_text_about_masks_can_be_written_but_not_over_a_secret(document, text):
+    assert document("").rewrite(f"Masks look like {text}.").data.decode() == f"Masks look like {text}."
+    assert refusal(document(f"password={PASSWORD}\n").rewrite, f"password={text}\n").code == "redacted_text_refused"
 
 
 @pytest.mark.parametrize(
@@ -159,7 +239,9 @@ def test_the_rest_of_a_secrets_line_can_be_edited(document, before, old, new):
         (f"DB_PASSWORD={PASSWORD}\n", "\n", " \rxxxxxxxxxxxx\n"),
         (f"DB_PASSWORD={PASSWORD}\n", "\n", "\nNOTE=MASK\n"),
         (f"DB_PASSWORD={PASSWORD}\n", "DB_", "echo DB_"),
-        (f"TOKEN={TOKEN}\n", "\n", "\nX=MASK | rev\n"),
+        (f"DB_PASSWORD={PASSWORD}\n", "\n", '\nNOTE="MASK"\n'),
+        (f"DB_PASSWORD={PASSWORD}\n", "DB_PASSWORD", "# NOTE"),
+        (f"user,password\nbob,{PASSWORD}\n", "password", "note"),
         (f"{TOKEN}\n", "\n", "\nmore\n"),
         (f"kind: Secret\ndata:\n  a: {PASSWORD}\n", "Secret", "ConfigMap"),
     ],
@@ -206,6 +288,16 @@ def test_the_diff_shows_each_change_of_a_long_file(document):
     assert [line for line in change.diff.splitlines() if line[0] != " "] == [
         *("@@ line 4 @@", "-old 5", "+new 5"),
         *("@@ line 3999 @@", "-old 4000", "+new 4000"),
+    ]
+
+
+@pytest.mark.parametrize("line", [0, 9000, 19_999])
+def test_the_diff_of_one_line_in_a_large_file(document, line):
+    change = document("".join(f"line {n}.\n" for n in range(20_000))).edit(f"line {line}.\n", "", replace_all=False)
+    assert change.summary == "+0 -1 lines"
+    assert [each for each in change.diff.splitlines() if each[0] != " "] == [
+        f"@@ line {max(1, line - 1)} @@",
+        f"-line {line}.",
     ]
 
 

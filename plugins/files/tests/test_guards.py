@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 
 import pytest
 
@@ -156,6 +157,41 @@ async def test_fences_classifiers_and_read_only_callers(quay, configure):
 async def test_edits_that_arrive_together_all_land(quay, configure):
     configure(host_role="disposable")
     (quay.work / "f").write_text("a b c")
+    (quay.work / "link").symlink_to("f")
+    paths = {"a": "f", "b": "link", "c": f"{quay.work}/../{quay.work.name}/f"}
     async with quay.client() as client:
-        await asyncio.gather(*(client.call("edit_file", path="f", old=old, new=old.upper()) for old in "abc"))
+        await asyncio.gather(*(client.call("edit_file", path=paths[old], old=old, new=old.upper()) for old in "abc"))
+        await client.call("read_file", path="./f")
     assert (quay.work / "f").read_text() == "A B C"
+    assert {each["command"].split()[1] for each in audit_results(quay)} == {str(quay.work / "f")}
+
+
+async def test_a_result_has_a_checkpoint_only_if_that_covers_the_file(quay, project):
+    (project / ".gitignore").write_text("dist/\nnode_modules/\n")
+    generated = [project / "dist/config.js", project / "node_modules/x/i.js"]
+    for file in generated:
+        file.parent.mkdir(parents=True)
+        file.write_text("two\n")
+    async with quay.client(answer=True) as client:
+        call = partial(client.call, session_id=await client.session(cwd=str(project)))
+        uncovered = [await call("edit_file", path=str(file), **EDIT) for file in generated]
+        assert ["no checkpoint covers" in prompt for prompt in client.prompts] == [True, True]
+        uncovered += [await call("write_file", path=path, content="") for path in ("dist/new.js", "~/docs/new")]
+        covered = await call("write_file", path="src/new.py", content="")
+    assert [("checkpoint_id" in each, "undo won't" in each["hint"]) for each in uncovered] == [(False, True)] * 4
+    assert (set(covered), len(client.prompts)) == ({"bytes", "checkpoint_id"}, 2)
+
+
+async def test_a_doubtful_edit_asks_even_in_auto_mode(quay, configure):
+    configure(approval_mode="auto", host_role="disposable")
+    (quay.work / "f").write_text(f"password='{PASSWORD}'\n")
+    answers = [False, True]
+    async with quay.client(answer=lambda prompt: answers.pop(0)) as client:
+        results = [await client.call("edit_file", path="f", old="'", new='"', replace_all=True) for _ in range(2)]
+    assert [each.get("error") for each in results] == ["command_denied", None]
+    assert (quay.work / "f").read_text() == f'password="{PASSWORD}"\n'
+    prompt = untagged(client.prompts[0])
+    assert ("changes the quotes" in prompt, prompt.splitlines()[-1]) == (
+        True,
+        '+password="[quay-redacted:named-value]"',
+    )

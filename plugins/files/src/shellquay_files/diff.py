@@ -8,6 +8,7 @@ from operator import eq
 MAX_DIFF_CHARS = 20_000
 _CONTEXT_LINES = 2
 _LINE_CHARS = 1000
+_STEP_CHARS = 32 * 1024
 # Comparing takes quadratic time, so it goes window by window.
 _WINDOW_LINES = 400
 # After more lines than a prompt can show, the rest counts as one change.
@@ -17,13 +18,27 @@ _Change = tuple[range, range]
 """The old lines, and the new ones that replace them."""
 
 
-def describe_change(old: str, new: str) -> tuple[str, str]:
+def changed_part(old: str, new: str) -> tuple[int, str, str]:
+    """Both texts without most of the lines that they start and end with alike, after the number of the first line."""
+    start = end = 0
+    size = min(len(old), len(new))
+    while start + _STEP_CHARS <= size and old[start : start + _STEP_CHARS] == new[start : start + _STEP_CHARS]:
+        start += _STEP_CHARS
+    while start + (far := end + _STEP_CHARS) <= size and old[-far : -end or None] == new[-far : -end or None]:
+        end = far
+    # A step's worth stays on either side, as context.
+    start = old.rfind("\n", 0, max(0, start - _STEP_CHARS)) + 1
+    end = len(old) - (old.find("\n", len(old) - end + _STEP_CHARS) + 1 or len(old))
+    return 1 + old.count("\n", 0, start), old[start : len(old) - end], new[start : len(new) - end]
+
+
+def describe_change(old: str, new: str, first_line: int = 1) -> tuple[str, str]:
     """Return a count of the changed lines, and the diff. Both texts must be masked already."""
     before, after = _lines(old), _lines(new)
     changes = list(_changes(before, after))
     added, removed = sum(len(new) for _, new in changes), sum(len(old) for old, _ in changes)
     shown, size = [], 0
-    for line in _diff_lines(before, after, changes):
+    for line in _diff_lines(before, after, changes, first_line):
         if (size := size + len(line)) > MAX_DIFF_CHARS:
             shown.append("The rest of the change is too long to show.")
             break
@@ -60,12 +75,12 @@ def _changes(before: list[str], after: list[str]) -> Iterator[_Change]:
         yield old, new
 
 
-def _diff_lines(before: list[str], after: list[str], changes: list[_Change]) -> Iterator[str]:
+def _diff_lines(before: list[str], after: list[str], changes: list[_Change], first_line: int) -> Iterator[str]:
     done = -1
     for number, (old, new) in enumerate(changes):
         start = max(0, done, old.start - _CONTEXT_LINES)
         if start != done:
-            yield f"@@ line {start + 1} @@"
+            yield f"@@ line {start + first_line} @@"
         yield from (f" {_excerpt(line, 0, _LINE_CHARS)}" for line in before[start : old.start])
         same = _common_start(before[old.start], after[new.start]) if len(old) == len(new) == 1 else 0
         for sign, lines, changed in ("-", before, old), ("+", after, new):

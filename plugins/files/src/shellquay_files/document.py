@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from shellquay import MASK_PREFIX, QuayError, Result, mark_masked
-from shellquay_files.diff import describe_change
+from shellquay import MASK_PREFIX, QuayError, Result, Secret, mark_masked
+from shellquay_files.diff import changed_part, describe_change
 from shellquay_files.encoding import UNDECODABLE, Encoding
-from shellquay_files.exposure import check_still_hidden
+from shellquay_files.exposure import doubts_about
 from shellquay_files.host_files import MAX_FILE_BYTES, HostFile
 from shellquay_files.line_ends import Lines
-from shellquay_files.masks import PLACEHOLDER, FileSecrets, Find, from_utf8
+from shellquay_files.masks import PLACEHOLDER, FileSecrets, Find
 from shellquay_files.matching import nearest, occurrences
 
 _LINES_NAMED = 10
@@ -32,6 +32,8 @@ class Change:
     """Masked."""
     fields: Result
     """For the tool's result."""
+    doubts: list[str]
+    """Why it might reveal a secret, so that a person must be asked."""
 
 
 class Document:
@@ -102,20 +104,30 @@ class Document:
 
     def _change(self, lines: Lines, fields: Result) -> Change:
         secrets, encoding, hidden = self._secrets, self._encoding, lines.raw
-        if encoding.encode(from_utf8(secrets.restored(self._lines.raw))) != self._file.data:
+        if encoding.encode(secrets.restored(secrets.hidden)) != self._file.data:
             raise self._file.error("file_not_text", f"has characters that {encoding.name} would write back differently")
-        self._check_size(sum(len(piece) for piece, _ in secrets.pieces(hidden)))
-        check_still_hidden(secrets, hidden, self._masking.find_by_rules)
-        text = from_utf8(secrets.restored(hidden))
-        data = encoding.encode(text)
+        self._check_size(sum(len(piece) for piece, _ in secrets.pieces(hidden, secrets.values)))
+        secrets.check_none_replaced_by_text(hidden)
+        doubts = doubts_about(secrets, hidden, self._masking.find_by_rules)
+        data = encoding.encode(secrets.restored(hidden))
         self._check_size(len(data))
         # Read in another encoding, a secret would be neither recognised nor lost.
         if Encoding.of(data, self._file.host.settings.encoding).name != encoding.name:
             raise self._file.error("invalid_arguments", "would start with the byte-order mark of another encoding")
-        # The new text may bring secrets of its own.
-        after = FileSecrets(text, self._masking.find, self._masking.mask_of)
-        summary, diff = describe_change(secrets.shown(self._lines.text), after.shown(Lines.of(after.hidden).text))
-        return Change(data, summary, diff, fields)
+        # The diff is made without the values, so it shows nothing of them, whatever the edit does.
+        first_line, *parts = changed_part(self._lines.text, lines.text)
+        old, new = map(secrets.shown, parts)
+        if not doubts:  # Otherwise a further mask could hide what the person has to judge.
+            old, new = map(self._with_new_secrets_masked, (old, new))
+        return Change(data, *describe_change(old, new, first_line), fields, doubts)
+
+    def _with_new_secrets_masked(self, shown: str) -> str:
+        def find(data: bytes) -> list[Secret]:
+            found = self._masking.find_by_rules(data)
+            return [each for each in found if MASK_PREFIX.encode() not in data[each.start : each.end]]
+
+        secrets = FileSecrets(shown, find, self._masking.mask_of)
+        return secrets.shown(secrets.hidden)
 
     def _check_size(self, size: int) -> None:
         if size > MAX_FILE_BYTES:

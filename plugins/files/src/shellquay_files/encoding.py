@@ -40,7 +40,10 @@ class Encoding:
         sample = text[:_SAMPLE_CHARS]
         return None if "\0" in text or len(_NOT_TEXT.findall(sample)) > max(8, len(sample) * 0.3) else text
 
-    def encode(self, text: str) -> bytes:
+    def encode(self, utf8: bytes) -> bytes:
+        if self.name == "utf-8":
+            return self.mark + utf8
+        text = utf8.decode(errors="surrogateescape")
         try:
             return self.mark + text.encode(self.name, self._errors)
         except UnicodeEncodeError as error:

@@ -2,18 +2,21 @@
 
 import hashlib
 import os
+import posixpath
 import re
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
-from typing import Protocol
+from typing import NamedTuple, Protocol
+from weakref import WeakKeyDictionary
 
-from shellquay import Host, QuayError, ScriptResult, printable, shorten
+from shellquay import Host, QuayError, ScriptResult, printable, run_script, shorten
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 TIMEOUT_SEC = 120
 _END = b"\0."
+EXISTS = "file_exists", "exists. Use edit_file, or pass overwrite to replace all of it"
 _NOT_FOUND = "file_not_found", "does not exist"
 _NOT_WRITABLE = "file_access_denied", "can't be written: permission denied. To act as root, pass sudo: true"
 _PROBLEMS = {
@@ -46,10 +49,12 @@ class HostFile:
     real: bytes
     """The same without symlinks."""
     project: bytes
-    """The work tree around it, or else the folder where commands start."""
+    """The work tree around it, if there is one."""
     state: str
     data: bytes = field(repr=False)
     writable: bool = True
+    """Without sudo."""
+    readable: bool = True
     """Without sudo."""
 
     @property
@@ -78,18 +83,44 @@ class HostFile:
         return QuayError(code, f"{shorten(printable(self.path), 500)} {problem}.", **details)
 
 
+class Folders(NamedTuple):
+    start: bytes
+    """Where commands start."""
+    home: bytes
+
+    def absolute(self, path: bytes) -> bytes:
+        """`..` stays, since what it means depends on symlinks."""
+        path = self.home + path[1:] if path.startswith(b"~/") else posixpath.join(self.start, path)
+        return re.sub(rb"/(?:\.?/)+", b"/", path)
+
+
+_folders: WeakKeyDictionary[object, Folders] = WeakKeyDictionary()
+
+
+async def folders(host: Host) -> Folders:
+    """Asked once, of a new shell: a kept one starts from `/`."""
+    if host.cache not in _folders:
+        result = await run_script(host, """printf '%s\\0' "$HOME"; pwd -P""")
+        if result.stdout.count(b"\0") != 1:
+            raise QuayError("file_failed", f"Finding the home folder on host {host.name} failed: {_cause(result)}.")
+        home, start = result.stdout.removesuffix(b"\n").split(b"\0")
+        _folders[host.cache] = Folders(start or b"/", home)
+    return _folders[host.cache]
+
+
 async def read(run: Runner, host: Host, path: bytes, *, contents: bool = True) -> HostFile:
+    """`path` is absolute."""
     limit = str(MAX_FILE_BYTES if contents else 0)
     result = await run(_script("read"), [limit], stdin=_path_line(path), timeout_sec=TIMEOUT_SEC)
-    fields = result.stdout.removesuffix(_END).split(b"\0", 5)
-    if result.exit_code or not result.stdout.endswith(_END) or len(fields) < 6:
+    fields = result.stdout.removesuffix(_END).split(b"\0", 4)
+    if result.exit_code or not result.stdout.endswith(_END) or len(fields) < 5:
         raise QuayError(
             "file_failed", f"Reading {shorten(printable(host.decode(path)), 500)} failed: {_cause(result)}."
         )
-    given, real, project, state, locked, data = fields
-    return HostFile(
-        host, given, real, project, "large" if len(data) > MAX_FILE_BYTES else state.decode(), data, not locked
-    )
+    real, project, found, access, data = fields
+    state = "large" if len(data) > MAX_FILE_BYTES else found.decode()
+    writable, readable = (state != "file" or letter in access for letter in (b"w", b"r"))
+    return HostFile(host, path, real, project, state, data, writable, readable and state != "denied")
 
 
 async def write(run: Runner, file: HostFile, data: bytes) -> str:
@@ -107,6 +138,8 @@ async def write(run: Runner, file: HostFile, data: bytes) -> str:
             return ""
         case "in_place":
             return "It was written in place, not atomically: it is a mount point, or a copy couldn't take its place."
+        case "changed" if file.state == "denied":
+            raise file.error(*EXISTS)
         case "changed":
             problem = "has changed since it was read" if file.state == "file" else "turned out to exist"
             raise file.error("file_changed", f"{problem}, so nothing was written. Read it, and then try again")

@@ -1,22 +1,28 @@
 """Takes the secrets out of a file's text, and puts them back.
 
-In between, each secret is a placeholder of three surrogate characters, which no caller's text can hold. So searching
+In between, each secret is a placeholder of four surrogate characters, which no caller's text can hold. So searching
 and replacing see only what the caller sees: they can't match part of a secret, or confirm a guess.
 """
 
 import re
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import accumulate
 
 from shellquay import MASK_PREFIX, QuayError, Secret, printable, shorten
 from shellquay_files.encoding import UNDECODABLE
+from shellquay_files.margins import realigned
 
 Find = Callable[[bytes], list[Secret]]
-PLACEHOLDER = re.compile("[\ud800-\ud8ff][\ud900-\ud9ff][\uda00-\udaff]")
+# A fixed first character makes the search ten times as fast.
+_FIRST = "\udb00"
+PLACEHOLDER = re.compile(_FIRST + "[\ud800-\ud8ff][\ud900-\ud9ff][\uda00-\udaff]")
 _MASK_LIKE = re.compile(re.escape(MASK_PREFIX) + r"[\w.:-]*\]?")
+# A real mask, also one that was cut short. Other text, such as `[quay-redacted:KIND:TAG]`, only describes one.
+_REAL_MASK = re.compile(re.escape(MASK_PREFIX) + r"[a-z][a-z0-9_.-]*(?::[0-9a-f]*)?\]?|.*:[0-9a-f]{6}\]?")
+_PREFIX_CHARS = 300
 # Command output is searched without these, and the rules count on that.
 _INVISIBLE = re.compile(rb"\r(?=\n)|\x1b(?:\[[0-?]{0,40}[ -/]{0,4}[@-~]|\(B)")
 
@@ -44,6 +50,16 @@ def find_secrets(data: bytes, find: Find) -> list[Secret]:
     ]
 
 
+def without_overlaps(secrets: list[Secret]) -> list[Secret]:
+    result: list[Secret] = []
+    for each in sorted(secrets):
+        if result and each.start < result[-1].end:
+            result[-1] = result[-1]._replace(end=max(each.end, result[-1].end))
+        else:
+            result.append(each)
+    return result
+
+
 class FileSecrets:
     """The secrets of one version of one file."""
 
@@ -56,7 +72,7 @@ class FileSecrets:
         for start, end, kind in find_secrets(data, find):
             if (value := data[start:end]) not in placeholders:
                 number = len(placeholders).to_bytes(3)
-                new = "".join(chr(0xD800 + 256 * at + byte) for at, byte in enumerate(number))
+                new = _FIRST + "".join(chr(0xD800 + 256 * at + byte) for at, byte in enumerate(number))
                 placeholders[value], self.values[new] = new, value
                 self._masks[new] = mask_of(value.replace(b"\r\n", b"\n"), kind).decode()
             parts += [from_utf8(data[done:start]), placeholders[value]]
@@ -72,16 +88,17 @@ class FileSecrets:
 
     def restored(self, hidden: str) -> bytes:
         """With the real values, as UTF-8."""
-        return b"".join(piece for piece, _ in self.pieces(hidden))
+        return b"".join(piece for piece, _ in self.pieces(hidden, self.values))
 
-    def pieces(self, hidden: str) -> Iterator[tuple[bytes, re.Match[str] | None]]:
-        """The parts of the restored text, each with its placeholder if it is a secret."""
+    def pieces(self, hidden: str, values: Mapping[str, bytes]) -> Iterator[tuple[bytes, bool]]:
+        """The parts of the text with `values` put in, and whether each is a secret."""
         done = 0
-        for match in PLACEHOLDER.finditer(hidden) if self.values else ():
-            yield to_utf8(hidden[done : match.start()]), None
-            yield self.values[match[0]], match
+        for match in PLACEHOLDER.finditer(hidden) if values else ():
+            yield to_utf8(hidden[done : match.start()]), False
+            value = values[match[0]]
+            yield self._aligned(value, match) if b"\n" in value else value, True
             done = match.end()
-        yield to_utf8(hidden[done:]), None
+        yield to_utf8(hidden[done:]), False
 
     def with_placeholders(self, text: str, *, to_write: bool) -> str:
         """A caller's text with placeholders for this file's masks. Text `to_write` may have no other masks."""
@@ -90,7 +107,7 @@ class FileSecrets:
             mask = match[0]
             # A mask's kind depends on what the server knew when it was read, so only its tag counts.
             meanings = [*self._by_tag.get(_tag(mask), ()), *([mask] if mask in self._literal else ())]
-            if len(meanings) == 1 or not (meanings or to_write):
+            if len(meanings) == 1 or not (meanings or (to_write and _REAL_MASK.fullmatch(mask))):
                 return meanings[0] if meanings else mask
             problem = (
                 "could stand for two different texts in this file. Use edit_file, and leave it out of old and new"
@@ -101,6 +118,34 @@ class FileSecrets:
             raise QuayError("redacted_text_refused", f"Nothing was written: {shorten(printable(mask), 80)} {problem}.")
 
         return _MASK_LIKE.sub(resolve, text)
+
+    def check_none_replaced_by_text(self, edited: str) -> None:
+        """Text that only looks like a mask must not take a secret's place."""
+        if edited.count(MASK_PREFIX) > self.hidden.count(MASK_PREFIX) and (
+            lost := Counter(PLACEHOLDER.findall(self.hidden)) - Counter(PLACEHOLDER.findall(edited))
+        ):
+            problem = f"text that is no real mask would replace {self._masks[next(iter(lost))]}"
+            raise QuayError("redacted_text_refused", f"Nothing was written: {problem}. Copy each mask exactly.")
+
+    def _aligned(self, value: bytes, match: re.Match[str]) -> bytes:
+        """A secret of several lines, for the place where it now stands."""
+        prefix, earlier = _prefix(match), self._prefixes[match[0]]
+        if prefix in earlier:
+            return value
+        if (aligned := realigned(value, next(iter(earlier)), prefix)) is None:
+            raise QuayError(
+                "redacted_text_refused",
+                f"Nothing was written: {self._masks[match[0]]} stands for several lines, and it is unclear how the "
+                "others should start. Keep the text before it on its line, or ask the user to make this change.",
+            )
+        return aligned
+
+    @cached_property
+    def _prefixes(self) -> dict[str, dict[str, None]]:
+        found: dict[str, dict[str, None]] = defaultdict(dict)
+        for match in PLACEHOLDER.finditer(self.hidden):
+            found[match[0]][_prefix(match)] = None
+        return found
 
     @cached_property
     def _by_tag(self) -> dict[str, list[str]]:
@@ -113,6 +158,11 @@ class FileSecrets:
     def _literal(self) -> set[str]:
         """Text in the file that only looks like a mask."""
         return set(_MASK_LIKE.findall(self.hidden))
+
+
+def _prefix(match: re.Match[str]) -> str:
+    """The text before a placeholder on its line."""
+    return match.string[max(0, match.start() - _PREFIX_CHARS) : match.start()].rpartition("\n")[2]
 
 
 def _tag(mask: str) -> str:

@@ -15,7 +15,8 @@ from shellquay import Call, QuayError, Result, Runtime, Secret
 from shellquay_files.access import FileAccess
 from shellquay_files.arguments import EditArguments, FileArguments, ReadArguments, WriteArguments
 from shellquay_files.document import Change, Document, Masking
-from shellquay_files.host_files import HostFile
+from shellquay_files.host_files import EXISTS, HostFile
+from shellquay_files.masks import without_overlaps
 from shellquay_files.recent_reads import RecentReads
 
 T = TypeVar("T")
@@ -32,11 +33,12 @@ class FileTools:
 
     async def read(self, call: Call, arguments: ReadArguments) -> Result:
         access = await FileAccess.open(self._runtime, call, arguments, writes=False)
-        file = await access.read(to_change=False)
+        file = await access.read()
         if access.read_was_approved:
             self._recent.keep(_file_key(call, arguments, access), file)
         size = access.host.settings.max_output_chars
-        return await self._use(file, 0, lambda document: document.page(arguments.offset or 1, arguments.limit, size))
+        page = await self._use(file, 0, lambda document: document.page(arguments.offset or 1, arguments.limit, size))
+        return access.read_fields | page
 
     async def edit(self, call: Call, arguments: EditArguments) -> Result:
         async def plan(file: HostFile) -> Change:
@@ -49,7 +51,7 @@ class FileTools:
     async def write(self, call: Call, arguments: WriteArguments) -> Result:
         async def plan(file: HostFile) -> Change:
             if file.state == "file" and not arguments.overwrite:
-                raise file.error("file_exists", "exists. Use edit_file, or pass overwrite to replace all of it")
+                raise file.error(*EXISTS)
             # What is in a folder that only root can enter shows when the file is written.
             if not (file.is_missing or (file.state == "denied" and arguments.sudo)):
                 file.check()
@@ -64,8 +66,9 @@ class FileTools:
         file_key = _file_key(call, arguments, access)
         given = [getattr(arguments, name, None) for name in ("old", "new", "replace_all", "content", "overwrite")]
         call_key = file_key, hashlib.sha256(repr(given).encode()).digest()
-        # Clients send several edits of one file at once.
-        async with self._locks.setdefault((access.host.name, access.path), asyncio.Lock()):
+        # Clients send several edits of one file at once, and may spell its path in different ways.
+        located = await access.locate()
+        async with self._locks.setdefault((access.host.name, located.real), asyncio.Lock()):
             # A call that is repeated with the answer must write over the version that the question was about.
             file, change = self._recent.take(call_key), None
             approved = self._recent.take(file_key) if replaces else None
@@ -73,7 +76,7 @@ class FileTools:
                 with suppress(QuayError):  # The file may have changed since.
                     change = await plan(file)
             if not (file and change):
-                file = await (access.read(to_change=True) if replaces else access.locate())
+                file = await (access.read(located) if replaces else access.locate())
             saves_a_question = approved or access.read_was_approved
             try:
                 change = change or await plan(file)
@@ -96,9 +99,14 @@ class FileTools:
             found = (masker.find_in_file(name, data) for name in file.names)
             return max(found, key=lambda secrets: sum(each.end - each.start for each in secrets))
 
-        masking = Masking(find, masker.searcher(known_values=False), masker.mask_of)
+        by_rules = masker.searcher(known_values=False)
+
+        def find_by_rules_and_name(data: bytes) -> list[Secret]:
+            by_name = [span for name in file.names for span in masker.secrets_of_file(name, data).spans]
+            return without_overlaps([*by_rules(data), *by_name])
+
         if len(file.data) + added <= _BYTES_ON_LOOP:
-            return use(Document(file, masking))
+            return use(Document(file, Masking(find, find_by_rules_and_name, masker.mask_of)))
 
         def find_from_thread(data: bytes) -> list[Secret]:
             # Learning secrets changes the masker, so that happens on the loop, and only for the start of a long file.
@@ -107,7 +115,9 @@ class FileTools:
             from_thread.run_sync(find, data[: data.rfind(b"\n", 0, _BYTES_ON_LOOP) + 1])
             return from_thread.run_sync(masker.searcher)(data)
 
-        return await to_thread.run_sync(lambda: use(Document(file, masking._replace(find=find_from_thread))))
+        return await to_thread.run_sync(
+            lambda: use(Document(file, Masking(find_from_thread, by_rules, masker.mask_of)))
+        )
 
 
 def _file_key(call: Call, arguments: FileArguments, access: FileAccess) -> Hashable:

@@ -1,15 +1,7 @@
-# Finds a file, and prints up to $1 bytes of it, or none if $1 is 0. Changes nothing.
+# Finds a file by its absolute path, and prints up to $1 bytes of it, or none if $1 is 0. Changes nothing.
 #
-# These fields each end with NUL: the absolute path, the path without symlinks, the folder that a command on the file
-# would run in, the state, `locked` if the file can't be written, and the contents. A last dot shows that all has
-# arrived.
-
-start=$(pwd -P)
-case $path in
-/*) ;;
-\~/*) path=${HOME%/}${path#?} ;;
-*) path=${start%/}/${path#./} ;;
-esac
+# These fields each end with NUL: the path without symlinks, the work tree around it, the state, `r` if the file can be
+# read and `w` if it can be written, and the contents. A last dot shows that all has arrived.
 
 if ! resolve "$path"; then
 	state=loop
@@ -34,10 +26,16 @@ else
 	fi
 fi
 
+access=
+if [ "$state" = file ]; then
+	(: <"$real") 2>/dev/null && access=r
+	can_write "$real" && access=${access}w
+fi
+
 if [ "$state" = file ] && [ "$1" != 0 ]; then
 	size=$(attributes "$real")
 	size=${size##* }
-	if ! (: <"$real") 2>/dev/null; then
+	if [ "${access%w}" != r ]; then
 		state=denied
 	elif [ "${size:-0}" -gt "$1" ]; then
 		state=large
@@ -48,10 +46,7 @@ fi
 home=$(cd -P -- "${HOME:-/}" 2>/dev/null && pwd)
 while [ "$folder" ] && { [ ! -e "$folder/.git" ] || [ "$folder" = "$home" ]; }; do folder=${folder%/*}; done
 
-locked=
-[ "$state" != file ] || can_write "$real" || locked=locked
-
-printf '%s\0' "$path" "$real" "${folder:-${start:-/}}" "$state" "$locked"
+printf '%s\0' "$real" "$folder" "$state" "$access"
 if [ "$state" = file ] && [ "$1" != 0 ]; then
 	# One byte more shows that a file is too large although its size doesn't say so, as in /proc.
 	head -c $(($1 + 1)) <"$real" || exit

@@ -93,6 +93,7 @@ replace() {
 
 write() {
 	trap exit HUP INT PIPE TERM
+	if [ "$old_digest" = none ]; then check_unchanged; fi
 	resolve "$path" && [ "$real" = "$path" ] || finish moved
 	if [ "$old_digest" = none ]; then create; fi
 	[ -f "$path" ] || finish changed
