@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import asynccontextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -282,6 +283,72 @@ async def test_a_user_who_may_not_use_sudo_is_told_so(quay, machine):
         result = await client.call("as_root")
     assert result["error"] == "sudo_unavailable"
     assert "may not run sudo" in result["message"]
+
+
+@pytest.mark.parametrize(("mode", "prompts"), [("ask-destructive", 2), ("auto", 4)])
+async def test_other_requests_wait_until_sudo_has_accepted_a_password(quay, machine, mode, prompts):
+    configure(quay, machine, approval_mode=mode)
+    async with quay.client(answer=True) as client, present(quay) as person:
+        calls = asyncio.gather(*(on_box(client, f"sudo echo {n}") for n in range(3)))
+
+        async def all_waiting():
+            return len(await person.queue.pending()) == 3
+
+        await eventually(all_waiting)
+        while not calls.done():
+            for request in (await person.queue.pending())[:1]:
+                await person.queue.send_password(request.id, machine.password if person.asked else "wrong")
+                person.asked.append(request.password_prompt[:6])
+            await asyncio.wait([calls], timeout=0.02)
+    assert [each["stdout"] for each in calls.result()] == ["0\n", "1\n", "2\n"]
+    assert (person.asked[:2], len(person.asked), machine.failures) == (["sudo p", "Wrong "], prompts, 1)
+
+
+@pytest.mark.parametrize("name", [USER, "buildbox"])
+async def test_a_password_that_is_a_public_name_is_not_masked(quay, machine, name):
+    machine.change_password(name)
+    configure(quay, machine, "redact", hosts={"buildbox": machine.host()})
+    try:
+        async with quay.client(answer=True) as client, present(quay, name):
+            assert (await client.call("exec", host="buildbox", command=f"sudo echo {name}"))["stdout"] == f"{name}\n"
+    finally:
+        machine.change_password()
+
+
+async def test_the_file_tools_in_a_folder_that_only_root_can_enter(quay, machine):
+    folder, readme = machine.folder / "private", machine.folder / "root-only"
+    folder.mkdir(0o700)
+    for file in (folder / "real", readme):
+        file.write_text("a\n")
+        file.chmod(0o600)
+    (folder / "link").symlink_to("real")
+    (folder / "key").symlink_to("/etc/shadow")
+    configure(quay, machine, "files", "audit")
+    async with quay.client(answer=True) as client, present(quay, machine.password):
+        call = partial(client.call, host="box", sudo=True)
+        assert (await call("edit_file", path=str(readme), old="a", new="b"))["replacements"] == 1
+        assert [each["outcome"] for each in (await client.call("history"))["entries"]] == ["ok", "ok"]
+        assert (await call("read_file", path=f"{folder}/link"))["content"] == "a\n"
+        assert (await call("read_file", path=f"{folder}/key"))["error"] == "file_access_denied"
+        for name in ("real", "link"):
+            assert (await call("write_file", path=f"{folder}/{name}", content=""))["error"] == "file_exists"
+        assert "Only root can see whether" in client.prompts[-1]
+        machine.reset(f"{USER} ALL=(ALL) /usr/bin/id")
+        assert "sudoers must allow" in (await call("read_file", path=str(readme)))["message"]
+
+
+async def test_remembering_the_read_for_an_edit_covers_reads(quay, machine):
+    machine.reset(f"{USER} ALL=(ALL) NOPASSWD: ALL")
+    (file := machine.folder / "remembered").touch(0o600)
+    configure(quay, machine, "files")
+    async with quay.client() as client:
+        call = partial(client.call, host="box", sudo=True, path=str(file))
+        await call("edit_file", old="a", new="b")
+        queue = Person(quay).queue
+        (request,) = await queue.peek()
+        assert request.remember == "sudo with any read-only command, on box"
+        await queue.remember(request.id)
+        assert (await call("read_file"))["approval"].startswith("Not asked again")
 
 
 async def test_a_remembered_approval_may_use_the_password(quay, machine):

@@ -12,6 +12,10 @@ from shellquay.programs import ScriptResult, run_script
 _STARTED = b"\036root\036"
 _PRINT_STARTED = r"printf '\036root\036'; "
 _WITHOUT_PASSWORD = 'PATH=/usr/bin:/bin:$PATH LC_MESSAGES=C command sudo -n "$@"'
+_NOT_ALLOWED = (
+    "sudoers must allow this user to run /bin/sh as root, and it doesn't. "
+    "Use exec with a program that `sudo -l` lists, or ask the user."
+)
 # The function's body is the first line of stdin. It stays out of the process list that way.
 _AS_ROOT = 'IFS= read -r body || exit; [ "$(id -u)" != 0 ] || exec "$@"; eval "sudo() { $body; }"; sudo "$@"'
 
@@ -53,7 +57,9 @@ async def run_as_root(
             access.close()
     _, started, stdout = result.stdout.partition(_STARTED)
     if not started:
-        cause = " ".join(hints) or host.decode(result.stderr).strip()[-300:]
+        said = host.decode(result.stderr).strip()
+        # In any language, sudo quotes a command that sudoers doesn't allow.
+        cause = " ".join(hints) or (_NOT_ALLOWED if "/bin/sh -c" in said else said[-300:])
         code = "sudo_password_required" if "password is required" in cause else "sudo_unavailable"
         raise QuayError(code, f"Nothing ran, because sudo failed on host {host.name}: {cause}")
     return ScriptResult(result.exit_code, stdout, result.stderr)

@@ -4,6 +4,8 @@ import asyncio
 import re
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from shellquay import PendingApproval, QuayError
 from shellquay_approve.console import ConsoleApprover
@@ -31,7 +33,10 @@ async def answer_interactively(console: ConsoleApprover, reader: LineReader) -> 
         request = requests[0]
         show(request, len(requests) - 1)
         try:
-            if await (ask_password if request.password_prompt else _ask_approval)(console, reader, request):
+            if request.password_prompt:
+                await ask_password(console, reader, request)
+                continue
+            if await _ask_approval(console, reader, request):
                 continue
         except QuayError as error:
             print_stderr(error.message)  # Keep running: other servers may still be responding.
@@ -76,15 +81,43 @@ async def ask_password(console: ConsoleApprover, reader: LineReader, request: Pe
     with reader.without_echo():
         password = await _read_line(console, reader, request, f"{request.password_prompt} (Enter alone refuses): ")
         if password is None:
-            # The person may be halfway through it, and the rest must be neither shown nor taken for an answer.
-            print_stderr(f"{_closed(request)} Press Enter.")
-            while await reader.line(POLL_SEC) is None:
-                pass
+            print_stderr(_closed(request))
+            await _discard_late_password(console, reader)
             return False
     taken = await (console.send_password(request.id, password) if password else console.answer(request.id, False))
     sent = "\nSent. If sudo rejects it, a new request asks again." if password else "\nRefused."
     print_stderr(sent if taken else _closed(request))
     return taken
+
+
+async def _discard_late_password(console: ConsoleApprover, reader: LineReader) -> None:
+    """The person may be halfway through it, and the rest must be neither shown nor taken for an answer."""
+    with _key_by_key():
+        typed = await reader.line(PAUSE_SEC)
+    if typed:
+        reader.discard()
+        print_stderr("What you typed is discarded. Press Enter.")
+        while await reader.line(POLL_SEC) is None:
+            await console.pending()  # Servers take a console that doesn't poll for closed.
+
+
+@contextmanager
+def _key_by_key() -> Iterator[None]:
+    """Have the terminal hand over an unfinished line."""
+    if sys.platform == "win32":
+        raise NotImplementedError("`without_echo` has refused already")
+    import termios
+
+    terminal = sys.stdin.fileno()
+    usual, by_key = termios.tcgetattr(terminal), termios.tcgetattr(terminal)
+    by_key[3] &= ~termios.ICANON
+    by_key[6][termios.VMIN], by_key[6][termios.VTIME] = 1, 0
+    termios.tcsetattr(terminal, termios.TCSANOW, by_key)
+    try:
+        yield
+    finally:
+        with suppress(termios.error):
+            termios.tcsetattr(terminal, termios.TCSANOW, usual)
 
 
 def _closed(request: PendingApproval) -> str:

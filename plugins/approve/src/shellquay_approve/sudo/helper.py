@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 import secrets
 import shlex
 from collections.abc import AsyncIterator
@@ -41,6 +42,7 @@ class Helper:
 
     sudo: str
     user: str
+    _machine: str
     _folder: str
     _channel: Channel
 
@@ -60,13 +62,19 @@ class Helper:
                 await helper._channel.write(f"{helper._token} {secrets.token_hex(12)}\n".encode())
                 while event := await helper._event():
                     if event[0] == "ready":
-                        helper.sudo, helper.user, helper._folder = _fields(event[1])
+                        helper.sudo, helper._machine, helper.user, helper._folder = _fields(event[1])
                         return helper
             except BaseException:
                 helper.close()
                 raise
         helper.close()
         return None
+
+    @property
+    def public_names(self) -> set[str]:
+        """The names of the user, of root and of the host, whole and in parts, as any output may show them."""
+        names = f"root {self.user} {self._machine} {self.host.name} {self.host.address}".casefold()
+        return {self.user.casefold(), *re.findall(r"[\w.-]+", names), *re.findall(r"[\w-]+", names)}
 
     def function(self, patterns: list[str]) -> str:
         """A `sudo` function. Only arguments that match one of the shell patterns lead to the password.
@@ -145,11 +153,11 @@ class Helper:
             raise QuayError("sudo_unavailable", message) from None
 
 
-def _fields(ready: str) -> tuple[str, str, str]:
-    """sudo's path, the user and the folder. The last two may have spaces in them."""
-    sudo, _, rest = ready.partition(" ")
+def _fields(ready: str) -> tuple[str, str, str, str]:
+    """sudo's path, the machine's name, the user and the folder. The last two may have spaces in them."""
+    sudo, machine, rest = ready.split(" ", 2)
     user, _, folder = rest.partition(" /")
-    return sudo, user, f"/{folder}"
+    return sudo, machine, user, f"/{folder}"
 
 
 @cache

@@ -50,7 +50,7 @@ trap clean_up EXIT
 cat <>"$folder/requests" &
 forwarder=$!
 
-printf 'ready %s %s %s\n' "$sudo" "$(id -un)" "$folder"
+printf 'ready %s %s %s %s\n' "$sudo" "$(uname -n)" "$(id -un)" "$folder"
 while read -r order word; do
   case $order in
   run)

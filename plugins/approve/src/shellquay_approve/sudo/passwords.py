@@ -41,6 +41,7 @@ class _Question:
         self.account = account
         self.approved = approved
         self.waiters = 0
+        self.was_answered = False
         self.reported_to_caller = False
 
 
@@ -115,6 +116,7 @@ class Passwords:
         question.entry = self._enqueue(request, helper, "")
         question.task = asyncio.create_task(self._until_accepted(question, request, helper))
         self._questions[key] = question
+        self._hold_others(question.account)
 
         def drop() -> None:
             if self._questions.get(key) is question:
@@ -122,6 +124,7 @@ class Passwords:
 
         def ended(task: asyncio.Task[Password]) -> None:
             self._console.approvals.remove(question.entry)
+            self._hold_others(question.account)
             # A repeated call collects a refusal, or the password for an action that may not use the kept one.
             error = None if task.cancelled() else task.exception()
             collectable = not task.cancelled() and (error or not approved) and not question.entry.expired
@@ -129,6 +132,13 @@ class Passwords:
 
         question.task.add_done_callback(ended)
         return question
+
+    def _hold_others(self, account: Hashable) -> None:
+        """From a person's first answer until sudo accepts one, consoles show no other request for that password."""
+        questions = [each for each in self._questions.values() if each.account == account and not each.task.done()]
+        in_progress = any(each.was_answered for each in questions)
+        for each in questions:
+            each.entry.held = in_progress and not each.was_answered
 
     def _enqueue(self, request: ApprovalRequest, helper: Helper, problem: str) -> PendingRequest:
         entry = self._console.approvals.get_or_create(request)
@@ -140,6 +150,8 @@ class Passwords:
         while True:
             typed = await self._typed(question.entry)
             self._console.approvals.remove(question.entry)
+            question.was_answered = True
+            self._hold_others(question.account)
             # The call that asked may have returned, and closed its own helper.
             if (helper := await Helper.start(host)) is None:
                 raise QuayError("sudo_unavailable", f"sudo can no longer be reached on host {host.name}.")
@@ -150,11 +162,14 @@ class Passwords:
                 break
             del typed, value
             question.entry = self._enqueue(request, account, "Wrong password. ")
-        self._masker.remember(typed)
+        # Masks in place of the user's name, in every path, would tell the agent what the password is.
+        if typed.casefold() not in account.public_names:
+            self._masker.remember(typed)
         password = self._kept[question.account] = Password(value)
         for other in self._questions.values():
             if other is not question and other.approved and other.account == question.account:
                 other.task.cancel()
+                self._console.approvals.remove(other.entry)
         return password
 
     async def _typed(self, entry: PendingRequest) -> str:
