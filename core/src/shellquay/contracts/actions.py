@@ -99,6 +99,11 @@ class FileWriteAction(Action):
         inspected = any(each.path == self.path and each.existing == "file" and each.files for each in changes)
         if self.overwrites and not inspected:
             return [Finding(Grade.DESTRUCTIVE, "may overwrite a file", files_only=True)]
+        # A command may overwrite build output unasked, since a build makes that again. It doesn't make an edit again.
+        covered = self.script.inspection.covered if self.script.inspection else ()
+        if any(f.expendable == "cache" and f.path not in covered for each in changes for f in each.files or ()):
+            reason = "it overwrites a file in a build or dependency folder, which no checkpoint covers"
+            return [Finding(Grade.DESTRUCTIVE, reason, files_only=True)]
         return [Finding(Grade.ORDINARY, "writes to the host's disk")]
 
 

@@ -28,6 +28,8 @@ class PendingRequest:
     offer: RememberOffer | None = None
     waiters: int = 0
     """How many calls are waiting for the answer."""
+    held: bool = False
+    """Whether consoles don't list it for now."""
     password_prompt: str = ""
     password: str = field(default="", repr=False)
 

@@ -73,7 +73,7 @@ class ApprovalServer:
             return {"remembered": [asdict(each) for each in self._memory.listing()] if self._memory else []}
         # Omit prompts that the console already has: they can be megabytes, and it polls several times a second.
         known = set(message["known"])
-        entries = self._approvals.unanswered()
+        entries = [entry for entry in self._approvals.unanswered() if not entry.held]
         return {
             "open": {
                 entry.id: None if entry.id in known else [entry.prompt, entry.expires_at, entry.session_id]

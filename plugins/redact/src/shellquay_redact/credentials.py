@@ -174,8 +174,8 @@ RULES = [
     ),
     pattern_rule(
         "password",
-        rb"^[ \t]*(?:password|requirepass|masterauth)[ \t]+[^\s=:]\S*$",
-        rb"\s*+\w++\s++" + _QUOTED_OR_UNQUOTED % rb"\S++",
+        rb"^[ \t]*(?:password|(?:#[ \t#]*)?(?:requirepass|masterauth))[ \t]+[^\s=:]\S*$",
+        rb"[\s#]*+\w++\s++" + _QUOTED_OR_UNQUOTED % rb"\S++",
         lambda value: _is_real_argument(value) and not regex(rb"[a-z]++[.,:;]").fullmatch(value),
     ),
     pattern_rule("password", rb":5432:[\w*-]+:[\w*.@-]+:\S", rb":5432:[^:]++:[^:]++:(?![$<{*\[])(\S++)"),

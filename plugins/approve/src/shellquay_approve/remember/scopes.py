@@ -11,6 +11,7 @@ from shellquay import (
     Command,
     CommandAction,
     ConnectionAction,
+    FileReadAction,
     FileWriteAction,
     Finding,
     Grade,
@@ -58,6 +59,8 @@ async def scope_of(request: ApprovalRequest, runtime: Runtime) -> Scope | None:
             return None
         permissions = _exactly(request, digests)
         what = "command" if isinstance(action, CommandAction) else f"{request.call.tool} call"
+        if isinstance(action, FileReadAction) and request.call.tool != "read_file":
+            what += "'s read"
         covered = f"exactly this {what}, on {place}" + (f" in {printable(action.cwd)}" if action.cwd else "")
         covered += ", while its scripts are unchanged" if any(digests) else ""
     return Scope(frozenset(permissions), f"{covered}; it {printable(action.widening)}" if action.widening else covered)
@@ -116,7 +119,7 @@ def _by_program(request: ApprovalRequest, grade: Grader) -> set[Permission] | No
     """None where the names of the programs don't say all that a yes would allow."""
     action = request.action
     if not isinstance(action, CommandAction):
-        reads_as_root = request.call.tool == "read_file" and getattr(request.call.arguments, "sudo", False)
+        reads_as_root = isinstance(action, FileReadAction) and getattr(request.call.arguments, "sudo", False)
         return {(_READING,)} if reads_as_root and len(_flagged(action)) == 1 else None
     commands = action.script.commands
     if action.unconfined or len(commands) > _MAX_COMMANDS or runs_code(action) or any(map(_sets_target, commands)):
