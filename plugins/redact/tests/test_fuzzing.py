@@ -30,7 +30,10 @@ def test_fuzzed_text_gives_valid_spans_and_no_redactor_failure():
     for _ in range(5000):
         chosen = fuzz.choices(pieces, k=fuzz.randint(1, 8))
         noise = b"".join(each[fuzz.choice([0, fuzz.randrange(len(each))]) :][: fuzz.randint(1, 90)] for each in chosen)
-        assert all(0 <= start < end <= len(noise) for start, end, _ in redactor.find(noise)), noise
+        for start, end, kind in redactor.find(noise):
+            assert 0 <= start < end <= len(noise), noise
+            assert all(redactor.values_in_masked(noise[start:end], kind)), noise
         assert "withheld" not in masker.command(noise.decode(errors="replace")), noise
         token = fuzz.choice(TOKENS)[1].encode()
-        assert token[-16:] not in masker.window(noise.replace(token[-16:], b"") + b" " + token + b" "), noise
+        text = noise.replace(token[-16:], b"") + b" " + token + b" "
+        assert token[-16:] not in masker.with_masks(text, masker.find(text)), noise

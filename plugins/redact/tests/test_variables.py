@@ -28,4 +28,4 @@ def test_which_variable_values_are_remembered():
         "PWD": "/home/bob",
         "PATH": "/usr/bin:/bin",
     }
-    assert set(SecretRedactor({}).secret_values(variables)) == {secret, "swordfish", inner, *generated}
+    assert set(SecretRedactor({}).secret_values(variables)) == {secret, b"swordfish", inner, *generated}

@@ -49,6 +49,14 @@ class Secret(NamedTuple):
     kind: str
 
 
+class WeakValue(bytes):
+    """A secret value that also occurs in ordinary text, such as a word. It is masked only where it says so."""
+
+    def is_secret_at(self, data: bytes, start: int, end: int) -> bool:
+        """Whether to mask `data[start:end]`, which equals this value. Several threads may call this at once."""
+        return True
+
+
 class FoundSecrets(NamedTuple):
     spans: Sequence[Secret] = ()
     """To be masked in this text, besides what `Redactor.find` finds."""
@@ -106,8 +114,12 @@ class Redactor(ABC):
         of the part that will be shown. It need not be valid UTF-8. Several threads may call this at once.
         """
 
-    def secret_values(self, variables: Mapping[str, str]) -> Iterable[str]:
+    def secret_values(self, variables: Mapping[str, str]) -> Iterable[str | WeakValue]:
         """Pick the secrets among a shell's variables. Core masks those wherever they appear later."""
+        return ()
+
+    def values_in_masked(self, text: bytes, kind: str) -> Iterable[bytes]:
+        """Pick the values to remember from a secret that is being masked in output. It may run on any thread."""
         return ()
 
     def find_in_file(self, path: str, data: bytes) -> FoundSecrets:

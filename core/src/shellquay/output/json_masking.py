@@ -26,6 +26,10 @@ def mask_json(value: Any, find: Find, masks: Masks) -> Any:
     return _by_surroundings(find, masks, value)
 
 
+def as_document(value: Any) -> bytes:
+    return encoded(json.dumps(value, ensure_ascii=False, separators=(",\n", ": ")))
+
+
 def _by_text(find: Find, masks: Masks, value: Any) -> Any:
     if isinstance(value, str):
         data = encoded(value)
@@ -57,7 +61,7 @@ def _as_arguments(find: Find, masks: Masks, arguments: Sequence[str]) -> list[st
 
 
 def _by_surroundings(find: Find, masks: Masks, value: Any) -> Any:
-    document = encoded(json.dumps(value, ensure_ascii=False, separators=(",\n", ": ")))
+    document = as_document(value)
     secrets = find(document)
     if not secrets:
         return value

@@ -8,7 +8,7 @@ from os.path import commonprefix
 from urllib.parse import quote_from_bytes
 from weakref import WeakSet
 
-from shellquay.contracts.redaction import Secret
+from shellquay.contracts.redaction import Secret, WeakValue
 from shellquay.regexes import regex
 
 MIN_BYTES = 4
@@ -54,7 +54,9 @@ class KnownValues:
     def add(self, value: bytes) -> None:
         for piece in _pieces(value):
             forms = self._values.pop(piece, None)
-            if forms is None:
+            # A value that one source gives as weak and another doesn't is masked everywhere.
+            if forms is None or (isinstance(forms[0], WeakValue) and not isinstance(piece, WeakValue)):
+                self._unindexed.pop(piece, None)
                 forms = self._unindexed[piece] = _forms(piece)
             self._values[piece] = forms
         if len(self._values) > self._forget_at:
@@ -98,19 +100,30 @@ class Index:
 
         self.values = values
         forms = [form for forms in values.values() for form in forms]
-        self._forwards = sorted(value for value in values if len(value) > END_BYTES)
+        self._weak = {number: form for number, form in enumerate(forms) if isinstance(form, WeakValue)}
+        strong = (forms[0] for forms in values.values() if not isinstance(forms[0], WeakValue))
+        self._forwards = sorted(value for value in strong if len(value) > END_BYTES)
         self._backwards = sorted(value[::-1] for value in self._forwards)
         heads = {value[:END_BYTES] for value in self._forwards}
         tails = {value[-END_BYTES:] for value in self._forwards}
         self._first_head, self._first_tail = len(forms), len(forms) + len(heads)
         self._search = BytesAhoCorasick([*forms, *heads, *tails]).find_matches_as_indexes
 
+    @classmethod
+    def of(cls, values: Collection[bytes]) -> "Index":
+        return cls({piece: _forms(piece) for value in values for piece in _pieces(value)})
+
     def find(self, data: bytes) -> list[Secret]:
         matches = self._search(data, overlapping=True)
         return [Secret(start, end, KnownValues.KIND) for start, end in self._spans(data, matches)] if matches else []
 
     def _spans(self, data: bytes, matches: list[tuple[int, int, int]]) -> Iterator[tuple[int, int]]:
-        whole = [(start, end) for number, start, end in matches if number < self._first_head]
+        whole = [
+            (start, end)
+            for number, start, end in matches
+            if number < self._first_head
+            and (number not in self._weak or self._weak[number].is_secret_at(data, start, end))
+        ]
         yield from whole
         starts, ends = {start for start, _ in whole}, {end for _, end in whole}
         for number, start, end in matches:
@@ -141,6 +154,8 @@ def _cut_length(text: bytes, values: list[bytes], direction: int) -> int:
 
 def _pieces(value: bytes) -> list[bytes]:
     """The last piece takes the remainder, so that none is short enough to match by chance."""
+    if isinstance(value, WeakValue) and MIN_BYTES <= len(value) <= PIECE_BYTES:
+        return [value]
     # Cleaning has removed carriage returns from the output that is searched.
     value = value.replace(b"\r\n", b"\n").strip()
     if len(value) < MIN_BYTES:
@@ -153,7 +168,6 @@ def _forms(value: bytes) -> list[bytes]:
     """The value, and how JSON, a traceback, a URL, `set -x` and `base64` would print it."""
     text = value.decode(errors="replace")
     forms = {
-        value,
         json.dumps(text)[1:-1].encode(),
         repr(text)[1:-1].encode(),
         quote_from_bytes(value, safe="").encode(),
@@ -164,4 +178,4 @@ def _forms(value: bytes) -> list[bytes]:
         whole_groups = base64.b64encode(value[: len(value) // 3 * 3])
         forms |= {base64.b64encode(value), base64.b64encode(value + b"\n")}
         forms |= {line for at in range(0, len(whole_groups), 76) if len(line := whole_groups[at : at + 76]) >= 12}
-    return list(forms)
+    return [value, *(forms - {value})]

@@ -11,7 +11,7 @@ from typing import Any
 from shellquay.contracts.actions import CommandAction
 from shellquay.contracts.redaction import MASK_PREFIX, FoundSecrets, Redactor, Secret, SecretSources, mark_masked
 from shellquay.contracts.syntax import Parser, Script, Source
-from shellquay.output.json_masking import mask_json
+from shellquay.output.json_masking import as_document, mask_json
 from shellquay.output.known import Holder, Index, KnownValues
 from shellquay.output.masks import Masks, random_key
 from shellquay.output.spans import around, clipped, encoded, merged, outside_masks
@@ -23,6 +23,8 @@ _SEPARATOR = re.compile(rb"[;&|<>`\n]|\$\(")
 _ENDINGS = (b"A1b2" * 24 + b"\n", b"A1b2@host\n")
 # Text that is dense with secrets takes about a microsecond a byte.
 _BYTES_ON_LOOP = 8 * 1024
+# Nothing is remembered from a text with more secrets, such as a table of users. It would push out all the rest.
+_MAX_SEEN_AT_ONCE = 128
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +39,8 @@ class Masker:
         self._parser = parser
         self._redactors = redactors
         self._known = KnownValues()
+        self._seen = KnownValues()
+        """The values that were masked in output. They are kept apart, so that they can't push out the others."""
         self._broken = False
 
     @property
@@ -45,7 +49,7 @@ class Masker:
 
     def remember(self, value: str) -> None:
         """Mask this value from now on, wherever it appears."""
-        self._known.add(value.encode(errors="surrogateescape"))
+        self._known.add(_bytes(value))
 
     def remember_all(self, values: Iterable[bytes]) -> None:
         for value in values:
@@ -57,11 +61,10 @@ class Masker:
     def learn(self, variables: Mapping[str, str], holder: Holder | None = None) -> None:
         """Remember the values that the redactors take for secrets. `holder` gets them under their variables' names."""
         with self.withholding_on_failure():
-            values = [value for redactor in self._redactors for value in redactor.secret_values(variables)]
+            values = [_bytes(value) for redactor in self._redactors for value in redactor.secret_values(variables)]
             if holder:
                 holder.values |= _by_variable(values, variables)
-            for value in values:
-                self.remember(value)
+            self.remember_all(values)
 
     def sources(self, action: CommandAction) -> list[SecretSources]:
         """Where the redactors say that a command may get secrets from."""
@@ -90,29 +93,30 @@ class Masker:
 
     def find(self, data: bytes) -> list[Secret]:
         """The secrets in `data`, in order and without overlaps. If a redactor fails, all of `data` counts as one."""
-        return self._find(data, self._known.indexes())
+        return self._find(data, self._indexes())
+
+    def _indexes(self) -> Sequence[Index]:
+        return (*self._known.indexes(), *self._seen.indexes())
 
     def _find(self, data: bytes, known: Sequence[Index], more: Sequence[Secret] = ()) -> list[Secret]:
         if self._broken:
             return [Secret(0, len(data), WITHHELD)]
         found = [*more]
-        for index in known:
-            found += index.find(data)
         try:
+            for index in known:
+                found += index.find(data)
             for redactor in self._redactors:
                 found += redactor.find(data)
         except Exception as error:
             _log_failure(error, "output is withheld")
             return [Secret(0, len(data), WITHHELD)]
-        if found and MASK_PREFIX.encode() in data:
-            found = outside_masks(found, data)
-        return merged(found) if len(found) > 1 else found
+        return _tidied(found, data)
 
     def find_in_file(self, path: str, data: bytes) -> list[Secret]:
         """`find` for the whole UTF-8 text of a file on a host. Its secrets are masked from now on, everywhere."""
         found = self.secrets_of_file(path, data)
         self.remember_all(found.values)
-        return self._find(data, self._known.indexes(), found.spans)
+        return self._find(data, self._indexes(), found.spans)
 
     def with_masks(self, data: bytes, secrets: list[Secret]) -> bytes:
         """Mask just these spans."""
@@ -120,7 +124,7 @@ class Masker:
 
     def searcher(self, *, known_values: bool = True) -> Callable[[bytes], list[Secret]]:
         """`find` for another thread. Without `known_values`, it finds what a newly started server would."""
-        known = self._known.indexes() if known_values else ()
+        known = self._indexes() if known_values else ()
         return lambda data: self._find(data, known)
 
     def mask_of(self, value: bytes, kind: str) -> bytes:
@@ -128,15 +132,36 @@ class Masker:
         return self._masks.of(value, kind)
 
     def window(self, data: bytes, start: int = 0, end: int | None = None) -> bytes:
-        """Mask `data[start:end]`, with the rest of `data` as context."""
-        return self._masks.apply(data, self.find(data), start, end) if data else data
+        """Mask `data[start:end]`, with the rest of `data` as context. What it masks may be remembered."""
+        return self._noting(*self._window(data, self._indexes(), start, end)) if data else data
 
     async def window_async(self, data: bytes, start: int, end: int) -> bytes:
         """`window`, on a thread where it could take long enough to hold up other sessions."""
         if len(data) <= _BYTES_ON_LOOP or not self.active:
             return self.window(data, start, end)
-        known = self._known.indexes()
-        return await asyncio.to_thread(lambda: self._masks.apply(data, self._find(data, known), start, end))
+        return self._noting(*await asyncio.to_thread(self._window, data, self._indexes(), start, end))
+
+    def _window(self, data: bytes, known: Sequence[Index], start: int, end: int | None) -> tuple[bytes, list[bytes]]:
+        """The masked text, and the values to remember from it. This changes nothing, so any thread can run it."""
+        secrets = self._find(data, known)
+        values = self._values_in(data, secrets)
+        if new := [value for value in values if not any(value in index.values for index in known)]:
+            secrets = _tidied(secrets + Index.of(new).find(data), data)
+        return self._masks.apply(data, secrets, start, end), values
+
+    def _values_in(self, data: bytes, secrets: list[Secret]) -> list[bytes]:
+        if 0 < len(secrets) <= _MAX_SEEN_AT_ONCE:
+            texts = {data[start:end]: kind for start, end, kind in secrets if kind not in (KnownValues.KIND, WITHHELD)}
+            with self.withholding_on_failure():
+                picked = (each.values_in_masked(*text) for text in texts.items() for each in self._redactors)
+                return [value for values in picked for value in values]
+        return []
+
+    def _noting(self, masked: bytes, values: Iterable[bytes]) -> bytes:
+        """Remember the values before their text can leave, so that all later output is searched for them."""
+        for value in values:
+            self._seen.add(value)
+        return masked
 
     def command(self, text: str, script: Script | None = None) -> str:
         """Mask shell source. A secret ends with its word, so that its mask can't hide anything else that would run.
@@ -181,9 +206,14 @@ class Masker:
         """Mask JSON data, by each string's own text and by its key and surroundings."""
         return mask_json(value, self.find, self._masks)
 
+    def parsed_output(self, value: Any) -> Any:
+        """`data` for a command's output. What it masks may be remembered."""
+        self.window(as_document(value), 0, 0)
+        return self.data(value)
+
     def undecided(self, data: bytes) -> int:
         """How many bytes at the end of unfinished output could still turn out to begin a secret."""
-        held = self._known.begun(data)
+        held = max(self._known.begun(data), self._seen.begun(data))
         line = data[-4096:].rpartition(b"\n")[2]
         if not line or not self.active:
             return held
@@ -199,15 +229,23 @@ class Masker:
         return held
 
 
+def _tidied(found: list[Secret], data: bytes) -> list[Secret]:
+    if found and MASK_PREFIX.encode() in data:
+        found = outside_masks(found, data)
+    return merged(found) if len(found) > 1 else found
+
+
+def _bytes(value: str | bytes) -> bytes:
+    return value.encode(errors="surrogateescape") if isinstance(value, str) else value
+
+
 def _log_failure(error: Exception, consequence: str) -> None:
     # The traceback could quote the data, and masking this record would come back here.
     logger.error("A redactor failed (%s); %s.", type(error).__name__, consequence, extra={"masked": True})
 
 
-def _by_variable(values: Sequence[str], variables: Mapping[str, str]) -> dict[str, list[bytes]]:
-    whole, texts = set(values), set(variables.values())
-    parts = whole - texts
-    found = {
-        name: [text] * (text in whole) + [part for part in parts if part in text] for name, text in variables.items()
-    }
-    return {name: [each.encode(errors="surrogateescape") for each in held] for name, held in found.items() if held}
+def _by_variable(values: Sequence[bytes], variables: Mapping[str, str]) -> dict[str, list[bytes]]:
+    whole, texts = set(values), {name: _bytes(text) for name, text in variables.items()}
+    parts = whole.difference(texts.values())
+    found = {name: [text] * (text in whole) + [part for part in parts if part in text] for name, text in texts.items()}
+    return {name: held for name, held in found.items() if held}

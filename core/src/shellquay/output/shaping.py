@@ -75,7 +75,7 @@ class Shaper:
             return {"parse_error": "too_large"}, 0
         try:
             data = rewrite.parse(stdout.raw(0, stdout.total).decode(errors="backslashreplace"), exit_code)
-            fitted = fit(data, limit, self._masker.data)
+            fitted = fit(data, limit, self._masker.parsed_output)
         except ParseError as error:
             return {"parse_error": str(error)}, 0
         except (ValueError, RecursionError):

@@ -4,7 +4,7 @@ import os
 
 from shellquay import Classifier, Config, Health, HealthCheck, Redactor, Runtime, SettingsModels, hookimpl
 from shellquay_redact.custom import RedactSettings
-from shellquay_redact.redactor import EncodingClassifier, SecretRedactor
+from shellquay_redact.redactor import ContextRedactor, EncodingClassifier, SecretRedactor
 
 
 @hookimpl
@@ -14,7 +14,8 @@ def shellquay_settings() -> list[SettingsModels]:
 
 @hookimpl
 def shellquay_redactors(config: Config) -> list[Redactor]:
-    return [SecretRedactor(config.settings.section(RedactSettings).redact_patterns)]
+    rules = SecretRedactor(config.settings.section(RedactSettings).redact_patterns)
+    return [rules, ContextRedactor(rules)]
 
 
 @hookimpl

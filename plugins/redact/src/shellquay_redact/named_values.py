@@ -33,6 +33,7 @@ from shellquay_redact.values import (
     looks_generated,
     looks_random,
 )
+from shellquay_redact.weak import is_weak
 
 KIND = "named-value"
 _MAX_INSPECTED_BYTES = 256
@@ -74,6 +75,7 @@ _FIELD_END = rb"""[ \t]*+(?:\n|\Z|\0|\\n)|[ \t]++(?:#|--?\w|[\w.-]++=)|["'&]|;\S
 _MORE_WORDS = rb"""((?: [\w!?.,@%^*+][\w!?.,@#%^*+-]{0,40}+){1,12}+)(?:\n|["'][,\]\n])"""
 _LIST = rb'\[(?:\s*+"[^"\\\n]*+",?)++\s*+\]'
 _BLOCK = rb"[|>][+-]?\n(?=( ++))\1([^\n]++(?:\n\1[^\n]*+)*+)"
+_SECRET_NAME = rb"""["']?(?:user(?:name)?|(?:[a-z]++-){1,4}(?:tls|certs?|auth|creds|credentials))["']?,?(?!\S)"""
 _PROGRAMS = word_set("""
     sh bash env exec sudo make npm npx node yarn python python3 pytest uv go cargo java ruby rails bundle php
     docker kubectl helm terraform git gh aws curl ssh psql pg_dump pg_restore createdb dropdb mysql restic
@@ -95,7 +97,7 @@ def _read_assignment(data: bytes, start: int, lower_bound: int) -> Iterable[Secr
         field = whole_field(data, at, line_prefix, name, separator)
         if field and looks_random(value := data[field[0] : field[1]]) and is_generated_field(value):
             return (Secret(*field, KIND),)
-    if _is_message(data, at, name, separator):
+    if _is_message(data, at, name, separator) or _is_name(data, at, name):
         return ()
     field = (
         whole_field(data, at, line_prefix, name, separator)
@@ -115,6 +117,14 @@ def _read_assignment(data: bytes, start: int, lower_bound: int) -> Iterable[Secr
     if is_variable and (found or not (len(value) < 8 or is_not_secret(value, confidence) or is_expression(value))):
         return (Secret(*field, KIND),)
     return found
+
+
+def _is_name(data: bytes, at: int, name: bytes) -> bool:
+    """Return whether the value is a lexer's kind of token, or names a Kubernetes Secret or an entry in one."""
+    if name == b"token":
+        word = regex(rb"""(["'])([A-Za-z][a-z\x80-\xff]{2,24}+)\1""").match(data, at)
+        return word is not None and (is_weak(word[2]) or not word[2].isascii())
+    return name in (b"secret", b"secretKey") and regex(_SECRET_NAME).match(data, at) is not None
 
 
 def _is_message(data: bytes, at: int, name: bytes, separator: bytes) -> bool:
@@ -347,9 +357,12 @@ def _is_literal_password(word: bytes, confidence: Confidence) -> bool:
 
 
 _ASSIGNS = rb"""(?:\\*["'])?\]?[ \t]*(?:[:=]|\?=)"""
+# Logs can have a cache's key on every line. RE2 has no lookbehind.
+_NOT_CACHE = rb"(?i:[0-9a-df-z_.-]|[0-9a-gi-z_.-]e|[abd-z]he|[b-z]che|[abd-z]ache)"
 RULES = [
     Rule(NAME + _ASSIGNS, _read_assignment),
     # Such names are common in code and data, so a short value is ruled out without running any Python.
-    Rule(KEY_SUFFIX + _ASSIGNS + rb"[=>]?[ \t]*(?:[^\s,]{12}|[\"'][^\n\"']{32})", _read_assignment),
+    Rule(_NOT_CACHE + KEY_SUFFIX + _ASSIGNS + rb"[=>]?[ \t]*(?:[^\s,]{12}|[\"'][^\n\"']{32})", _read_assignment),
+    Rule(rb"(?:PASS|SALT|PEPPER|KEY_(?:[A-Z]{3,11}|\d))=[^\s,]{12}", _read_assignment),
     Rule(ANY_NAME + rb"""(?:(?:\\*["'])?,?\s+(?:\\*["'])?[Vv]alue|"?>[^<\s])""", _read_name_value_pair),
 ]

@@ -23,6 +23,8 @@ _WORD = re.compile(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _KEYWORD = re.compile(
     rb"(?:pass(?:word|wd|phrase)|secret|token|credential|(?:%b) ?key)s?\b|(?:\bpass|sshpass|pwd|\bauth)$" % _KEY_KINDS
 )
+# In Helm charts, these give the name of a Kubernetes Secret or of an entry in one.
+_REFERENCE = re.compile(rb"\b(?:existing|external) .*secret|\b(?:tls|pull|cert|ca) secrets?$|password key$")
 
 
 def word_set(text: str) -> frozenset[bytes]:
@@ -61,6 +63,13 @@ _NON_SECRET_KEYS = word_set("""
     lookup cache idempotency dedup deduplication object file storage message translation group item node parent
 """)
 _PUBLIC = word_set("public pub publishable")
+# What a generated value can be besides a secret.
+_IDENTIFIERS = word_set("""
+    id ids sid uuid guid arn sha commit revision rev ref hash digest checksum fingerprint thumbprint version release
+    build tag image model bucket host hostname domain address user username name region zone tenant subscription
+    project account org team client audience issuer cert certificate path dir file prefix suffix pattern regex format
+""")
+_STAGES = word_set("prod production live dev development staging stage test sandbox old new previous")
 _QUESTIONS = word_set("is has should can")
 _VALUE_SUFFIXES = word_set("key value base data hash string b 64 plain prod production dev staging test old new")
 _AUTH_PREFIXES = word_set("""
@@ -84,12 +93,23 @@ def name_words(name: bytes) -> list[bytes]:
 
 
 def _confidence_by_ending(words: list[bytes]) -> Confidence:
+    if len(words) > 2 and (words[-1] in _STAGES or words[-1].isdigit()):
+        words = words[:-1]
+    if words and words[-1].endswith((b"pass", b"salt", b"pepper")):  # `DBPASS`, but also `BYPASS`.
+        return Confidence.LOW
     if len(words) < 2 or not _PUBLIC.isdisjoint(words):
         return Confidence.NONE
     if words[-1] == b"pw":
         return Confidence.LOW if words[-2] in _NON_SECRET_PREFIXES else Confidence.MEDIUM
     is_key = words[-1] == b"key" and words[-2] not in _NON_SECRET_KEYS | _PAGINATION_PREFIXES
     return Confidence.LOW if is_key or words[-1] == b"pat" else Confidence.NONE
+
+
+def names_something_public(name: bytes) -> bool:
+    """Return whether the name says that its value is public, or identifies something."""
+    words = name_words(name) or [b""]
+    is_plain_key = words[-1] == b"key" and not _NON_SECRET_KEYS.isdisjoint(words[-2:])
+    return is_plain_key or words[-1] in _IDENTIFIERS or not _PUBLIC.isdisjoint(words)
 
 
 @lru_cache(4096)
@@ -112,6 +132,8 @@ def name_confidence(name: bytes) -> Confidence:
     if _NON_SECRET_PREFIXES.intersection(before[-1:]) or keyword[0] == b"tokens" or words[0] in _QUESTIONS:
         return Confidence.LOW
     if (keyword[0] == b"auth" and before) or _DESCRIPTIVE_SUFFIXES.intersection(after[-1:]):
+        return Confidence.LOW
+    if not name.isupper() and _REFERENCE.search(phrase):
         return Confidence.LOW
     names_the_value = all(word in _VALUE_SUFFIXES or word.isdigit() for word in after)
     if name.isupper():

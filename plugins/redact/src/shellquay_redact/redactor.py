@@ -8,7 +8,18 @@ from functools import cached_property
 
 from cachetools import LRUCache
 
-from shellquay import Classifier, CommandAction, Finding, FoundSecrets, Host, Redactor, Script, Secret, SecretSources
+from shellquay import (
+    Classifier,
+    CommandAction,
+    Finding,
+    FoundSecrets,
+    Host,
+    Redactor,
+    Script,
+    Secret,
+    SecretSources,
+    WeakValue,
+)
 from shellquay_redact.custom import CustomPattern
 
 # The paths, on any host, in which the redactor has found secrets. The classifier can't read files itself.
@@ -22,6 +33,21 @@ class EncodingClassifier(Classifier):
         return findings(script, _files_with_secrets)
 
 
+class ContextRedactor(Redactor):
+    """Masks what can be told from ordinary text only by the command that prints it."""
+
+    def __init__(self, rules: Redactor) -> None:
+        self._rules = rules
+
+    def find(self, data: bytes) -> list[Secret]:
+        return []
+
+    def sources(self, action: CommandAction) -> SecretSources | None:
+        from shellquay_redact.sources.context import sources_for
+
+        return sources_for(action, self._rules.find)
+
+
 class SecretRedactor(Redactor):
     def __init__(self, patterns: Mapping[str, str]) -> None:
         self._custom = [CustomPattern(kind, pattern) for kind, pattern in patterns.items()]
@@ -32,10 +58,16 @@ class SecretRedactor(Redactor):
             found += pattern.find(data)
         return found
 
-    def secret_values(self, variables: Mapping[str, str]) -> Iterable[str]:
+    def secret_values(self, variables: Mapping[str, str]) -> Iterable[str | WeakValue]:
         from shellquay_redact.variables import secret_values
 
-        return secret_values(variables, self.find)
+        values = secret_values(variables, self.find)
+        return [each if isinstance(each, WeakValue) else each.decode(errors="surrogateescape") for each in values]
+
+    def values_in_masked(self, text: bytes, kind: str) -> Iterable[bytes]:
+        from shellquay_redact.sources.contents import values_in_masked
+
+        return values_in_masked(text, kind, self.find)
 
     def find_in_file(self, path: str, data: bytes) -> FoundSecrets:
         from shellquay_redact.sources.contents import find_in_file

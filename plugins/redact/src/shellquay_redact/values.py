@@ -9,7 +9,8 @@ _PLACEHOLDER = regex(
     rb"""\\?\$(?:[({]|\d{1,3}$|[A-Z_][A-Z0-9_]*+(?![a-z])|(?:[a-z_]++\d|[a-z_][A-Za-z_]*+)(?:$|[^\w!@\#%^&*]))
     | \{\{ | \{% | \{[\w.\[\]'"()!:]*\}$ | \{[a-z_.(\[]+$ | \#\{ | <% | %\( | (?:%[sdv]\W?)+$ | %\w+%$ | `
     | <[A-Za-z][\w .:/|-]*>? $ | \[[A-Za-z _-]+\]?$ | \([a-z ]+\)?$ | @[A-Z_]+@$ | __[A-Z_]+__$
-    | (?i:(?:your|insert|enter)[_ -][a-z_ -]+|[a-z_ -]+[_ -]here|x{3,}|redacted|hidden|masked)$
+    | (?i:(?:your|insert|enter)[_ -][a-z_ -]+|[a-z_ -]+[_ -]here|x{3,}|redacted|hidden|masked
+        |(?:change|replace)[_ -]?me)$
     | [\w.]*PrivateKey(?:Types)?\(?$
     | (?:[^A-Za-z\d\x80-\xff]|\xe2..|\xc2.)*+$ | """
     + re.escape(MASK_PREFIX.encode()),
@@ -49,6 +50,9 @@ _PUBLIC_VALUE = regex(
     rb"ssh-|ecdsa-|pk_(?:live|test)_|age1|AAAA[BCE]|MIIBIjAN|MFkwEw|MCowBQ|SHA256:|[\w./-]++(?<=\.[a-z]{3})$|.*\[[^\]]*(?:[aA]-[zZ]|0-9)"
 )
 _METHOD_CALL = regex(rb"[$@]?[A-Za-z_]{3,}+(?:(?:\.|::|->)[A-Za-z_]{3,}+\d{0,3})++(?=\()")
+_NOT_A_KEY = rb"""\s|://|\$[({]|\A[{\[]["'{]|\.[a-z]{2,8}+(?:[:/]|\Z)|@sha256:|%[A-Za-z]\W?%[A-Za-z]"""
+_CASE_CHANGE = regex(rb"[a-z\d][A-Z]")
+_UUID = rb"(?i)[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
 _SAMPLE_TOKEN = regex(rb"(?i)x{12}|\.\.\.|your[_-]")
 
 LITERALS = word_set("none null nullptr nil true false yes no on off undefined empty unset required optional n/a")
@@ -101,6 +105,19 @@ def looks_random(value: bytes) -> bool:
     if looks_generated(value) or (len(value) >= 16 and value.isalnum()):
         return True
     return changes_often and value.isascii() and value.count(b" ") * 12 < len(value)
+
+
+def is_generated(value: bytes) -> bool:
+    """Return whether the value is a generated key or password, and not a host, a version, a list or a format.
+
+    This is stricter than `looks_random`, for values whose names say little.
+    """
+    value = value[:256]
+    if not looks_random(value) or regex(_NOT_A_KEY).search(value) or is_not_secret(value, Confidence.HIGH):
+        return False
+    has_random_run = any(map(looks_random, regex(rb"[A-Za-z\d]{12,}+").findall(value)))
+    has_both_cases = value not in (value.lower(), value.upper()) and len(_CASE_CHANGE.findall(value)) > 1
+    return has_random_run or has_both_cases or regex(_UUID).fullmatch(value) is not None
 
 
 def is_password_like(value: bytes) -> bool:

@@ -5,11 +5,16 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
+from cachetools import LRUCache
+
 from shellquay import FoundSecrets, Secret, regex
-from shellquay_redact.names import name_confidence
-from shellquay_redact.sources import paths
-from shellquay_redact.values import is_made_of_words, is_placeholder, looks_generated
-from shellquay_redact.variables import secret_values
+from shellquay_redact import cells
+from shellquay_redact.lines import MAX_LINE_BYTES
+from shellquay_redact.names import Confidence, name_confidence
+from shellquay_redact.sources import account_lists, env_files, paths
+from shellquay_redact.values import is_generated, is_made_of_words, is_placeholder, is_sample_token, looks_generated
+from shellquay_redact.variables import is_in_name, rememberable
+from shellquay_redact.weak import is_weak
 
 KIND = "secret-file"
 MAX_VALUES = 1000
@@ -18,39 +23,56 @@ PUBLIC = (
     rb"|(?m:^(?:ssh|ecdsa)-\S+ AAAA.*)"
 )
 _MAX_SECRET_BYTES = 8192
-_ASSIGNMENT = (
-    rb"""(?m)^[ \t]*+(?:#[ \t]*+)?(?:export[ \t]++)?([A-Za-z_][\w.-]*+)[ \t]*+=[ \t]*+"""
-    rb"""(?:"((?:[^"\\]|\\.){0,8192}+)"|'([^']{0,8192}+)'|([^\r\n]*+))"""
-)
+_MAX_SEEN_BYTES = 512
+# Of a long file, core reads this much.
+_MAY_BE_CUT_BYTES = 32 * 1024
 _STRUCTURED = rb"""(?m)\A\s*+(?:\{\s*+"|\[[\w ]+\]\r?$|<[?a-z]|#!)|^(?:export )?[A-Za-z_][\w.-]*+(?: ?= ?[^=\s]|:\s)"""
 _MADE_UP = rb"(?i)test|example|sample|dummy|fake|passw|secret|change|12345|abcde|foo"
 
 Find = Callable[[bytes], Iterable[Secret]]
 
 
+partly_learned: LRUCache[str, bytes] = LRUCache(256)
+"""The files that have more secrets than were learned, each with its first line if that is a table's header."""
+
+
 def find_in_file(path: str, data: bytes, find: Find) -> FoundSecrets:
     found = list(find(data))
-    values = [value for secret in found for value in _forms(data[secret.start : secret.end], secret.kind)]
+    _note_if_partly_learned(path, data, found)
+    spans: list[Secret] = []
+    real = [secret for secret in found[:MAX_VALUES] if not _is_reference(data, secret)]
+    values = [value for start, end, kind in real for value in _forms(data[start:end], kind)]
     if paths.is_code_or_sample(path):
         values = [value for value in values if _is_unlikely_as_sample(value)]
+    elif line := account_lists.line_format(paths.without_backup_suffix(path)):
+        spans = list(account_lists.passwords(data, line, KIND))
     elif paths.is_one_secret(path) and (whole := _whole_secret(data, found)):
         text = data[whole.start : whole.end]
         # Raw bytes don't reach the output unchanged. With no values, what prints the file is masked instead.
         is_raw = not "".join(text.decode(errors="surrogateescape").split()).isprintable()
         lines = [line.strip() for line in text.splitlines() if len(line) >= 8]
         return FoundSecrets([whole], [] if is_raw else worth_remembering([*values, text, *lines]))
-    elif paths.is_env_file(path) or paths.is_one_secret(path):
-        values += _variables(data, find)
-    distinct = worth_remembering(values)
+    elif paths.is_env_file(path):
+        values += env_files.values_in(data, find)
+    elif paths.is_one_secret(path):
+        values += env_files.values_in(data, find)
+        spans = list(_last_fields(data))
+    distinct = worth_remembering([*values, *(data[start:end] for start, end, _ in spans)])
     names = _names(path, data) if distinct else ()
-    return FoundSecrets((), [value for value in distinct if value not in names])
+    return FoundSecrets(spans, [value for value in distinct if value not in names])
+
+
+def values_in_masked(text: bytes, kind: str, find: Find) -> list[bytes]:
+    """Output can be any text, so only generated values count. Those that a rule finds by themselves are left out."""
+    if kind == "private-key" or len(text) > _MAX_SEEN_BYTES:
+        return []
+    values = [value for value in _forms(text, kind) if is_generated(value) and not is_sample_token(value)]
+    return [value for value in values if not any(find(value))]
 
 
 def worth_remembering(values: Iterable[bytes]) -> list[bytes]:
     """Those that are not too short, too common or a placeholder, by the same measure as a variable's value."""
-    distinct = list(dict.fromkeys(values))[:MAX_VALUES]
-    named = ({"PASSWORD": value.decode(errors="surrogateescape")} for value in distinct)
-    return [value for value, each in zip(distinct, named, strict=True) if any(secret_values(each, lambda _: ()))]
+    return list(rememberable(list(dict.fromkeys(values))[:MAX_VALUES]))
 
 
 def decoded(value: bytes) -> list[bytes]:
@@ -98,16 +120,31 @@ def _whole_secret(data: bytes, found: list[Secret]) -> Secret | None:
     return Secret(start, start + len(text), KIND)
 
 
-def _variables(data: bytes, find: Find) -> Iterator[bytes]:
-    """Loaders disagree on whether `#` starts a comment in an unquoted value, so it is taken both ways."""
-    for name, double, single, bare in regex(_ASSIGNMENT).findall(data):
-        if name_confidence(name):
-            for value in {
-                double or single or regex(rb"[ \t]#").split(bare)[0].strip(),
-                bare.partition(b"#")[0].strip(),
-            }:
-                variable = {name.decode(): value.decode(errors="surrogateescape")}
-                yield from (each.encode(errors="surrogateescape") for each in secret_values(variable, find))
+def _last_fields(data: bytes) -> Iterator[Secret]:
+    """The generated words that end a line, in a file of secrets that has notes or labels too."""
+    if b"-----BEGIN" not in data and not regex(PUBLIC).search(data):
+        for field in regex(rb"""(?m)^(?![^\n]*=[^=\n])(?:.*[\s:])??["']?([^\s:"']{12,256}+)["']?\r?$""").finditer(data):
+            if is_generated(field[1]):
+                yield Secret(*field.span(1), KIND)
+
+
+def _is_reference(data: bytes, secret: Secret) -> bool:
+    """Whether it is words under a name such as `secret`, `secretKey` or `token`, which mostly name something."""
+    value = data[secret.start : secret.end]
+    if secret.kind != "named-value" or not is_weak(value):
+        return False
+    before = data[max(0, secret.start - 80) : secret.start]
+    if not (named := regex(rb"""(?<![\w.-])([\w.-]++)[\s"'\]]*+[:=][\s"'>]*+\Z""").search(before)):
+        return False
+    name = named[1]
+    is_vague = name_confidence(name) < Confidence.HIGH or name in (b"secret", b"secretKey")
+    return is_in_name(value, name) or (is_vague and not name.isupper() and b"pwd" not in name.lower())
+
+
+def _note_if_partly_learned(path: str, data: bytes, found: list[Secret]) -> None:
+    is_table = any(secret.kind == cells.KIND for secret in found)
+    if len(found) > MAX_VALUES or (is_table and len(data) >= _MAY_BE_CUT_BYTES):
+        partly_learned[path] = data[:MAX_LINE_BYTES].partition(b"\n")[0].rstrip(b"\r") if is_table else b""
 
 
 def _is_unlikely_as_sample(value: bytes) -> bool:

@@ -1,6 +1,7 @@
 """What a file's path says about its contents."""
 
 from shellquay import regex
+from shellquay_redact.sources import account_lists
 
 ENV_FILES = (".env*", "*.env", ".flaskenv", ".dev.vars")
 
@@ -14,15 +15,20 @@ _CODE = r"""(?ix)\.(?:py[iw]?|ipynb|[cm]?[jt]sx?|vue|svelte|rb|erb|php|go|rs|jav
 _NOT_TEXT = r"""(?ix)\.(?:png|jpe?g|gif|webp|ico|svg|pdf|mp[34]|mov|wav|woff2?|ttf|zip|tar|t?gz|bz2|xz|zst|7z
     |jar|whl|deb|rpm|iso|img|so|a|o|dylib|dll|exe|bin|pyc|class|wasm|db|sqlite3?|parquet|npy|pt|safetensors|lock|map)$
     | ^/(?:usr/)?s?bin/ | ^/(?:proc|sys|dev(?!/shm/))/"""
+_BACKUP = r"(?i)(?<=[^/.])(?:~|[._-](?:bak|backup|old|orig|save|prev|new|tmp|rpmsave|dpkg-old|\d{1,14})){1,4}$"
 _SECRET_FOLDER = r"(?:^|/)(?:\.?secrets?|credentials|credstore)(?:/|$)"
 _ONE_SECRET = r"""(?ix)(?:^|/)(?:\.?secrets?|credentials|credstore)/(?:[^/]+/){0,3}[^/]+$
-    | \.(?:key|secret|token|pass|passwd|password|pw|pwd|pat|apikey)$
+    | (?:^|[/._-])(?:secrets|passwords|tokens|credentials|creds)\.txt$
+    | \.(?:key|secrets?|token|pass|passwd|password|pw|pwd|pat|apikey)$
     | (?:^|[/._-])(?:token|secret|pass(?:word|phrase)?|pw|pwd|pat|apikey|keyfile|\w+[_-]key|secret_key_base
-        |(?:admin|root|db)password)(?:[_-]?file)?(?:\.txt)?$
+        |[a-z]*(?:admin|root|db|user)(?:password|pass|token))(?:[_-]?file)?(?:\.txt)?$
     | /\.erlang\.cookie$"""
 _NO_SECRET = r"""(?ix)\.(?:pub|crt|cer|csr|asc|gpg|age|enc|json|ya?ml|toml|ini|conf|cfg|xml|properties)$
     | (?:^|[/._-])(?:pub(?:lic)?[._-]?key|namespace|user(?:name)?|host(?:name)?|port|database|db_?name|region)
         (?:\.txt)?$
+    | (?:^|[/._-])(?:cache|sort|partition|primary|foreign|lookup|shard|idempotency)[_-]key(?:\.txt)?$
+    | (?:^|/)(?:(?:requirements|constraints|cmakelists)[\w-]*\.(?:txt|in)|version|environment|go\.(?:mod|sum)|py\.typed
+        |owners|build(?:\.\w+)?|manifest\.in|gemfile)$
     | (?:^|/)\.git\w+$ | /pam\.d/ | /bin/"""
 _CREDENTIALS = r"""(?ix)(?:^|/)(?:\.(?:netrc|pgpass|npmrc|pypirc|git-credentials|my\.cnf|htpasswd|s3cfg)
     | id_(?:rsa|dsa|ecdsa|ed25519)\w*
@@ -51,8 +57,13 @@ def is_secret_folder(path: str) -> bool:
     return bool(regex(_SECRET_FOLDER).search(path))
 
 
+def without_backup_suffix(path: str) -> str:
+    return regex(_BACKUP).sub("", path)
+
+
 def is_one_secret(path: str) -> bool:
-    if not regex(_ONE_SECRET).search(path):
+    path = without_backup_suffix(path)
+    if not regex(_ONE_SECRET).search(path) or account_lists.line_format(path):
         return False
     return is_text(path) and not (regex(_NO_SECRET).search(path) or is_code_or_sample(path) or is_env_file(path))
 
@@ -60,4 +71,6 @@ def is_one_secret(path: str) -> bool:
 def holds_secrets(path: str) -> bool:
     if regex(_SAMPLE).search(path):
         return False
-    return is_env_file(path) or is_one_secret(path) or bool(regex(_CREDENTIALS).search(path))
+    original = without_backup_suffix(path)
+    is_listed = regex(_CREDENTIALS).search(original) or account_lists.line_format(original)
+    return is_env_file(path) or is_one_secret(path) or bool(is_listed)
