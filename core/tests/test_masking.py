@@ -110,6 +110,15 @@ def test_a_known_value_is_masked_in_its_usual_encodings():
     assert [knowing(value).text(form) for form in forms] == [KNOWN] * len(forms)
 
 
+@pytest.mark.parametrize("user", ["al", "bob", "anna"])
+def test_a_known_value_is_masked_inside_base64_text(user):
+    value = "f3a9c27be01d44a8b6"
+    before, mask, after = knowing(value).text(base64.b64encode(f"{user}:{value}".encode()).decode()).partition(KNOWN)
+    assert mask
+    assert len(before) <= len(user) + 3
+    assert len(after.rstrip("=")) <= 1
+
+
 @pytest.mark.parametrize("value", ["f3a9c27be01d44a8b6c5e7f2", "Xk9;2m,Pq(7zR&4wT]1u"])
 def test_a_known_value_cut_at_either_end(value):
     masker = knowing(value, value[:8] + "-another-one", "a-third-" + value[-8:])

@@ -7,7 +7,7 @@ import random
 import pytest
 
 from shellquay import MASK_PREFIX, Masker
-from shellquay.output import known
+from shellquay.output import known, masking
 from shellquay_redact import weak
 from shellquay_redact.redactor import SecretRedactor
 from shellquay_redact.sources import paths
@@ -58,7 +58,7 @@ INSIDE = ["def f(§):", "get_§s()", "size=9§7", "commit a§f", "/srv/§/a.py",
 INSIDE += ["f(a, §, b)", "    §,", "§ = 1", '"§": 1', "§:\n", "apache-§", "x.§", "§@1.0"]
 
 
-@pytest.mark.parametrize("value", ["sunshine", "123456", "Blue-Moon", "python3"])
+@pytest.mark.parametrize("value", ["sunshine", "123456", "Blue-Moon", "python3", "shop_db_user_password"])
 def test_a_weak_value_is_masked_only_where_it_stands_alone(value):
     from_variable = Masker([REDACTOR])
     from_variable.learn({"DB_PASSWORD": value})
@@ -89,6 +89,8 @@ def test_a_password_that_was_passed_to_a_tool_is_never_weak():
         ("theme.json", '[{"token":"variable"},{"token": "keyword.control"}]'),
         ("ci.yml", "credentials: publisher\n"),
         ("src/credentials/requirements.txt", "requests\ncryptography\n"),
+        ("Realm.java", 'password = rs.getString(1);\ntoken = prinCred[1];\nString secret = "1234567890abcdef";\n'),
+        ("views/choose_password", "<html>\n<style>\nbackground: linear-gradient(#0079CA,#005E9C);\n"),
         ("cache_key", "node-modules-linux-3f9a1c77e0\n"),
         (".env", "JENKINS_PASSWORD=jenkins\nOPENAI_API_KEY=ollama\nSMTP_PASSWORD=unused\nA_PASSWORD=change_me\n"),
         *((".env", f"{name}={SECRET}\n") for name in ("CLIENT_ID", "NEXT_PUBLIC_MAPS", "GIT_SHA", "CACHE_KEY")),
@@ -150,7 +152,15 @@ def test_a_generated_value_that_was_masked_in_output_is_remembered(padding):
     assert masker.undecided(f"a {SECRET[:5]}".encode()) == 5
 
 
-def test_so_is_one_in_parsed_output():
+def test_code_that_was_masked_by_mistake_is_not_remembered():
+    for value in b"Ed25519PublicKey IPvAnyNetwork RefreshTokenT, resultSet.getString(1); options2.x509Name2".split():
+        assert not REDACTOR.values_in_masked(value, "named-value")
+    seeded = random.Random(1)
+    values = ["".join(seeded.choices(ALNUM, k=24)).encode() for _ in range(300)]
+    assert sum(REDACTOR.values_in_masked(value, "named-value") == [value] for value in values) >= 294
+
+
+def test_a_value_in_parsed_output_is_remembered():
     masker = Masker([REDACTOR])
     assert SECRET not in json.dumps(masker.parsed_output({"Env": [f"A_PASSWORD={SECRET}"], "Cmd": SECRET}))
     assert shown(masker, SECRET) == "§"
@@ -158,6 +168,7 @@ def test_so_is_one_in_parsed_output():
 
 def test_a_flood_in_output_pushes_out_nothing_that_was_learned_elsewhere(monkeypatch):
     monkeypatch.setattr(known, "MAX_VALUES", 20)
+    monkeypatch.setattr(masking, "_MAX_SEEN", 20)
     masker, seen = having_read("/a/.env", f"TOKEN={SECRET}\n"), generated()
     masker.window(f"TOKEN={seen}".encode())
     masker.window("".join(f"TOKEN={generated()}\n" for _ in range(200)).encode())
@@ -171,6 +182,7 @@ async def test_the_command_decides_on_weak_values_and_long_tables(quay):
     quay.configure("local", "classify", "redact", approval_mode="auto", login_environment=False)
     (quay.work / "shopfront").mkdir()
     (quay.work / ".env").write_text("A_PASSWORD=shopfront\nB_PASSWORD=123456\n")
+    (quay.work / "shopfront/api.key").write_text("daylight")
     last = generated()
     rows = "".join(f"{n},u{n},{generated()}\n" for n in range(1200))
     (quay.work / "u.csv").write_text(f"id,name,password\n{rows}9,bob,{last}\n10,eve,letmein\n")
@@ -180,6 +192,7 @@ async def test_the_command_decides_on_weak_values_and_long_tables(quay):
         "cut -d= -f2 .env | xargs": "§ §\n",
         'export C_PASSWORD=moonlight; . ./.env; echo "as $B_PASSWORD in 91234567"': "as § in 91234567\n",
         'echo "with $C_PASSWORD."': "with §.\n",
+        "cat shopfront/api.key; echo done": "§\n",
         "tail -n 2 u.csv": "9,bob,§\n10,eve,§\n",
         "grep -n bob u.csv": "1202:9,bob,§\n",
         "grep bob u.csv | cut -d, -f2,3": "bob,§\n",

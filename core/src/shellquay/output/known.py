@@ -22,7 +22,7 @@ _INDEX_SIZE_RATIO = 16
 
 # What can follow a truncated value: nothing, a column's padding, a quote, an ellipsis, or a pager's mark at the edge.
 _CUT = regex(rb"""\Z|[\s\0"'\xe2\xa6]|\.\.|[<>+$~*](?!\S)""")
-_WORDS = regex(rb"[\W_]*+(?:(?:[A-Z]?[a-z]++|[A-Z]++|\d++)(?:[\W_]++|\Z))*+")
+_WORDS = regex(rb"[\W_]*+(?:(?:[a-z]{5,}+\d|(?:[A-Z][a-z]{2,}+){2,}+|[A-Z]?[a-z]++|[A-Z]++|\d++)(?:[\W_]++|\Z))*+")
 
 
 class Holder:
@@ -34,15 +34,16 @@ class Holder:
 
 
 class KnownValues:
-    """The values that a `Holder` has, and at least the latest `MAX_VALUES` others."""
+    """The values that a `Holder` has, and at least the latest `limit` others."""
 
     KIND = "known-value"
 
-    def __init__(self) -> None:
+    def __init__(self, limit: int | None = None) -> None:
+        self._limit = limit or MAX_VALUES
         self._values: dict[bytes, list[bytes]] = {}
         """The forms of each value, least recently added first."""
         self._holders: WeakSet[Holder] = WeakSet()
-        self._forget_at = MAX_VALUES
+        self._forget_at = self._limit
         self._unindexed: dict[bytes, list[bytes]] = {}
         self._indexes: tuple[Index, ...] = ()
         """Largest first. New values go into a small one, so that adding a value doesn't rebuild them all."""
@@ -66,7 +67,7 @@ class KnownValues:
         """This rebuilds the index, so it is done for many values at a time."""
         groups = [group for holder in self._holders for group in holder.values.values()]
         held = {piece for group in groups for value in group for piece in _pieces(value)}
-        if forgotten := [piece for piece in self._values if piece not in held][:-MAX_VALUES]:
+        if forgotten := [piece for piece in self._values if piece not in held][: -self._limit]:
             for piece in forgotten:
                 del self._values[piece]
             self._indexes, self._unindexed = (), dict(self._values)
@@ -178,4 +179,7 @@ def _forms(value: bytes) -> list[bytes]:
         whole_groups = base64.b64encode(value[: len(value) // 3 * 3])
         forms |= {base64.b64encode(value), base64.b64encode(value + b"\n")}
         forms |= {line for at in range(0, len(whole_groups), 76) if len(line := whole_groups[at : at + 76]) >= 12}
+    if 12 <= len(value) <= 128 and not isinstance(value, WeakValue):
+        # After other text, as in `user:password`, the groups of three bytes can start in two more places.
+        forms |= {base64.b64encode(bytes(at) + value)[at + 1 : (at + len(value)) * 4 // 3] for at in (1, 2)}
     return [value, *(forms - {value})]

@@ -23,6 +23,8 @@ _SEPARATOR = re.compile(rb"[;&|<>`\n]|\$\(")
 _ENDINGS = (b"A1b2" * 24 + b"\n", b"A1b2@host\n")
 # Text that is dense with secrets takes about a microsecond a byte.
 _BYTES_ON_LOOP = 8 * 1024
+# Values from output are indexed on the event loop, at about 40 microseconds each.
+_MAX_SEEN = 512
 # Nothing is remembered from a text with more secrets, such as a table of users. It would push out all the rest.
 _MAX_SEEN_AT_ONCE = 128
 
@@ -39,7 +41,7 @@ class Masker:
         self._parser = parser
         self._redactors = redactors
         self._known = KnownValues()
-        self._seen = KnownValues()
+        self._seen = KnownValues(_MAX_SEEN)
         """The values that were masked in output. They are kept apart, so that they can't push out the others."""
         self._broken = False
 
@@ -150,8 +152,8 @@ class Masker:
         return self._masks.apply(data, secrets, start, end), values
 
     def _values_in(self, data: bytes, secrets: list[Secret]) -> list[bytes]:
-        if 0 < len(secrets) <= _MAX_SEEN_AT_ONCE:
-            texts = {data[start:end]: kind for start, end, kind in secrets if kind not in (KnownValues.KIND, WITHHELD)}
+        texts = {data[start:end]: kind for start, end, kind in secrets if kind not in (KnownValues.KIND, WITHHELD)}
+        if 0 < len(texts) <= _MAX_SEEN_AT_ONCE:
             with self.withholding_on_failure():
                 picked = (each.values_in_masked(*text) for text in texts.items() for each in self._redactors)
                 return [value for values in picked for value in values]

@@ -91,14 +91,21 @@ def _read_assignment(data: bytes, start: int, lower_bound: int) -> Iterable[Secr
     confidence, at, separator = name_confidence(name), match.end(), match[2]
     if not confidence or line_prefix.endswith(b"::"):
         return ()
-    is_quoted = data[at : at + 1] == b'"'
-    is_confident = confidence == Confidence.HIGH or (confidence == Confidence.MEDIUM and (is_quoted or name.isupper()))
     if confidence == Confidence.LOW and name.isupper() and separator == b"=":
         field = whole_field(data, at, line_prefix, name, separator)
         if field and looks_random(value := data[field[0] : field[1]]) and is_generated_field(value):
             return (Secret(*field, KIND),)
-    if _is_message(data, at, name, separator) or _is_name(data, at, name):
-        return ()
+    found = _read_assigned(data, match, line_prefix, name, confidence)
+    # Most assignments in code have no secret, so this slow test comes last.
+    return () if found and (_is_message(data, at, name, separator) or _is_name(data, at, name)) else found
+
+
+def _read_assigned(
+    data: bytes, match: re.Match[bytes], line_prefix: bytes, name: bytes, confidence: Confidence
+) -> Sequence[Secret]:
+    at, separator = match.end(), match[2]
+    is_quoted = data[at : at + 1] == b'"'
+    is_confident = confidence == Confidence.HIGH or (confidence == Confidence.MEDIUM and (is_quoted or name.isupper()))
     field = (
         whole_field(data, at, line_prefix, name, separator)
         if is_confident and (is_quoted or separator != b":")

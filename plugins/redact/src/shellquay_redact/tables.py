@@ -35,12 +35,18 @@ _HEADER_CELL = rb"""(?:\xef\xbb\xbf|[\w./-]*+:)?(["']?)(?:[\w#?@\x80-\xff][\w .(
 _UP_TO_FOOTER = rb"(?:(?!\(\d)[^\n]{0,256}+\n){1,100}+\(\d++ [^\s)]++\)(?![^\n])"
 # A line number, a diff's marker or indentation. In the rows, it only widens the first cell.
 _CSV_PREFIX = rb"(?: *+\d++\t|[+ -] *+)(?=[^\s,]++(?:,[^\s,]++)++\r?\Z)"
+# An indented line is a header only if it has bars or is split by spaces. This quickly rules out most source code.
+_INDENTED_CODE = rb"(?=[^\n]*?[,;\t])(?:\t|  )[ \t]*+(?![^\s,]++(?:,[^\s,]++)++\r?\n|\d)[^\n|\xe2]*+(?=\n)"
 _KEYWORD_PART = rb"pass|secret|token|credential|key|pw"
 
 
 def _read_table(data: bytes, start: int, lower_bound: int) -> Iterator[Secret]:
     earliest = max(0, start - MAX_LINE_BYTES)
-    line = line_from(data, data.rfind(b"\n", earliest, start) + 1 or earliest)
+    line_start = data.rfind(b"\n", earliest, start) + 1 or earliest
+    if code := regex(_INDENTED_CODE).match(data, line_start, line_start + MAX_LINE_BYTES):
+        yield read_up_to(code.end())
+        return
+    line = line_from(data, line_start)
     if len(line.text) < MAX_LINE_BYTES:
         if prefix := regex(_CSV_PREFIX).match(line.text):
             line = Line(line.start + prefix.end(), line.text[prefix.end() :])

@@ -117,7 +117,7 @@ def is_generated(value: bytes) -> bool:
         return False
     has_random_run = any(map(looks_random, regex(rb"[A-Za-z\d]{12,}+").findall(value)))
     has_both_cases = value not in (value.lower(), value.upper()) and len(_CASE_CHANGE.findall(value)) > 1
-    return has_random_run or has_both_cases or regex(_UUID).fullmatch(value) is not None
+    return has_random_run or has_both_cases or is_generated_word(value) or bool(regex(_UUID).fullmatch(value))
 
 
 def is_password_like(value: bytes) -> bool:

@@ -9,6 +9,7 @@ from shellquay import WeakValue, regex
 
 _WORD = rb"(?:[A-Z]?[a-z]{2,}+(?:[A-Z][a-z]{2,}+){0,2}+|[A-Z]{2,}+)"
 _WEAK = rb"%b(?:[-_.@ ]%b){0,2}+\d?|\d{1,7}+|(\d)\1++|0?12345678(?:90?)?" % (_WORD, _WORD)
+_SECRET_NAME = rb"(?=.{1,64}+\Z)(?=.*(?:password|secret|token|credential))[a-z]++(?:[-_.][a-z]++)++"
 _UNPRONOUNCEABLE = rb"[b-df-hj-np-tv-xz]{6}"
 _MAX_BYTES = 19
 _LOOK_BACK_BYTES = 32
@@ -32,7 +33,9 @@ class Word(WeakValue):
 
 
 def is_weak(value: bytes) -> bool:
-    """Return whether the value is up to three words or a short number."""
+    """Return whether the value is up to three words, a short number, or a name such as `shop_db_user_password`."""
+    if regex(_SECRET_NAME).fullmatch(value):
+        return True
     if len(value) > _MAX_BYTES or not regex(_WEAK).fullmatch(value):
         return False
     return not regex(_UNPRONOUNCEABLE).search(value.lower())

@@ -12,7 +12,7 @@ from shellquay_redact import cells
 from shellquay_redact.lines import MAX_LINE_BYTES
 from shellquay_redact.names import Confidence, name_confidence
 from shellquay_redact.sources import account_lists, env_files, paths
-from shellquay_redact.values import is_generated, is_made_of_words, is_placeholder, is_sample_token, looks_generated
+from shellquay_redact.values import is_generated, is_made_of_words, is_placeholder, looks_generated
 from shellquay_redact.variables import is_in_name, rememberable
 from shellquay_redact.weak import is_weak
 
@@ -27,6 +27,10 @@ _MAX_SEEN_BYTES = 512
 # Of a long file, core reads this much.
 _MAY_BE_CUT_BYTES = 32 * 1024
 _STRUCTURED = rb"""(?m)\A\s*+(?:\{\s*+"|\[[\w ]+\]\r?$|<[?a-z]|#!)|^(?:export )?[A-Za-z_][\w.-]*+(?: ?= ?[^=\s]|:\s)"""
+_CODE_OR_SAMPLE = rb"""(?x) ` | \[.*(?:a-z|A-Z|0-9) | <\? | \?>  # Markdown, a pattern, PHP
+    | \A[$\w.>-]*[a-z]{2}[(\[].*[)\]][;,]?\Z | \A(?=\w{4})[a-z_]++\d*+\??\.[A-Za-z_]  # a call, a member
+    | \A(?=[\w.$]++[,;]?\Z).*(?:Key|Token|Secret|Passw|Cred|Auth)  # a name
+    | (?i:123456|abcdef|x{12})"""
 _MADE_UP = rb"(?i)test|example|sample|dummy|fake|passw|secret|change|12345|abcde|foo"
 
 Find = Callable[[bytes], Iterable[Secret]]
@@ -66,7 +70,7 @@ def values_in_masked(text: bytes, kind: str, find: Find) -> list[bytes]:
     """Output can be any text, so only generated values count. Those that a rule finds by themselves are left out."""
     if kind == "private-key" or len(text) > _MAX_SEEN_BYTES:
         return []
-    values = [value for value in _forms(text, kind) if is_generated(value) and not is_sample_token(value)]
+    values = [value for value in _forms(text, kind) if is_generated(value) and not _is_code_or_sample(value)]
     return [value for value in values if not any(find(value))]
 
 
@@ -122,7 +126,7 @@ def _whole_secret(data: bytes, found: list[Secret]) -> Secret | None:
 
 def _last_fields(data: bytes) -> Iterator[Secret]:
     """The generated words that end a line, in a file of secrets that has notes or labels too."""
-    if b"-----BEGIN" not in data and not regex(PUBLIC).search(data):
+    if not (regex(rb"\s*+(?:[<{]|#!)").match(data) or b"-----BEGIN" in data or regex(PUBLIC).search(data)):
         for field in regex(rb"""(?m)^(?![^\n]*=[^=\n])(?:.*[\s:])??["']?([^\s:"']{12,256}+)["']?\r?$""").finditer(data):
             if is_generated(field[1]):
                 yield Secret(*field.span(1), KIND)
@@ -147,8 +151,17 @@ def _note_if_partly_learned(path: str, data: bytes, found: list[Secret]) -> None
         partly_learned[path] = data[:MAX_LINE_BYTES].partition(b"\n")[0].rstrip(b"\r") if is_table else b""
 
 
+def _is_code_or_sample(value: bytes) -> bool:
+    """Capitals inside a name, as in `EdDSAPublicKey`, can make it look generated."""
+    if regex(rb"[A-Za-z_.$]++[,;]?").fullmatch(value):
+        in_words = sum(map(len, regex(rb"[A-Z][a-z]{2,}+").findall(value)))
+        if 2 * in_words >= len(value) and 5 * len(regex(rb"(?i)[aeiouy]").findall(value)) >= len(value):
+            return True
+    return regex(_CODE_OR_SAMPLE).search(value) is not None
+
+
 def _is_unlikely_as_sample(value: bytes) -> bool:
-    if regex(rb"`|\[.*(?:a-z|A-Z|0-9)").search(value[:256]):
+    if _is_code_or_sample(value[:256]):
         return False
     if looks_generated(value) and not is_made_of_words(value):
         return True

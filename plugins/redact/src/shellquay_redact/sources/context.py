@@ -19,6 +19,10 @@ _LISTS_FILES = frozenset(["ls", "tree", "cd", "pwd"])
 _TABLE = r"(?i)\.(?:[ctp]sv|tab)$"
 _RECORDS = r"(?i)\.(?:jsonl?|ndjson|ya?ml)$"
 _WORD = rb"""[^\s"'`,;|=:]++"""
+# A word that runs on may be the start of a longer secret, which a mask would cut in two.
+_AS_WORD = rb"""(?<![\w./-])(?:%b)(?=[.,;:)\]"']*+(?!\S))"""
+# A file that is one secret often has no newline, so `cat` joins it to the text around it.
+_INSIDE_WORD = rb"(?<![^\s:])[^\s:]*?(?:%b)\S*+"
 _MAX_WORDS = 400
 _MAX_WEAK_VALUES = 64
 # Output is filtered on the event loop, at about a microsecond a byte.
@@ -41,7 +45,8 @@ def sources_for(action: CommandAction, find: Find) -> SecretSources | None:
     variables = {name for name in names if name_confidence(name.encode()) > Confidence.LOW}
     extracts = not programs.isdisjoint(EXTRACTS)
     tables = [word for word in words if regex(_TABLE).search(word) or (extracts and regex(_RECORDS).search(word))]
-    prints_secrets = bool(variables) or (extracts and any(map(paths.holds_secrets, words)))
+    is_source = paths.holds_secrets if extracts else paths.is_one_secret
+    prints_secrets = bool(variables) or any(is_source(posixpath.join(action.cwd or "", word)) for word in words)
     return _Printing(action, find, tables, prints_secrets=prints_secrets) if tables or prints_secrets else None
 
 
@@ -60,7 +65,7 @@ class _Listing(SecretSources):
 
 
 class _Printing(SecretSources):
-    """A command that uses a secret variable, cuts up a file of secrets, or prints from a table."""
+    """A command that uses a secret variable, takes values from a file of secrets, or prints from a table."""
 
     def __init__(self, action: CommandAction, find: Find, tables: list[str], *, prints_secrets: bool) -> None:
         self.streams = (0, 1) if prints_secrets else (0,)
@@ -80,10 +85,11 @@ class _Printing(SecretSources):
 
     def _weak_words(self, data: bytes, files: Files) -> Iterator[Secret]:
         """Here a weak value is a secret in the middle of a line too."""
-        if weak := {value for value in _weak_values(self._action, files, self._find) if value in data}:
-            words = b"|".join(map(re.escape, sorted(weak, reverse=True)))
-            # A word that runs on may be the start of a longer secret, which a mask here would cut in two.
-            for word in re.finditer(rb"(?<![\w./-])(?:%b)(?=[.,;:)\]\"']*+(?!\S))" % words, data):
+        weak = {value for value in _weak_values(self._action, files, self._find) if value in data}
+        whole_files = {value for path in files if weak and paths.is_one_secret(path) for value in files[path]}
+        for values, pattern in ((weak, _AS_WORD), (weak & whole_files, _INSIDE_WORD)):
+            words = b"|".join(map(re.escape, sorted(values, reverse=True)))
+            for word in re.finditer(pattern % words, data) if values else ():
                 yield Secret(*word.span(), "known-value")
 
     def _rows(self, data: bytes, header: bytes) -> Iterable[Secret]:
@@ -109,7 +115,7 @@ class _Printing(SecretSources):
         return [Secret(at + word.start(), at + word.end(), cells.KIND) for word in secrets]
 
 
-def _weak_values(action: CommandAction, files: Files, find: Find) -> list[bytes]:
+def _weak_values(action: CommandAction, files: Files, find: Find) -> list[WeakValue]:
     variables = action.shell_state().variables if action.shell_state else {}
     named = {name: text for name, text in variables.items() if name_confidence(name.encode(errors="replace"))}
     groups = [secret_values(named, find), *files.values()]
