@@ -91,6 +91,7 @@ def test_a_password_that_was_passed_to_a_tool_is_never_weak():
         ("src/credentials/requirements.txt", "requests\ncryptography\n"),
         ("Realm.java", 'password = rs.getString(1);\ntoken = prinCred[1];\nString secret = "1234567890abcdef";\n'),
         ("views/choose_password", "<html>\n<style>\nbackground: linear-gradient(#0079CA,#005E9C);\n"),
+        ("man1/npm-token.1", '.SS "\\fBread-only\\fR"\n.SS "\\fBbypass-2fa\\fR"\n'),
         ("cache_key", "node-modules-linux-3f9a1c77e0\n"),
         (".env", "JENKINS_PASSWORD=jenkins\nOPENAI_API_KEY=ollama\nSMTP_PASSWORD=unused\nA_PASSWORD=change_me\n"),
         *((".env", f"{name}={SECRET}\n") for name in ("CLIENT_ID", "NEXT_PUBLIC_MAPS", "GIT_SHA", "CACHE_KEY")),
@@ -108,6 +109,7 @@ def test_nothing_is_learned_from(path, text):
     [
         *((".env", f"{name}=§\n") for name in ("DBPASS", "STRIPE_KEY_PROD", "AUTH_SALT", "KEY", "MAILGUN")),
         (".env", "SENTRY_DSN=https://§@o1.ingest.example.com/1\n"),
+        (".env", "\ufeffKEY=§\r\n"),
         (".env", "RPC_URL=https://node.example.com/v3/§\n"),
         *((name, "§\n") for name in ("api.key.bak", "api.key~", "db_password.txt.1", "initialAdminPassword")),
         ("secrets.txt", "§\n"),

@@ -22,5 +22,5 @@ def line_format(path: str) -> bytes | None:
 
 
 def passwords(data: bytes, line: bytes, kind: str) -> Iterator[Secret]:
-    for match in regex(rb"(?m)^(?:[#;](?! ))?(?![#;])" + line).finditer(data):
+    for match in regex(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*+(?:[#;](?! ))?(?![#;])" + line).finditer(data):
         yield Secret(*match.span(match.lastindex or 0), kind)

@@ -12,7 +12,7 @@ from shellquay_redact import cells
 from shellquay_redact.lines import MAX_LINE_BYTES
 from shellquay_redact.names import Confidence, name_confidence
 from shellquay_redact.sources import account_lists, env_files, paths
-from shellquay_redact.values import is_generated, is_made_of_words, is_placeholder, looks_generated
+from shellquay_redact.values import is_generated, is_made_of_words, is_password_like, is_placeholder, looks_generated
 from shellquay_redact.variables import is_in_name, rememberable
 from shellquay_redact.weak import is_weak
 
@@ -27,6 +27,7 @@ _MAX_SEEN_BYTES = 512
 # Of a long file, core reads this much.
 _MAY_BE_CUT_BYTES = 32 * 1024
 _STRUCTURED = rb"""(?m)\A\s*+(?:\{\s*+"|\[[\w ]+\]\r?$|<[?a-z]|#!)|^(?:export )?[A-Za-z_][\w.-]*+(?: ?= ?[^=\s]|:\s)"""
+_LAST_FIELD = rb"""(?m)^(?![^\n]*=[^=\n])(?:[^\n]*[ \t:])??["']?([^\s:"']{6,256}+)["']?[ \t\r]*+$"""
 _CODE_OR_SAMPLE = rb"""(?x) ` | \[.*(?:a-z|A-Z|0-9) | <\? | \?>  # Markdown, a pattern, PHP
     | \A[$\w.>-]*[a-z]{2}[(\[].*[)\]][;,]?\Z | \A(?=\w{4})[a-z_]++\d*+\??\.[A-Za-z_]  # a call, a member
     | \A(?=[\w.$]++[,;]?\Z).*(?:Key|Token|Secret|Passw|Cred|Auth)  # a name
@@ -34,7 +35,6 @@ _CODE_OR_SAMPLE = rb"""(?x) ` | \[.*(?:a-z|A-Z|0-9) | <\? | \?>  # Markdown, a p
 _MADE_UP = rb"(?i)test|example|sample|dummy|fake|passw|secret|change|12345|abcde|foo"
 
 Find = Callable[[bytes], Iterable[Secret]]
-
 
 partly_learned: LRUCache[str, bytes] = LRUCache(256)
 """The files that have more secrets than were learned, each with its first line if that is a table's header."""
@@ -125,11 +125,11 @@ def _whole_secret(data: bytes, found: list[Secret]) -> Secret | None:
 
 
 def _last_fields(data: bytes) -> Iterator[Secret]:
-    """The generated words that end a line, in a file of secrets that has notes or labels too."""
-    if not (regex(rb"\s*+(?:[<{]|#!)").match(data) or b"-----BEGIN" in data or regex(PUBLIC).search(data)):
-        for field in regex(rb"""(?m)^(?![^\n]*=[^=\n])(?:.*[\s:])??["']?([^\s:"']{12,256}+)["']?\r?$""").finditer(data):
-            if is_generated(field[1]):
-                yield Secret(*field.span(1), KIND)
+    """The keys and passwords that end a line, in a file of secrets that has notes or labels too."""
+    is_other_format = regex(rb"\A\s*+(?:[<{]|#!)|-----BEGIN").search(data) or regex(PUBLIC).search(data)
+    for field in () if is_other_format else regex(_LAST_FIELD).finditer(data):
+        if is_generated(field[1]) or is_password_like(field[1]):
+            yield Secret(*field.span(1), KIND)
 
 
 def _is_reference(data: bytes, secret: Secret) -> bool:

@@ -10,7 +10,7 @@ _SAMPLE = r"(?i)(?:^|[/._-])(?:example|sample|template|tmpl|tpl|dist|schema)s?(?
 _CODE = r"""(?ix)\.(?:py[iw]?|ipynb|[cm]?[jt]sx?|vue|svelte|rb|erb|php|go|rs|java|kts?|scala|groovy|swift
     |cs|[ch](?:pp|xx)?|cc|exs?|erl|p[lm]|lua|dart|r|sql|sh|bash|zsh|ps1|tf
     |phtml|jsp|cshtml|twig|ejs|hbs|md|mdx|rst|adoc|html?|s?css|j2|po|pot|diff|patch|snap|log)$
-    | /(?:locales?|i18n|l10n|translations?|lang|node_modules|site-packages|fixtures|testdata|\.github)/
+    | /(?:locales?|i18n|l10n|translations?|lang|node_modules|site-packages|man\d|fixtures|testdata|\.github)/
     | (?:^|/)(?:readme|changelog|license|makefile|dockerfile|openapi|swagger)[^/]*$"""
 _NOT_TEXT = r"""(?ix)\.(?:png|jpe?g|gif|webp|ico|svg|pdf|mp[34]|mov|wav|woff2?|ttf|zip|tar|t?gz|bz2|xz|zst|7z
     |jar|whl|deb|rpm|iso|img|so|a|o|dylib|dll|exe|bin|pyc|class|wasm|db|sqlite3?|parquet|npy|pt|safetensors|lock|map)$
