@@ -115,8 +115,9 @@ class _Printing(SecretSources):
         return [Secret(at + word.start(), at + word.end(), cells.KIND) for word in secrets]
 
 
-def _weak_values(action: CommandAction, files: Files, find: Find) -> list[WeakValue]:
+def _weak_values(action: CommandAction, files: Files, find: Find) -> list[bytes]:
     variables = action.shell_state().variables if action.shell_state else {}
     named = {name: text for name, text in variables.items() if name_confidence(name.encode(errors="replace"))}
     groups = [secret_values(named, find), *files.values()]
-    return [value for group in groups for value in group if isinstance(value, WeakValue)][:_MAX_WEAK_VALUES]
+    weak: list[bytes] = [value for group in groups for value in group if isinstance(value, WeakValue)]
+    return weak[:_MAX_WEAK_VALUES]

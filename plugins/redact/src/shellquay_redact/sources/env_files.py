@@ -8,7 +8,7 @@ from shellquay_redact.values import is_generated
 from shellquay_redact.variables import secret_values
 
 _ASSIGNMENT = (
-    rb"""(?m)^(?:\xef\xbb\xbf)?[ \t]*+(?:#[ \t]*+)?(?:export[ \t]++)?([A-Za-z_][\w.-]*+)[ \t]*+=[ \t]*+"""
+    rb"""(?<![^\r\n])(?:\xef\xbb\xbf)?[ \t]*+(?:#[ \t]*+)?(?:export[ \t]++)?([A-Za-z_][\w.-]*+)[ \t]*+=[ \t]*+"""
     rb"""(?:"((?:[^"\\]|\\.){0,8192}+)"|'([^']{0,8192}+)'|([^\r\n]*+))"""
 )
 _URL = rb"[a-z][\w+.-]*+://(?:([^/@:]*+)[^/@]*+@)?[^/?]*+(.*+)"
