@@ -39,6 +39,7 @@ from shellquay.contracts.redaction import (
     Redactor,
     Secret,
     SecretSources,
+    WeakValue,
     mark_masked,
 )
 from shellquay.contracts.settings import ApprovalMode, Config, HostSettings, Settings, SettingsModels
@@ -162,6 +163,7 @@ __all__ = [
     "TransferAction",
     "UnixEndpoint",
     "Verdict",
+    "WeakValue",
     "Workspace",
     "audit_time",
     "did_you_mean",

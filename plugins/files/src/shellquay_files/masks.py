@@ -38,7 +38,7 @@ def from_utf8(data: bytes) -> str:
 def find_secrets(data: bytes, find: Find) -> list[Secret]:
     """Search as if there were no carriage returns or colour codes, and give the offsets in `data`."""
     plain = _INVISIBLE.sub(b"", data) if b"\x1b" in data else data.replace(b"\r\n", b"\n")
-    secrets = find(plain)
+    secrets = find(plain.replace(b"\r", b"\n"))
     if len(plain) == len(data) or not secrets:
         return secrets
     gaps = [match.span() for match in _INVISIBLE.finditer(data)]

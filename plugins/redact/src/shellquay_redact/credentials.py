@@ -178,5 +178,17 @@ RULES = [
         rb"[\s#]*+\w++\s++" + _QUOTED_OR_UNQUOTED % rb"\S++",
         lambda value: _is_real_argument(value) and not regex(rb"[a-z]++[.,:;]").fullmatch(value),
     ),
+    pattern_rule(
+        "password",
+        rb"stats auth \S| insecure-password \S",
+        rb"(?:stats auth [^\s:]++:| insecure-password )" + _ARGUMENT,
+        _is_real_argument,
+    ),
+    # A value that goes on after a backslash, as in a .properties file.
+    pattern_rule(
+        "password",
+        rb"(?i:password|secret|token) ?[=:] ?[\w+/=.!@#%^&*~-]+\\\r?\n",
+        rb"\w++ ?[=:] ?((?:[^\s\\]++\\\r?\n[ \t]*+){1,64}+[^\s\\\"';]++)(?!\S)",
+    ),
     pattern_rule("password", rb":5432:[\w*-]+:[\w*.@-]+:\S", rb":5432:[^:]++:[^:]++:(?![$<{*\[])(\S++)"),
 ]

@@ -94,7 +94,7 @@ def _header(data: bytes, line: Line, delimiter: bytes) -> list[bytes]:
     """Return the names of the columns, or nothing if the line is code, prose or data."""
     names = [data[start:end].rstrip(b"\r") for start, end in split_quoted(data, line, delimiter)]
     # `grep` can leave a padded table without its rule.
-    if delimiter in BARS or regex(rb"[^\s,]++(?:, [^\s,]++)++\r?").fullmatch(line.text):
+    if delimiter in BARS or regex(rb"[^\s,]++(?:(?:, | , ?)[^\s,]++)++ ?\r?").fullmatch(line.text):
         names = [name.strip() for name in names]
     are_names = all(regex(_HEADER_CELL).fullmatch(name) and name.count(b" ") < 6 for name in names)
     return names if are_names and sum(map(bool, names)) > 1 and not names[0].isdigit() else []
@@ -228,4 +228,4 @@ def _single_column(data: bytes, header: Line, below: Line) -> Iterator[Secret]:
     yield read_up_to(done)
 
 
-RULES = [Rule(COLUMN_NAME + rb"""["']?(?: *(?:\||\xe2\x94\x82|\r?$)|[,;\t]|  | ")""", _read_table)]
+RULES = [Rule(COLUMN_NAME + rb"""["']?(?: *(?:\||\xe2\x94\x82|\r?$)|[,;\t]| [ ,"])""", _read_table)]

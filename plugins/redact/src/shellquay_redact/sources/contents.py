@@ -41,6 +41,7 @@ partly_learned: LRUCache[str, bytes] = LRUCache(256)
 
 
 def find_in_file(path: str, data: bytes, find: Find) -> FoundSecrets:
+    data = regex(rb"\r(?!\n)").sub(b"\n", data)
     found = list(find(data))
     _note_if_partly_learned(path, data, found)
     spans: list[Secret] = []
