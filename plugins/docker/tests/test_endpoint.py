@@ -91,3 +91,24 @@ def test_an_engine_behind_ssh_is_refused_without_showing_its_address():
     with pytest.raises(QuayError, match="forward its socket") as refusal:
         find_endpoint("ssh://me:word@127.0.0.1:1")
     assert "word" not in refusal.value.message
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"DOCKER_HOST": "127.0.0.1:1", "DOCKER_TLS_VERIFY": "1", "DOCKER_CERT_PATH": "client"},
+        {"DOCKER_HOST": "tcp://127.0.0.1:1", "DOCKER_TLS": "1", "DOCKER_CONFIG": "client"},
+        {"DOCKER_CONTEXT": "far", "DOCKER_CONFIG": "client"},
+    ],
+)
+def test_saved_settings_select_the_same_tls_without_the_variables(root, monkeypatch, variables):
+    add_context(root / "client", "far", "tcp://127.0.0.1:1").mkdir(parents=True)
+    with monkeypatch.context() as shell:
+        shell.chdir(root)
+        for name, value in variables.items():
+            shell.setenv(name, value)
+        before = find_endpoint()
+        saved = before.settings()
+    after = find_endpoint(*saved)
+    assert (after.url, after.verify) == (before.url, "DOCKER_TLS" not in variables)
+    assert after.certificates.samefile(root / before.certificates)

@@ -44,6 +44,9 @@ async def test_sessions_and_transfers_over_tls(quay, register, monkeypatch, tmp_
         async with quay.client() as client:
             assert "certificate" in (await client.call("session_create", host="box"))["message"]
         monkeypatch.setenv("DOCKER_CERT_PATH", str(right))
+        assert quay.cli("host", "add", "box", "--container", name, "--force", "--yes").returncode == 0
+        for variable in ("DOCKER_HOST", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH"):
+            monkeypatch.delenv(variable)
         async with quay.client() as client:
             assert (await client.run(await client.session(host="box"), "echo hi"))["stdout"] == "hi\n"
             await client.call("upload", host="box", local_path="folder", remote_path="/tmp/copy")

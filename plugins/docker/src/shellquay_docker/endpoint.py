@@ -5,7 +5,7 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from shellquay import QuayError
 
@@ -13,6 +13,18 @@ SYSTEM_SOCKET = Path("/var/run/docker.sock")
 SYSTEM_PODMAN_SOCKET = Path("/run/podman/podman.sock")
 RUNTIME_FOLDERS = Path("/run/user")
 WINDOWS_PIPE = "npipe:////./pipe/docker_engine"
+
+
+class EngineSettings(NamedTuple):
+    """The keys of a host that choose its engine."""
+
+    engine: str | None = None
+    tls_verify: bool | None = None
+    tls_cert_path: str | None = None
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.tls_verify is not None or self.tls_cert_path is not None
 
 
 @dataclass(frozen=True)
@@ -29,9 +41,25 @@ class Endpoint:
     def __str__(self) -> str:
         return f"{self.url} ({self.origin})"
 
+    def settings(self) -> EngineSettings:
+        """Return the keys that select this endpoint in a process that has none of the Docker variables."""
+        if self.setting is None or (self.setting != self.url and not os.environ.get("DOCKER_CONFIG")):
+            return EngineSettings(self.setting)
+        if self.certificates is None:
+            return EngineSettings(self.url)
+        folder = str(self.certificates.absolute()) if self.certificates.is_dir() else None
+        return EngineSettings(self.url, self.verify, folder)
 
-def find_endpoint(setting: str | None = None) -> Endpoint:
-    """`setting` is a host's `engine` key: a URL, or the name of a context."""
+
+def find_endpoint(
+    setting: str | None = None, tls_verify: bool | None = None, tls_cert_path: str | None = None
+) -> Endpoint:
+    """The arguments are a host's `EngineSettings`. `setting` is a URL, or the name of a context."""
+    if setting and (tls_verify is not None or tls_cert_path):
+        folder = Path(os.path.expanduser(tls_cert_path)) if tls_cert_path else _config_folder()
+        if tls_cert_path and not (folder.is_absolute() and os.path.isdir(folder)):
+            raise QuayError("config_invalid", f"tls_cert_path must be the full path of a folder, and {folder} is not.")
+        return Endpoint(setting, "the host's engine setting", setting, folder, tls_verify is not False)
     if setting and "://" in setting:
         return _from_url(setting, "the host's engine setting")
     if not setting and (url := os.environ.get("DOCKER_HOST")):

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import cast
 
 from shellquay import Health, Host, QuayError, Runtime, run_script
-from shellquay_docker.endpoint import find_endpoint
+from shellquay_docker.endpoint import EngineSettings, find_endpoint
 from shellquay_docker.settings import DockerHost
 from shellquay_docker.transport import DockerTransport
 
@@ -15,21 +15,21 @@ _ENGINE_ADVICE = "Start the engine, or correct its address: DOCKER_HOST, the con
 
 async def check_docker(runtime: Runtime) -> list[Health]:
     transport = cast(DockerTransport, runtime.hosts.transport(DockerTransport.name))
-    on_engine: dict[str | None, list[Host]] = {}
+    on_engine: dict[EngineSettings, list[Host]] = {}
     for host in runtime.hosts.registered().values():
         if host.transport is transport:
-            on_engine.setdefault(host.settings.section(DockerHost).engine, []).append(host)
+            on_engine.setdefault(host.settings.section(DockerHost).engine_settings, []).append(host)
     if not on_engine:
         try:
             find_endpoint()
         except QuayError:
             return [Health(_ENGINE, "ok", "not in use: none was found, and no container is registered")]
-        on_engine[None] = []
+        on_engine[EngineSettings()] = []
     checks = (_check_engine(transport, setting, hosts) for setting, hosts in on_engine.items())
     return [line for lines in await asyncio.gather(*checks) for line in lines]
 
 
-async def _check_engine(transport: DockerTransport, setting: str | None, hosts: list[Host]) -> list[Health]:
+async def _check_engine(transport: DockerTransport, setting: EngineSettings, hosts: list[Host]) -> list[Health]:
     try:
         engine = await transport.engine(setting)
         found = Health(_ENGINE, "ok", f"version {await engine.version()} at {engine.endpoint}")

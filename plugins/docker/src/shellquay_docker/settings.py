@@ -1,10 +1,12 @@
 """The settings of a container host, and the tool argument that names a container."""
 
 import re
+from typing import Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from shellquay import Arguments, Settings
+from shellquay_docker.endpoint import EngineSettings
 
 NAME_RULE = "a container's name or id has only letters, digits, _, . and -, and starts with a letter or digit"
 
@@ -18,6 +20,18 @@ class DockerHost(Settings):
     container: str
     user: str = ""
     engine: str | None = None
+    tls_verify: bool | None = None
+    tls_cert_path: str | None = Field(default=None, min_length=1)
+
+    @property
+    def engine_settings(self) -> EngineSettings:
+        return EngineSettings(self.engine, self.tls_verify, self.tls_cert_path)
+
+    @model_validator(mode="after")
+    def _check_tls(self) -> Self:
+        if self.engine_settings.uses_tls and not (self.engine or "").startswith("tcp://"):
+            raise ValueError("tls_verify and tls_cert_path need an engine that starts with tcp://")
+        return self
 
     @field_validator("container")
     @classmethod

@@ -12,7 +12,7 @@ from shellquay import Arguments, Host, Machine, QuayError, run_script
 from shellquay.transports import Channel, Gate, Pty, Receiver, Target
 from shellquay.transports.files import Files, FileTransport
 from shellquay.transports.registration import Options, RegistrableTransport, Registration
-from shellquay_docker.endpoint import find_endpoint
+from shellquay_docker.endpoint import EngineSettings, find_endpoint
 from shellquay_docker.settings import NAME_RULE, DockerArguments, DockerHost, is_container_name
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class DockerTransport(RegistrableTransport, FileTransport):
     arguments = DockerArguments
 
     def __init__(self) -> None:
-        self._engines: dict[str | None, Engine] = {}
+        self._engines: dict[EngineSettings, Engine] = {}
         self._approved: set[str] = set()
 
     def address(self, host: Host) -> str:
@@ -43,15 +43,16 @@ class DockerTransport(RegistrableTransport, FileTransport):
 
     async def look_up_machine(self, host: Host) -> Machine:
         keys = host.settings.section(DockerHost)
-        if not (record := await (await self.engine(keys.engine)).inspect(keys.container)):
+        if not (record := await (await self.engine(keys.engine_settings)).inspect(keys.container)):
             return self.machine(host)
         name = record["Name"].lstrip("/")
         return Machine((name, PREFIX + name), ids=(name, record["Id"]))
 
-    async def engine(self, setting: str | None = None) -> Engine:
+    async def engine(self, setting: EngineSettings | None = None) -> Engine:
         """Engines are cached, so a later `docker context use` doesn't move a host to another engine."""
+        setting = setting or EngineSettings()
         if setting not in self._engines:
-            endpoint = find_endpoint(setting)
+            endpoint = find_endpoint(*setting)
             # Importing aiodocker takes long enough to hold up other calls.
             module = await asyncio.to_thread(importlib.import_module, "shellquay_docker.engine")
             if setting not in self._engines:
@@ -67,7 +68,7 @@ class DockerTransport(RegistrableTransport, FileTransport):
         if not is_container_name(reference):
             raise QuayError("invalid_arguments", f"container: name one; {NAME_RULE}.")
         named = [host for host in registered if host.name == name]
-        engine = await self.engine(named[0].settings.section(DockerHost).engine if named else None)
+        engine = await self.engine(named[0].settings.section(DockerHost).engine_settings if named else None)
         record = await engine.inspect(reference) or await engine.running(reference)
         container_id, own_name = record["Id"], record["Name"].lstrip("/")
         matching = [host.name for host in named or registered if await self._is_container(host, container_id, own_name)]
@@ -83,7 +84,7 @@ class DockerTransport(RegistrableTransport, FileTransport):
 
     async def connect(self, host: Host, gate: Gate) -> None:
         keys = host.settings.section(DockerHost)
-        engine = await self.engine(keys.engine)
+        engine = await self.engine(keys.engine_settings)
         if not host.registered and keys.container not in self._approved:
             record = await engine.running(keys.container)
             await gate(f"connect to {self.address(host)} ({host.name})", _describe(record, engine))
@@ -122,7 +123,11 @@ class DockerTransport(RegistrableTransport, FileTransport):
 
     async def register(self, registration: Registration) -> Mapping[str, Any]:
         options, operator = registration.options, registration.operator
-        engine = await self.engine(options.engine)
+        chosen = find_endpoint(options.engine).settings()
+        old = registration.previous and registration.previous.settings.section(DockerHost)
+        if old and old.engine == chosen.engine and not chosen.uses_tls:
+            chosen = old.engine_settings  # Replacing a host must not turn its TLS off.
+        engine = await self.engine(chosen if chosen.uses_tls else EngineSettings(options.engine))
         if not options.container and operator.present:
             operator.say(f"Running at {engine.endpoint}: {', '.join(await engine.names()) or 'nothing'}")
         reference = options.container or operator.ask("Which container?", "--container")
@@ -133,17 +138,17 @@ class DockerTransport(RegistrableTransport, FileTransport):
             # An id prefix could later match another container.
             "container": reference if reference == record["Name"].lstrip("/") else record["Id"],
             "user": options.user,
-            # An MCP client starts the server without this shell's DOCKER_HOST, and contexts get switched.
-            "engine": engine.endpoint.setting,
+            # An MCP client starts the server without this shell's Docker variables, and contexts get switched.
+            **chosen._asdict(),
         }
-        keys = {key: value for key, value in keys.items() if value}
+        keys = {key: value for key, value in keys.items() if value not in (None, "")}
         await run_script(registration.draft(keys), ":")
         operator.say(f"A shell starts in container {reference} (image {record['Config']['Image']}).")
         return keys
 
     async def _container(self, host: Host) -> Container:
         keys = host.settings.section(DockerHost)
-        engine = await self.engine(keys.engine)
+        engine = await self.engine(keys.engine_settings)
         from shellquay_docker.execution import Container
 
         return Container(engine, keys.container, keys.user)
@@ -153,7 +158,7 @@ class DockerTransport(RegistrableTransport, FileTransport):
         keys = host.settings.section(DockerHost)
         if keys.container != name and not container_id.startswith(keys.container):
             return False
-        record = await (await self.engine(keys.engine)).inspect(keys.container)
+        record = await (await self.engine(keys.engine_settings)).inspect(keys.container)
         return record is not None and bool(record["Id"] == container_id)
 
 
