@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
+from asyncssh import SSHKey
+
 from shellquay import Config, Host, QuayError
 from shellquay.transports import Gate, Target
 from shellquay_ssh import login
@@ -14,6 +16,7 @@ from shellquay_ssh.pool import IDLE_SEC, Pool
 from shellquay_ssh.registered import RegisteredHosts
 from shellquay_ssh.route import Route, plan_route, proxies_before
 from shellquay_ssh.settings import SshArguments, SshHost
+from shellquay_ssh.sshconfig import config_version
 from shellquay_ssh.targets import find_target
 
 TARGET_CACHE_SEC = 30
@@ -36,7 +39,7 @@ class Account:
         self._dialer = connector
         self.pool = Pool(address, self._connect)
         self.login = login.Login("command")
-        self.fingerprint = ""
+        self.host_key: SSHKey | None = None
         self.probed = False
         self.preparing = asyncio.Lock()
         self.failure: QuayError | None = None
@@ -45,6 +48,10 @@ class Account:
         """Whether a start-up file has been found to print into the SFTP stream."""
         self._transfer_connections: dict[Connection, asyncio.TimerHandle | None] = {}
         """Each idle one has the timer that will close it."""
+
+    @property
+    def fingerprint(self) -> str:
+        return self.host_key.get_fingerprint() if self.host_key else ""
 
     @property
     def ready(self) -> bool:
@@ -83,7 +90,7 @@ class Account:
     async def _connect(self) -> Connection:
         connection = await self._dialer.connect(self.route)
         if key := connection.ssh.get_server_host_key():
-            self.fingerprint = key.get_fingerprint()
+            self.host_key = key
         return connection
 
 
@@ -94,13 +101,19 @@ class Accounts:
         self._accounts: dict[tuple[Any, ...], Account] = {}
         self._approved: set[tuple[str, str]] = set()
         self._registered = RegisteredHosts(config, [])
-        self._registered_keys: dict[str, str] = {}
+        self._config_version = 0
         self._targets: dict[tuple[str, SshArguments, bool], Target] = {}
         self._targets_expire = 0.0
 
     async def resolve(self, name: str, given: SshArguments, registered: Sequence[Host], chosen: bool) -> Target | None:
         """Results are cached briefly, because each needs file reads and DNS lookups."""
-        if time.monotonic() > self._targets_expire or list(registered) != list(self._registered.hosts.values()):
+        version = await asyncio.to_thread(config_version)
+        if (
+            time.monotonic() > self._targets_expire
+            or version != self._config_version
+            or list(registered) != list(self._registered.hosts.values())
+        ):
+            self._config_version = version
             self._registered, self._targets = RegisteredHosts(self._config, registered), {}
             self._targets_expire = time.monotonic() + TARGET_CACHE_SEC
         directory, targets, asked = self._registered, self._targets, (name, given, chosen)
@@ -108,8 +121,6 @@ class Accounts:
             target = await asyncio.to_thread(find_target, self._config, name, given, directory, chosen)
             if target is None:
                 return None
-            if target.registered_as is None:
-                self._registered_keys = await asyncio.to_thread(lambda: directory.fingerprints)
             targets[asked] = target
         return targets[asked]
 
@@ -132,7 +143,7 @@ class Accounts:
                 if not (account.callers or account.probed or account.pool.connections):
                     self._accounts.pop(identity, None)
                     await account.close()
-        self._refuse_registered_key(host, account.fingerprint)
+        await self._refuse_registered_key(host, account.route, account.host_key)
         return account
 
     async def close(self) -> None:
@@ -177,7 +188,7 @@ class Accounts:
                 account.probed = True
             except UnknownHostKey as unknown:
                 if unknown.hop is route.last:
-                    self._refuse_registered_key(host, unknown.key.get_fingerprint())
+                    await self._refuse_registered_key(host, route, unknown.key)
                 await self._approve(route, gate, unknown)
                 await asyncio.to_thread(unknown.hop.policy.remember, unknown.key)
 
@@ -195,9 +206,14 @@ class Accounts:
         await gate(text, "\n".join(details))
         self._approved.add(_approval_key(route))
 
-    def _refuse_registered_key(self, host: Host, fingerprint: str) -> None:
+    async def _refuse_registered_key(self, host: Host, route: Route, key: SSHKey | None) -> None:
         """Refuse another address of a registered host. DNS may not link the two, but the host key is the same."""
-        if not host.registered and (name := self._registered_keys.get(fingerprint)):
+        registered = self._registered
+        if host.registered or key is None:
+            return
+        if key not in registered.key_owners:
+            await asyncio.to_thread(registered.find_key_owner, key, route.last)
+        if name := registered.key_owners[key]:
             raise QuayError(
                 "command_denied",
                 f"{host.address} has the host key of the registered host {name}, so it counts as that "

@@ -33,8 +33,8 @@ def check_hostname(text: str) -> str:
 
 
 def check_user(text: str) -> str:
-    if not re.fullmatch(r"\w[\w.@+\\-]{0,255}", text):
-        raise ValueError("a user name has only letters, digits and . _ - + @ \\")
+    if not re.fullmatch(r"\w(?:[\w.@+-]|\\(?=\w)){0,255}", text):
+        raise ValueError("a user name has only letters, digits and . _ - + @, and \\ before a letter or digit")
     return text
 
 

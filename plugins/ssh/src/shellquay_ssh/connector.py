@@ -7,14 +7,17 @@ import socket
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import asyncssh
 from asyncssh import SSHClientConnection, SSHKey, SSHKeyPair
 
 from shellquay import QuayError, shorten
+from shellquay_ssh.connect_options import CERTIFICATE_SUFFIX, FASTEST_CIPHERS, allows_login, host_key_algorithms
 from shellquay_ssh.credentials import keys_for
 from shellquay_ssh.hostkeys import HostKeyPolicy
+from shellquay_ssh.revocation import RevocationList, revocation_lists
 from shellquay_ssh.route import Hop, Route
 
 # Below this level, asyncssh logs commands and their input.
@@ -30,11 +33,7 @@ MAX_PACKET_BYTES = 1 << 17
 TRANSFER_WINDOW_BYTES = 1 << 23
 # How long a connection counts as congested after the last packet of a flood.
 CONGESTION_SEC = 1.0
-_KEY_ALGORITHMS = (
-    *("ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521"),
-    *("rsa-sha2-512", "rsa-sha2-256"),
-)
-FASTEST_CIPHERS_FIRST = "^aes128-gcm@openssh.com,aes256-gcm@openssh.com"
+FASTEST_CIPHERS_FIRST = f"^{','.join(FASTEST_CIPHERS)}"
 
 
 class UnknownHostKey(QuayError):
@@ -55,8 +54,12 @@ class Connection(asyncssh.SSHClient):
 
     ssh: SSHClientConnection
 
-    def __init__(self, policy: HostKeyPolicy) -> None:
+    def __init__(self, policy: HostKeyPolicy, revoked: Sequence[RevocationList] = ()) -> None:
         self._policy = policy
+        self._revoked = revoked
+        self._revocation_checked = not revoked
+        self.refusal: str | None = None
+        """Why the host key is refused, whatever else is on record."""
         self.presented_key: SSHKey | None = None
         self.lost: str | None = None
         """Why the connection ended, or None while it is open."""
@@ -72,12 +75,31 @@ class Connection(asyncssh.SSHClient):
     def mark_congested(self) -> None:
         self._congested_until = time.monotonic() + CONGESTION_SEC
 
+    def connection_made(self, conn: SSHClientConnection) -> None:
+        if not self._revoked:
+            return
+        validate = conn.validate_server_host_key
+
+        def validate_unless_revoked(key_data: bytes, sig: bytes) -> SSHKey:
+            with suppress(ValueError):  # A malformed key stays unchecked, and so is not accepted.
+                self._revocation_checked = False
+                if any(each.revokes(key_data) for each in self._revoked):
+                    self.refusal = "is revoked by RevokedHostKeys"
+                    raise asyncssh.HostKeyNotVerifiable(self.refusal)
+                self._revocation_checked = True
+            return validate(key_data, sig)
+
+        # asyncssh's callbacks don't get the certificate, which can be revoked by its serial number or ID.
+        conn.validate_server_host_key = validate_unless_revoked  # type: ignore[method-assign]
+
     def validate_host_public_key(self, host: str, addr: str, port: int, key: SSHKey) -> bool:
         self.presented_key = key
-        return self._policy.accepts(key)
+        if self._policy.conflicts_at(addr, port, key):
+            self.refusal = f"is not the one on record for its address {addr} (CheckHostIP)"
+        return self._revocation_checked and not self.refusal and self._policy.accepts(key)
 
     def validate_host_ca_key(self, host: str, addr: str, port: int, key: SSHKey) -> bool:
-        return key in self._policy.authorities
+        return self._revocation_checked and key in self._policy.authorities
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.lost = describe(exc)
@@ -165,24 +187,33 @@ class _DroppedEarly(Exception):
 async def _log_in(hop: Hop, keys: list[SSHKeyPair], tunnel: Connection | None, route: Route) -> Connection:
     policy = hop.policy
     algorithms = _key_algorithms(hop)
+    if not algorithms:
+        raise hop.options.invalid("HostKeyAlgorithms allows no kind of host key that can be checked")
+    if policy.strict and not (policy.keys or policy.authorities):
+        raise _not_on_record(hop)
+    # Read for each connection, because a route is kept for as long as its account is in use.
+    revoked = await asyncio.to_thread(revocation_lists, hop.options) if hop.options.text("RevokedHostKeys") else []
     first: SSHKey | None = None
     while algorithms:
-        connection = Connection(policy)
+        connection = Connection(policy, revoked)
         try:
             connection.ssh = await _connect(hop, connection, algorithms, keys, tunnel, route)
             return connection
         except asyncssh.HostKeyNotVerifiable as error:
+            if connection.refusal:
+                raise _mismatch(hop, connection.refusal) from None
             if connection.presented_key is None:
                 # The certificate is not trusted, but the plain key in it may be on record.
-                if not (policy.keys and algorithms[0].endswith("-cert-v01@openssh.com")):
+                plain = [each for each in algorithms if not each.endswith(CERTIFICATE_SUFFIX)]
+                if not (policy.keys and plain and plain != algorithms):
                     raise _mismatch(hop, f"was refused: {error.reason}") from None
-                algorithms = [each for each in algorithms if "-cert-" not in each]
+                algorithms = plain
                 continue
             first = first or connection.presented_key
             if policy.matches_fingerprints(connection.presented_key):
                 if policy.known:
                     break
-                raise UnknownHostKey(hop, connection.presented_key) from None
+                raise _not_on_record(hop) if policy.strict else UnknownHostKey(hop, connection.presented_key) from None
             # A fingerprint doesn't say which of the server's keys it belongs to.
             algorithms = [each for each in algorithms if each.encode() not in connection.presented_key.sig_algorithms]
         except asyncssh.KeyExchangeFailed:
@@ -202,12 +233,12 @@ async def _log_in(hop: Hop, keys: list[SSHKeyPair], tunnel: Connection | None, r
 
 
 def _key_algorithms(hop: Hop) -> list[str]:
-    legacy = (hop.options.text("HostKeyAlgorithms") or "").lstrip("+^").split(",")
-    plain = [*_KEY_ALGORITHMS, *(["ssh-rsa"] if "ssh-rsa" in legacy and legacy[0][0] != "-" else [])]
+    allowed = host_key_algorithms(hop.options)
+    plain = [each for each in allowed if not each.endswith(CERTIFICATE_SUFFIX)]
     on_record = {algorithm.decode() for key in hop.policy.keys for algorithm in key.sig_algorithms}
     plain.sort(key=lambda algorithm: algorithm not in on_record)
     certified = hop.policy.authorities and not hop.policy.expected
-    return [*(f"{each}-cert-v01@openssh.com" for each in _KEY_ALGORITHMS if certified), *plain]
+    return [*(each for each in allowed if certified and each not in plain), *plain]
 
 
 async def _connect(
@@ -221,8 +252,8 @@ async def _connect(
     return await asyncssh.connect(
         hop.hostname,
         hop.port,
-        options=hop.options.connection_options,
-        command=None,
+        options=hop.connect_options,
+        host_key_alias=hop.options.text("HostKeyAlias"),
         config=None,
         tunnel=tunnel.ssh if tunnel else None,
         proxy_command=hop.proxy_command and _through_shell(hop.proxy_command),
@@ -237,8 +268,7 @@ async def _connect(
         agent_identities=None,
         agent_forwarding=False,
         gss_host=None,
-        encryption_algs=() if hop.options.get("Ciphers") else FASTEST_CIPHERS_FIRST,
-        compression_algs=["none", "zlib@openssh.com"],
+        compression_algs=["none", "zlib@openssh.com"][:: -1 if hop.options.enabled("Compression") else 1],
         window=TRANSFER_WINDOW_BYTES,
         max_pktsize=MAX_PACKET_BYTES,
         keepalive_interval=route.keepalive_sec,
@@ -247,8 +277,11 @@ async def _connect(
 
 
 def _through_shell(command: str) -> Sequence[str] | str:
-    """Run a ProxyCommand in sh, without its stderr, which asyncssh would treat as data from the server."""
-    return command if os.name == "nt" else ["/bin/sh", "-c", f"exec 2>/dev/null; exec {command}"]
+    """Run a ProxyCommand in the user's shell, without its stderr, which asyncssh would treat as the server's data."""
+    shell = os.environ.get("SHELL") or "/bin/sh"
+    return (
+        command if os.name == "nt" else ["/bin/sh", "-c", 'exec "$@" 2>/dev/null', "sh", shell, "-c", f"exec {command}"]
+    )
 
 
 def describe(error: BaseException | None) -> str:
@@ -275,8 +308,20 @@ def _mismatch(hop: Hop, problem: str) -> QuayError:
     )
 
 
+def _not_on_record(hop: Hop) -> QuayError:
+    return QuayError(
+        "host_key_mismatch",
+        f"The host key of {hop} is not in known_hosts, and StrictHostKeyChecking forbids trusting a new one. It was "
+        "sent no credential. The operator can add the key there, or pin it with `shellquay host add`.",
+    )
+
+
 def _refused(hop: Hop, keys: list[SSHKeyPair]) -> QuayError:
-    if hop.password is not None:
+    if not allows_login(hop.options, hop.password is not None):
+        cause = (
+            f"needs a login, and the SSH configuration forbids {'keys' if hop.password is None else 'passwords'} for it"
+        )
+    elif hop.password is not None:
         cause = "refused the password"
     elif keys:
         cause = "refused the key" if hop.key_path else "refused every key from ssh-agent and ~/.ssh"

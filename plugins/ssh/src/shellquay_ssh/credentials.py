@@ -32,10 +32,11 @@ async def keys_for(hop: Hop) -> AsyncIterator[list[SSHKeyPair]]:
     if hop.password is not None and hop.key_path is None:
         yield []
         return
-    named = [hop.key_path] if hop.key_path else hop.options.paths_in("IdentityFile")
-    paths = named or [Path.home() / ".ssh" / name for name in DEFAULT_KEYS]
+    paths = [hop.key_path] if hop.key_path else hop.options.paths_in("IdentityFile")
+    if not (paths or hop.options.all("IdentityFile")):
+        paths = [Path.home() / ".ssh" / name for name in DEFAULT_KEYS]
     files = await asyncio.to_thread(_load, paths, hop.options.paths_in("CertificateFile"))
-    only = hop.key_path is not None or hop.options.get("IdentitiesOnly")
+    only = hop.key_path is not None or hop.options.enabled("IdentitiesOnly")
     async with _agent_keys(hop, wanted=bool(files.public_only or not only)) as agent_keys:
         keys = [*files.keys, *_agent_keys_for_files(files, agent_keys)]
         if not only:
@@ -53,7 +54,10 @@ def _load(paths: list[Path], certificate_paths: list[Path]) -> _KeyFiles:
             files.certificates.append(asyncssh.read_certificate(path))
     for path in paths:
         try:
-            files.keys += asyncssh.load_keypairs([path], certlist=files.certificates)
+            keys = asyncssh.load_keypairs([path], certlist=files.certificates)
+            # Only an agent can ask for a security key to be touched.
+            files.public_only += [key.public_data for key in keys if key.algorithm.startswith(b"sk-")]
+            files.keys += [key for key in keys if not key.algorithm.startswith(b"sk-")]
         except _UNREADABLE:
             # An encrypted key in OpenSSH's format contains its public key unencrypted.
             for public in (path, Path(f"{path}.pub")):
@@ -76,13 +80,15 @@ def _agent_keys_for_files(files: _KeyFiles, agent_keys: list[SSHKeyPair]) -> lis
 
 @asynccontextmanager
 async def _agent_keys(hop: Hop, wanted: bool) -> AsyncIterator[list[SSHKeyPair]]:
-    socket = hop.options.get("IdentityAgent", "SSH_AUTH_SOCK")
-    if not wanted or not isinstance(socket, str):
+    (socket,) = hop.options.all("IdentityAgent") or ["SSH_AUTH_SOCK"]
+    if not wanted or socket == "none":
         yield []
         return
     if socket == "SSH_AUTH_SOCK" or socket.startswith("$"):
         socket = os.environ.get(socket.removeprefix("$"), "")
-    agent = asyncssh.SSHAgentClient(os.path.expanduser(socket))
+    else:
+        socket = str(hop.options.paths_in("IdentityAgent")[0])
+    agent = asyncssh.SSHAgentClient(socket)
     try:
         agent_keys: list[SSHKeyPair] = []
         with suppress(*_UNREADABLE):

@@ -1,9 +1,12 @@
 """Which host keys are trusted, and our own known_hosts file."""
 
+import ipaddress
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 
 from asyncssh import SSHKey, SSHKnownHosts, import_known_hosts
@@ -28,6 +31,17 @@ class HostKeyPolicy:
     revoked: Sequence[SSHKey] = ()
     expected: str | None = None
     """A fingerprint given by a caller. The key must match it too, but matching doesn't make a key trusted."""
+    strict: bool = False
+    """Whether a new key is refused rather than offered for approval."""
+    address_records: SSHKnownHosts | None = None
+    """With CheckHostIP, the records in which the server's IP address must not have another key."""
+
+    def conflicts_at(self, address: str, port: int, key: SSHKey) -> bool:
+        # As in OpenSSH, loopback is exempt: its ports are often forwarded to other machines.
+        if self.address_records is None or ipaddress.ip_address(address).is_loopback:
+            return False
+        keys, _, revoked = self.address_records.match(entry_for(address, port), "", None)[:3]
+        return key in revoked or (key not in keys and any(each.algorithm == key.algorithm for each in keys))
 
     def accepts(self, key: SSHKey) -> bool:
         return self.matches_fingerprints(key) and (self.pinned is not None or key in self.keys)
@@ -57,32 +71,62 @@ def public_text(key: SSHKey) -> str:
     return " ".join(key.export_public_key().decode().split()[:2])
 
 
+def entry_for(name: str, port: int) -> str:
+    return name if port == 22 else f"[{name}]:{port}"
+
+
+def default_files() -> list[Path]:
+    return [*_default_files("UserKnownHostsFile"), *_default_files("GlobalKnownHostsFile")]
+
+
+def records_with_key(file: Path, key: SSHKey) -> SSHKnownHosts | None:
+    encoded = public_text(key).split()[1]
+    lines = tuple(line for line in _read(file).splitlines() if encoded in line)
+    return _parse.__wrapped__(lines) if lines else None
+
+
 def policy_for(
-    config: Config, options: SshConfig, hostname: str, port: int, pinned: str | None, expected: str | None
+    config: Config, options: SshConfig, pinned: str | None = None, expected: str | None = None, direct: bool = False
 ) -> HostKeyPolicy:
-    alias = options.text("HostKeyAlias")
-    name = (alias or hostname).lower()
-    entry = name if alias or port == 22 else f"[{name}]:{port}"
-    openssh_files = [
-        *(Path.home() / ".ssh" / each for each in ("known_hosts", "known_hosts2")),
-        Path("/etc/ssh/ssh_known_hosts"),
-        *options.paths_in("UserKnownHostsFile"),
-        *options.paths_in("GlobalKnownHostsFile"),
-    ]
+    alias, strict = options.text("HostKeyAlias"), options.enabled("StrictHostKeyChecking")
+    name = (alias or options.hostname).lower()
+    entry = name if alias else entry_for(name, options.port)
+    files = [file for option in ("UserKnownHostsFile", "GlobalKnownHostsFile") for file in _files(options, option)]
+    replaced = [file for file in default_files() if file not in files]
     chosen = setting_path(config, config.settings.section(SshSettings).known_hosts)
-    belongs_to_openssh = any(chosen.resolve() == each.resolve() for each in openssh_files)
+    belongs_to_openssh = any(chosen.resolve() == each.resolve() for each in (*files, *replaced))
     own = config.home / "known_hosts" if belongs_to_openssh else chosen
-    records = _parse(tuple(_read(file) for file in (*openssh_files, own)))
-    keys, authorities, revoked = records.match(entry, "", None)[:3]
-    known = bool(keys or authorities)
-    # As in OpenSSH, an entry without the port can make a key trusted, but can't mark it as changed.
-    without_port = records.match(name, "", None)
-    if not known:
-        keys, authorities = without_port[:2]
-    revoked = [*revoked, *without_port[2]]
+    theirs, ours, unused = (_parse(tuple(map(_read, each))) for each in (files, [own], replaced))
+    exact = [each.match(entry, "", None) for each in (theirs, ours, unused)]
+    without_port = exact if entry == name else [each.match(name, "", None) for each in (theirs, ours, unused)]
+    revoked = [key for found in (*exact, *without_port) for key in found[2]]
     if pinned:
         return HostKeyPolicy(entry, own, True, pinned, revoked=revoked, expected=expected)
-    return HostKeyPolicy(entry, own, known, None, keys, authorities, revoked, expected)
+    # Our own file can't vouch for a key that ssh would refuse.
+    count = 1 if strict or exact[0][0] else 2
+    known = any(found[0] or found[1] for found in exact[:count])
+    # As in OpenSSH, an entry without the port can make a key trusted, but can't mark it as changed.
+    trusted = (exact if known else without_port)[:count]
+    keys, authorities = [key for each in trusted for key in each[0]], [key for each in trusted for key in each[1]]
+    by_address = theirs if direct and options.enabled("CheckHostIP") else None
+    return HostKeyPolicy(entry, own, known, None, keys, authorities, revoked, expected, strict, by_address)
+
+
+def _files(options: SshConfig, option: str) -> list[Path]:
+    files = []
+    for path in options.paths_in(option):
+        # `ssh -G` joins the names with spaces, which a name can contain too. So try each place where one could end.
+        for text in re.split(r" (?=[/~]|[A-Za-z]:[/\\])", str(path)):
+            names = map(os.path.expanduser, accumulate(text.split(" "), lambda a, b: f"{a} {b}"))
+            files += [Path(name) for name in names if name != os.devnull and not os.path.isdir(name)]
+    # Having no file turns the check off, unless it is meant to refuse every key.
+    refuses_all = options.all(option) and options.enabled("StrictHostKeyChecking")
+    return files if files or refuses_all else _default_files(option)
+
+
+def _default_files(option: str) -> list[Path]:
+    first = Path.home() / ".ssh/known_hosts" if option == "UserKnownHostsFile" else Path("/etc/ssh/ssh_known_hosts")
+    return [first, Path(f"{first}2")]
 
 
 def _read(file: Path) -> str:
@@ -94,7 +138,7 @@ def _read(file: Path) -> str:
         raise QuayError("config_invalid", f"Can't check host keys: {error}") from error
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=6)
 def _parse(texts: tuple[str, ...]) -> SSHKnownHosts:
     text = "\n".join(texts)
     try:

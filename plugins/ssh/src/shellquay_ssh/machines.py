@@ -2,10 +2,10 @@
 
 import ipaddress
 import socket
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from shellquay import DEFAULT_HOST, Machine
+from shellquay import DEFAULT_HOST, Host, Machine
 from shellquay_ssh.settings import SshHost
 
 _THIS_MACHINE = frozenset(["localhost", "127.0.0.1", "::1"])
@@ -18,8 +18,7 @@ def as_written(host: SshHost) -> Machine:
 
 def look_up(host: SshHost) -> Machine:
     """This reads ~/.ssh/config and queries DNS, so call it in a thread."""
-    from shellquay_ssh.registered import names_and_addresses
-    from shellquay_ssh.route import proxies_before, servers_for
+    from shellquay_ssh.route import names_and_addresses, proxies_before, servers_for
 
     servers = servers_for(host)
     names, aliases = names_and_addresses(servers), {host.hostname, host.ssh_alias or host.hostname}
@@ -28,6 +27,14 @@ def look_up(host: SshHost) -> Machine:
             name, others, _ = socket.gethostbyaddr(str(ipaddress.ip_address(address)))
             aliases.update([name, *others])
     return _machine(names, aliases, servers[-1].port)
+
+
+def may_share_machine(host: SshHost, others: Sequence[Host]) -> Sequence[Host]:
+    """Like `look_up`, call it in a thread."""
+    from shellquay_ssh.candidates import at_address
+    from shellquay_ssh.route import servers_for
+
+    return at_address(others, servers_for(host))
 
 
 def _machine(names: Collection[str], aliases: Collection[str], port: int) -> Machine:

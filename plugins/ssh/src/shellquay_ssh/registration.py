@@ -64,13 +64,15 @@ def _address_keys(registration: Registration) -> Keys:
     user, port = options.user or address.user, options.port or address.port
     if name := alias or address.host:
         found = look_up(name, user, port, address.host if alias else None)
-        hostname = found.text("Hostname") or name
-        keys["ssh_alias"] = name if alias or hostname != name else None
-        keys["hostname"] = hostname
-        user, port = found.text("User"), found.text("Port")
+        renamed = found.hostname.lower() != name.lower()
+        keys["ssh_alias"] = name if alias or renamed else None
+        keys["hostname"] = found.hostname if alias or renamed else name
+        # A plain address keeps the port and the user of the host that it replaces.
+        user = found.user if alias else found.named_user
+        port = found.port if alias or found.port != 22 else port
         if alias and len(identities := found.paths_in("IdentityFile")) == 1 and identities[0].exists():
             keys["key_path"] = _relative_to_home(identities[0])
-    keys["port"] = int(port or keys.get("port") or 22)
+    keys["port"] = port or keys.get("port") or 22
     if wizard and not user:
         user = operator.ask("User", "--user", getpass.getuser())
     keys["user"] = user or keys.get("user") or getpass.getuser()

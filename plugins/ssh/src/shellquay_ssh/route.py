@@ -1,12 +1,17 @@
 """The route to a host: the servers to log in to, in order."""
 
-import getpass
+import ipaddress
+import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from asyncssh import SSHClientConnectionOptions
+
 from shellquay import Config, QuayError
 from shellquay_ssh.addresses import Address
+from shellquay_ssh.connect_options import connect_options
 from shellquay_ssh.hostkeys import HostKeyPolicy, policy_for
 from shellquay_ssh.settings import SshHost, setting_path
 from shellquay_ssh.sshconfig import SshConfig, look_up
@@ -33,6 +38,7 @@ class Hop(Server):
     """A server, with the host key policy and credentials for logging in to it."""
 
     policy: HostKeyPolicy
+    connect_options: SSHClientConnectionOptions
     key_path: Path | None = None
     password: str | None = field(default=None, repr=False)
 
@@ -58,19 +64,40 @@ def proxies_before(servers: Sequence[Server]) -> list[str]:
     return [*([f"the command `{command}`"] if command else []), *map(str, servers[:-1])]
 
 
+def names_and_addresses(servers: Sequence[Server]) -> set[str]:
+    return addresses_of(servers[-1].hostname, bool(proxies_before(servers)))
+
+
+def addresses_of(hostname: str, proxied: bool) -> set[str]:
+    """Return the name and its IP addresses. A name behind a proxy is not resolved, as its DNS may differ."""
+    name = hostname.lower().rstrip(".")
+    found = {name}
+    with suppress(OSError, ValueError):
+        for *_, socket_address in socket.getaddrinfo(name, None, flags=socket.AI_NUMERICHOST if proxied else 0):
+            address = ipaddress.ip_address(socket_address[0])
+            mapped = address.ipv4_mapped if isinstance(address, ipaddress.IPv6Address) else None
+            found.add(str(mapped or address))
+    return found
+
+
 def servers_for(host: SshHost) -> tuple[Server, ...]:
-    """Return the jump hosts and the host itself. Like `plan_route`, this reads files, so call it in a thread."""
-    options = look_up(host.ssh_alias or host.hostname, host.user, host.port, host.ssh_alias and host.hostname)
-    return _servers(options, host.hostname, host.proxy_jump)
+    """Return the jump hosts and the host itself. Like `plan_route`, this can block, so call it in a thread."""
+    name, hostname = host.ssh_alias or host.hostname, host.ssh_alias and host.hostname
+    return _servers(look_up(name, host.user, host.port, hostname, bool(host.proxy_jump)), host.proxy_jump)
 
 
 def plan_route(config: Config, host: SshHost) -> Route:
+    servers = servers_for(host)
+
     def hop(server: Server, pinned: str | None = None, expected: str | None = None) -> Hop:
+        direct = server is servers[0] and not server.proxy_command
         return Hop(
-            **vars(server), policy=policy_for(config, server.options, server.hostname, server.port, pinned, expected)
+            **vars(server),
+            policy=policy_for(config, server.options, pinned, expected, direct),
+            connect_options=connect_options(server.options, direct),
         )
 
-    *jumps, end = servers_for(host)
+    *jumps, end = servers
     last = replace(
         hop(end, host.fingerprint, host.from_caller.fingerprint if host.from_caller else None),
         key_path=setting_path(config, host.key_path) if host.key_path else None,
@@ -79,11 +106,10 @@ def plan_route(config: Config, host: SshHost) -> Route:
     return Route((*map(hop, jumps), last), host.connect_timeout_sec, host.keepalive_sec)
 
 
-def _servers(options: SshConfig, name: str, jumps: str | None, depth: int = 1) -> tuple[Server, ...]:
-    """Return the route that ends at `name`. Without `jumps`, the host's own options name its jump hosts."""
+def _servers(options: SshConfig, jumps: str | None, depth: int = 1) -> tuple[Server, ...]:
+    """Return the route that ends at the host with these options. Without `jumps`, they name its jump hosts."""
     jumps, command = (jumps, None) if jumps else options.proxy()
-    user = options.text("User") or getpass.getuser()
-    server = Server(options.text("Hostname") or name, int(options.text("Port") or 22), user, options, command)
+    server = Server(options.hostname, options.port, options.user, options, command)
     if not jumps or jumps == "none":
         return (server,)
     if depth == MAX_HOPS:
@@ -93,4 +119,5 @@ def _servers(options: SshConfig, name: str, jumps: str | None, depth: int = 1) -
         jump = Address.parse(nearest.strip())
     except ValueError as error:
         raise QuayError("config_invalid", f"The jump host {nearest!r} is invalid: {error}.") from error
-    return (*_servers(look_up(jump.host, jump.user, jump.port), jump.host, earlier, depth + 1), server)
+    jump_options = look_up(jump.host, jump.user, jump.port, ignore_proxy=bool(earlier))
+    return (*_servers(jump_options, earlier, depth + 1), server)

@@ -1,168 +1,212 @@
-"""Looks a host up in ~/.ssh/config.
+"""The ssh_config options of a host. Looking them up runs programs and reads files, so do it in a thread."""
 
-asyncssh evaluates the file, but it is given a filtered temporary copy. That keeps out the options that we ignore,
-and corrects the places where asyncssh would read the original differently from what we document.
-"""
-
-import glob
+import hashlib
+import os
 import re
-import shlex
-from collections.abc import Sequence
+import shutil
+import socket
+import threading
+import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from asyncssh import SSHClientConnectionOptions
+from shellquay import QuayError, shorten
+from shellquay_ssh.addresses import check_hostname
+from shellquay_ssh.config_readers import Answer, Query, ask_asyncssh, ask_openssh, local_account, user_file
 
-from shellquay import QuayError
-
-# Every other option is ignored, above all those that forward, run or send something, or turn a check off.
-_OPTIONS = (
-    *("Tag", "Hostname", "Port", "User", "AddressFamily", "BindAddress"),
-    *("IdentityFile", "IdentitiesOnly", "IdentityAgent", "CertificateFile"),
-    *("HostKeyAlias", "HostKeyAlgorithms", "UserKnownHostsFile", "GlobalKnownHostsFile"),
+# `Match exec`, `Match localnetwork` and DNS can change an answer without any edit.
+ANSWER_CACHE_SEC = 30
+# A name is an alias if one of these is particular to it.
+_ALIAS_OPTIONS = (
+    *("Port", "User", "AddressFamily", "BindAddress", "BindInterface", "ProxyJump", "ProxyCommand", "Tag"),
+    *("IdentityFile", "IdentitiesOnly", "IdentityAgent", "CertificateFile", "PreferredAuthentications"),
+    *("HostKeyAlias", "HostKeyAlgorithms", "UserKnownHostsFile", "GlobalKnownHostsFile", "RevokedHostKeys"),
     *("Ciphers", "KexAlgorithms", "MACs", "PubkeyAcceptedAlgorithms", "CASignatureAlgorithms"),
 )
-_KEPT_KEYWORDS = {"host", "match", "refuseconnection", *map(str.lower, _OPTIONS)}
-# The copy stores ProxyJump and ProxyCommand under this one keyword. As in OpenSSH, the first of the two then wins,
-# and a command stays one line for a shell, where asyncssh would split a ProxyCommand into words.
-_PROXY = "RemoteCommand"
-_LINE = re.compile(r"\s*(\w*)\s*=?\s*(.*)")
-_MATCH_CRITERION = re.compile(r"""(!?)(?:(final)|all|canonical|\w+[\s=]+(?:"[^"]*"|'[^']*'|\S)+)""", re.IGNORECASE)
+_NO_HOST = "no-such-host"
 
 
 @dataclass(frozen=True)
 class SshConfig:
     """The options that apply to one host."""
 
-    connection_options: SSHClientConnectionOptions
-    """The base for `asyncssh.connect`, which must also be given `command=None` because of `_PROXY`."""
+    query: Query
+    values: Mapping[str, Sequence[str]]
+    files: tuple[Path, ...]
 
-    def get(self, option: str, default: object = None) -> object:
-        return self.connection_options.config.get(option, default)
+    @property
+    def hostname(self) -> str:
+        return self.values["hostname"][0]
+
+    @property
+    def port(self) -> int:
+        return int(self.values["port"][0])
+
+    @property
+    def user(self) -> str:
+        return self.values["user"][0]
+
+    @property
+    def named_user(self) -> str | None:
+        """The user, unless that is just the default."""
+        return self.user if self.query.user or self.user != local_account()[0] else None
+
+    def all(self, option: str) -> Sequence[str]:
+        return self.values.get(option.lower(), ())
 
     def text(self, option: str) -> str | None:
-        value = self.get(option)
-        return None if value is None else str(value)
+        return next((value for value in self.all(option) if value.lower() != "none"), None)
+
+    def enabled(self, option: str) -> bool:
+        return self.text(option) in ("yes", "true")
 
     def paths_in(self, option: str) -> list[Path]:
-        values = self.get(option)
-        return [Path(each).expanduser() for each in values] if isinstance(values, list) else []
+        values = (value for value in self.all(option) if value.lower() != "none")
+        return [Path(os.path.expanduser(self._expand(option, value, variables=True))) for value in values]
 
     def proxy(self) -> tuple[str | None, str | None]:
         """Return ProxyJump and ProxyCommand. At most one of them is set."""
-        keyword, _, value = (self.text(_PROXY) or "").partition(" ")
-        if value.lower() in ("", "none"):
-            return None, None
-        return (value, None) if keyword == "proxyjump" else (None, value)
+        jump, command = self.text("ProxyJump"), self.text("ProxyCommand")
+        if (
+            command
+            and "%r" in re.findall("%.", command)
+            and not re.fullmatch(r"[\w.@+:/=,%#-]*", self.query.user or "")
+        ):
+            raise self.invalid("the user name has characters that the ProxyCommand's shell would interpret")
+        return jump and self._expand("ProxyJump", jump), command and self._expand("ProxyCommand", command)
+
+    def invalid(self, cause: str) -> QuayError:
+        return _invalid(self.query, cause)
+
+    def _expand(self, option: str, text: str, variables: bool = False) -> str:
+        """Replace the tokens that `ssh -G` leaves in. One pass, so that no value is expanded again."""
+
+        def replacement(found: re.Match[str]) -> str:
+            value = os.environ.get(found[0][2:-1]) if found[0][0] == "$" else self._tokens().get(found[0][1:])
+            if value is None:
+                raise self.invalid(f"{found[0]} in {option} has no value")
+            return value
+
+        return re.sub(r"%.?|\$\{[^}]*\}" if variables else "%.?", replacement, text)
+
+    def _tokens(self) -> dict[str, str]:
+        local, jump = socket.gethostname(), (self.text("ProxyJump") or "").rpartition(",")[2].rpartition("@")[2]
+        jump = re.sub(r":\d+$", "", jump).strip("[]")
+        connection = os.fsencode(f"{local}{self.hostname}{self.port}{self.user}{jump}")
+        return {
+            "%": "%",
+            "C": hashlib.sha1(connection, usedforsecurity=False).hexdigest(),
+            "d": str(Path.home()),
+            "h": self.hostname,
+            "i": str(os.getuid()) if hasattr(os, "getuid") else "",
+            "j": jump,
+            "k": self.text("HostKeyAlias") or self.query.name,
+            "L": local.partition(".")[0],
+            "l": local,
+            "n": self.query.name,
+            "p": str(self.port),
+            "r": self.user,
+            "u": local_account()[0],
+        }
 
 
-def look_up(name: str, user: str | None = None, port: int | None = None, hostname: str | None = None) -> SshConfig:
-    """Return the options for `name`. The arguments override the file. `Match exec` can block, so use a thread."""
-    return _read(name, user, port, hostname, expand_tokens=True)
+class _Answers:
+    """Remembers answers until one of the files behind them changes."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._answers: dict[Query, tuple[float, SshConfig]] = {}
+        self._watched: dict[Path, tuple[int, ...]] = {}
+        self._version = 0
+
+    def version(self) -> int:
+        with self._lock:
+            if user_file() not in self._watched or any(_stamp(p) != stamp for p, stamp in self._watched.items()):
+                self._answers, self._watched = {}, {user_file(): _stamp(user_file())}
+                self._version += 1
+            return self._version
+
+    def get(self, query: Query) -> SshConfig:
+        version, started = self.version(), time.time_ns()
+        if (cached := self._answers.get(query)) and time.monotonic() < cached[0]:
+            return cached[1]
+        answer = _ask(query)
+        found = SshConfig(query, answer.values, tuple(answer.files))
+        # A folder changes when a file that an Include would match is added. The home folder changes all the time.
+        folders = {path.parent for path in (*answer.files, *answer.patterns)} - {Path.home()}
+        stamps = {path: _stamp(path) for path in (*answer.files, *answer.patterns, *folders)}
+        edited_meanwhile = any(stamp and started <= stamp[0] <= time.time_ns() for stamp in stamps.values())
+        with self._lock:
+            self._watched = stamps | self._watched
+            if version == self._version and not edited_meanwhile:
+                now = time.monotonic()
+                self._answers.pop(query, None)
+                self._answers[query] = now + ANSWER_CACHE_SEC, found
+                while self._answers[oldest := next(iter(self._answers))][0] < now:
+                    del self._answers[oldest]
+        return found
+
+
+_answers = _Answers()
+
+
+def config_version() -> int:
+    """Return a number that changes when ssh_config is edited."""
+    return _answers.version()
+
+
+def look_up(
+    name: str, user: str | None = None, port: int | None = None, hostname: str | None = None, ignore_proxy: bool = False
+) -> SshConfig:
+    """Return the options for `name`. The other arguments override the files."""
+    if hostname:
+        # An override changes which `Match` blocks apply, so leave out those that only repeat what the alias says.
+        for given in ((None, None), (user, port)):
+            found = _answers.get(Query(name, *given, None, ignore_proxy))
+            if (hostname.lower(), user or found.user, port or found.port) == (
+                found.hostname.lower(),
+                found.user,
+                found.port,
+            ):
+                return found
+    return _answers.get(Query(name, user, port, hostname, ignore_proxy))
 
 
 def is_alias(name: str) -> bool:
-    """Return whether the file has options for `name` beyond those that it has for every host."""
-    # Tokens such as %h stay as they are, or `IdentityFile ~/.ssh/%h` would make every name an alias.
-    named, other = (_read(each, None, None, None, expand_tokens=False) for each in (name, "no-such-host"))
-    return any(named.get(option) != other.get(option) for option in (*_OPTIONS, _PROXY))
-
-
-def _read(name: str, user: str | None, port: int | None, hostname: str | None, expand_tokens: bool) -> SshConfig:
-    file = Path.home() / ".ssh/config"
-    originals: dict[Path, Path] = {}
+    """Return whether there are options for `name` beyond those for every host."""
+    named = look_up(name)
+    if named.hostname.lower() != name.lower():
+        return True
     try:
-        if not file.is_file():
-            return _evaluate([], hostname or name, user, port)
-        with TemporaryDirectory(prefix="shellquay-ssh-") as folder:
-            override = Path(folder, "hostname")
-            override.write_text(f"Hostname {hostname.replace('%', '%%')}" if hostname else "")
-            files = [override]
-            for final in (False, True):
-                copier = _Copier(Path(folder), final, expand_tokens)
-                files.append(copier.copy(file))
-                originals |= {copy: original for original, copy in copier.copies.items()}
-                if not copier.has_match_final:
-                    break
-            return _evaluate(files, name, user, port)
-    except (OSError, ValueError, RecursionError) as error:
-        cause = "its Include lines form a loop" if isinstance(error, RecursionError) else str(error)
-        for copy, original in originals.items():
-            cause = cause.replace(str(copy), str(original))
-        raise QuayError("config_invalid", f"Can't use {file} for {name}: {cause}") from error
-
-
-def _evaluate(files: Sequence[Path], name: str, user: str | None, port: int | None) -> SshConfig:
-    # Keys are loaded and checked elsewhere, so asyncssh is told to read none.
-    options = SSHClientConnectionOptions(
-        config=files,
-        host=name,
-        username=user or (),
-        port=port or (),
-        known_hosts=([], [], []),
-        server_host_key_algs="default",
-        client_keys=None,
-        agent_identities=None,
-        x509_trusted_certs=None,
+        other = look_up(_NO_HOST)
+    except QuayError:  # The files refuse other names, and not this one.
+        return True
+    # Otherwise `UserKnownHostsFile ~/.ssh/%h` would make every name an alias.
+    return any(
+        [value.lower() for value in named.all(option)]
+        != [value.replace(_NO_HOST, name).lower() for value in other.all(option)]
+        for option in _ALIAS_OPTIONS
     )
-    return SshConfig(options)
 
 
-class _Copier:
-    """Writes filtered copies of a config file and of those that it includes. Line numbers stay the same."""
-
-    def __init__(self, folder: Path, final: bool, expand_tokens: bool) -> None:
-        """`final` makes the copies for OpenSSH's second pass, in which `Match final` is true."""
-        self._folder = folder
-        self._final = final
-        self._expand_tokens = expand_tokens
-        self.copies: dict[Path, Path] = {}
-        self.has_match_final = False
-
-    def copy(self, original: Path) -> Path:
-        if original not in self.copies:
-            try:
-                # With a byte-order mark left in, a first `Host` line would be skipped and apply to every host.
-                lines = original.read_text("utf-8-sig", "surrogateescape").split("\n")
-            except OSError:
-                return original  # asyncssh reports this, but only if the file applies to the host.
-            copy = self.copies[original] = self._folder / f"{len(self.copies)}-{self._final}.conf"
-            copy.write_text("\n".join(map(self._filter, lines)), "utf-8", "surrogateescape")
-        return self.copies[original]
-
-    def _filter(self, line: str) -> str:
-        _, keyword, value, _ = _LINE.split(line, maxsplit=1)
-        keyword = keyword.lower()
-        if keyword == "include":
-            copies = [f'"{glob.escape(self.copy(each).as_posix())}"' for each in _included_files(value)]
-            return f"Include {' '.join(copies)}" if copies else ""
-        if keyword == "match":
-            return f"Match {_MATCH_CRITERION.sub(self._resolve_final, value)}"
-        if keyword == "proxyjump":
-            return f"{_PROXY} {keyword} {' '.join(_words(value)).replace('%', '%%')}"
-        if not self._expand_tokens and keyword != "hostname":
-            value = value.replace("%", "%%")
-        if keyword == "proxycommand":
-            return f"{_PROXY} {keyword} {value}"
-        return f"{keyword} {value}" if keyword in _KEPT_KEYWORDS else ""
-
-    def _resolve_final(self, criterion: re.Match[str]) -> str:
-        negated, final = criterion.groups()
-        if not final:
-            return criterion[0]
-        self.has_match_final = True
-        return "all" if self._final != bool(negated) else "!all"
+def _ask(query: Query) -> Answer:
+    try:
+        for name in filter(None, (query.name, query.hostname)):
+            check_hostname(name)
+        ssh = shutil.which("ssh")
+        return ask_openssh(ssh, query) if ssh else ask_asyncssh(query)
+    except (OSError, ValueError, RecursionError) as error:
+        raise _invalid(query, "its Include lines loop" if isinstance(error, RecursionError) else str(error)) from error
 
 
-def _included_files(value: str) -> list[Path]:
-    folder = Path.home() / ".ssh"
-    patterns = (str(Path(word).expanduser()) for word in _words(value))
-    names = (name for each in patterns for name in sorted(glob.glob(each, root_dir=folder, recursive=True)))
-    return [folder / name for name in names if (folder / name).is_file()]
+def _invalid(query: Query, cause: str) -> QuayError:
+    return QuayError("config_invalid", f"Can't use the SSH configuration for {query.name}: {shorten(cause, 600)}")
 
 
-def _words(value: str) -> list[str]:
-    # A backslash escapes only a space, a quote or another backslash, so that Windows paths need no quoting.
-    uncommented = re.sub(r"(^|\s)#.*", "", value)
-    return shlex.split(re.sub(r"""(\\[ '"\\])|\\""", lambda found: found[1] or "\\\\", uncommented))
+def _stamp(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino

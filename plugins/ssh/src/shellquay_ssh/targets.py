@@ -36,11 +36,11 @@ def find_target(
         return _registered_target(config, host, given)
     servers = servers_for(SshHost(hostname=address.host, user=user, port=port))
     last = servers[-1]
-    named_user = last.options.text("User")
+    named_user = last.options.named_user
     if host := registered.find(servers, named_user):
         return _registered_target(config, host, given.model_copy(update={"user": named_user}))
     keys = {"hostname": last.hostname, "port": last.port, "user": last.user, "ssh_alias": address.host}
-    plain_alias = name != last.hostname and not (user or port)
+    plain_alias = name.lower() != last.hostname.lower() and not (user or port)
     return Target(name if plain_alias else str(last), keys | _credentials(config, given))
 
 

@@ -51,6 +51,9 @@ class SshTransport(FileTransport, RegistrableTransport):
     async def look_up_machine(self, host: Host) -> Machine:
         return await asyncio.to_thread(machines.look_up, host.settings.section(SshHost))
 
+    async def may_share_machine(self, host: Host, others: Sequence[Host]) -> Sequence[Host]:
+        return await asyncio.to_thread(machines.may_share_machine, host.settings.section(SshHost), others)
+
     async def resolve(
         self, name: str | None, arguments: Arguments, registered: Sequence[Host], chosen: bool
     ) -> Target | None:
