@@ -106,10 +106,10 @@ def ask_openssh(ssh: str, query: Query) -> Answer:
         said = [line for line in text.splitlines() if not line.startswith(("debug", "OpenSSH_"))]
         cause = "; ".join(said[:3]).encode(errors="replace").decode() or f"`ssh -G` exited with {done.returncode}"
         raise ValueError(f"{cause}. {_BOM_ADVICE}" if BOM_UTF8 in log else cause)
-    for keyword in values.keys() & {"userknownhostsfile", "identityagent"}:
-        # ssh has expanded these already, and not with $HOME.
-        expanded = values[keyword][0].replace(f"{account_home}/.ssh/", f"{Path.home()}/.ssh/")
-        values[keyword] = [expanded.replace("%", "%%")]
+    for keyword in values.keys() & {"userknownhostsfile", "identityagent", "revokedhostkeys"}:
+        # ssh has expanded the tokens that it supports in these, and not with $HOME.
+        moved = (value.replace(f"{account_home}/.ssh/", f"{Path.home()}/.ssh/") for value in values[keyword])
+        values[keyword] = [value.replace("%", "%%") for value in moved]
     files = map(Path, dict.fromkeys(re.findall(r"^debug1: Reading configuration data (.*)", text, re.MULTILINE)))
     patterns = re.findall(r"^debug1: .*: include (.*) matched no files", text, re.MULTILINE)
     return Answer(values, [file for file in files if file != both], [Path(os.path.expanduser(p)) for p in patterns])

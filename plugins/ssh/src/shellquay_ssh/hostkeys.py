@@ -2,7 +2,6 @@
 
 import ipaddress
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,7 +12,7 @@ from asyncssh import SSHKey, SSHKnownHosts, import_known_hosts
 
 from shellquay import Config, QuayError
 from shellquay_ssh.settings import SshSettings, setting_path
-from shellquay_ssh.sshconfig import SshConfig
+from shellquay_ssh.sshconfig import SshConfig, split_paths
 
 
 @dataclass(frozen=True)
@@ -115,8 +114,8 @@ def policy_for(
 def _files(options: SshConfig, option: str) -> list[Path]:
     files = []
     for path in options.paths_in(option):
-        # `ssh -G` joins the names with spaces, which a name can contain too. So try each place where one could end.
-        for text in re.split(r" (?=[/~]|[A-Za-z]:[/\\])", str(path)):
+        for text in split_paths(path):
+            # A relative name may follow, so try each place where this one could end.
             names = map(os.path.expanduser, accumulate(text.split(" "), lambda a, b: f"{a} {b}"))
             files += [Path(name) for name in names if name != os.devnull and not os.path.isdir(name)]
     # Having no file turns the check off, unless it is meant to refuse every key.

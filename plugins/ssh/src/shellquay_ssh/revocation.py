@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 
 import asyncssh
 
-from shellquay_ssh.sshconfig import SshConfig
+from shellquay_ssh.sshconfig import SshConfig, split_paths
 
 _KRL_MAGIC = b"SSHKRL\n\0"
 _CERTIFICATES, _KEYS, _SHA1, _SIGNATURE, _SHA256, _EXTENSION = 1, 2, 3, 4, 5, 255
@@ -83,7 +84,7 @@ class RevocationList:
 def revocation_lists(options: SshConfig) -> list[RevocationList]:
     """As in OpenSSH, a file that can't be read refuses every key."""
     lists = []
-    for path in options.paths_in("RevokedHostKeys"):
+    for path in (Path(name) for names in options.paths_in("RevokedHostKeys") for name in split_paths(names)):
         try:
             lists.append(_parse(path.read_bytes()))
         except (OSError, ValueError) as error:

@@ -190,6 +190,11 @@ def is_alias(name: str) -> bool:
     )
 
 
+def split_paths(joined: Path) -> list[str]:
+    """`ssh -G` joins an option's files with spaces, which a name can contain too. Split where a full path starts."""
+    return re.split(r" (?=[/~]|[A-Za-z]:[/\\])", str(joined))
+
+
 def _ask(query: Query) -> Answer:
     try:
         for name in filter(None, (query.name, query.hostname)):
