@@ -139,6 +139,10 @@ class Transport(ABC):
         """Like `machine`, with what files or a name service add. Only called if the policy has host patterns."""
         return self.machine(host)
 
+    async def may_share_machine(self, host: Host, others: Sequence[Host]) -> Sequence[Host]:
+        """Leave out those of `others` that can't be the host's machine, to save looking each of them up."""
+        return others
+
     @abstractmethod
     async def open(self, host: Host, argv: Sequence[str], receiver: Receiver) -> Channel:
         """Start a program in a process session of its own, with no terminal, or raise `QuayError`.

@@ -35,6 +35,8 @@ class Machines:
             return False
         others = [each for each in self._named if each.transport is host.transport and each.cache is not host.cache]
         unknown = [each for each in others if each.cache.machine is None]
+        if unknown:
+            unknown = list(await host.transport.may_share_machine(host, unknown))
         await asyncio.gather(_look_up(host, learnt), *(_try_look_up(each, learnt) for each in unknown))
         host.cache.machine_expires = time.monotonic() + _LOOK_UP_AGAIN_SEC
         return True
