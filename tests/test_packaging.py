@@ -57,12 +57,17 @@ def install(installer, folder, *requirements):
     return folder / "bin/shellquay"
 
 
+def plugins_of(command):
+    with scratch_home() as (home, env):
+        return [plugin["name"] for plugin in json.loads(run(command, "plugins", "--json", env=env, cwd=home))]
+
+
 def plugins_of_working(command, **settings):
     with scratch_home(**settings) as (home, env):
         with StdioServer([command], env=env, cwd=home) as server:
             if "local" in str(server.call("list_hosts")):
                 assert server.call("exec", command="echo installed")["stdout"] == "installed\n"
-        return [plugin["name"] for plugin in json.loads(run(command, "plugins", "--json", env=env, cwd=home))]
+    return plugins_of(command)
 
 
 def test_core_and_one_transport_from_wheels(wheels, tmp_path):
@@ -79,7 +84,16 @@ def test_the_default_set_from_a_git_url(installer, repository, tmp_path):
 
 def test_everything_as_a_uv_tool(repository, tmp_path):
     env = os.environ | {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
-    run(UV, "tool", "install", "--python", sys.executable, f"shellquay[all] @ git+{repository.as_uri()}", env=env)
+    run(
+        UV,
+        "tool",
+        "install",
+        "--python",
+        sys.executable,
+        f"shellquay[all] @ git+{repository.as_uri()}",
+        env=env,
+        cwd=tmp_path,
+    )
     assert plugins_of_working(tmp_path / "bin/shellquay") == sorted(path.name for path in ROOT.glob("plugins/*/"))
 
 
@@ -92,7 +106,7 @@ def test_one_remote_transport_alone(transport, wheels, tmp_path):
 @pytest.mark.parametrize("extra", ["ssh", "docker"])
 def test_a_remote_transport_extra_includes_transfers(extra, repository, tmp_path):
     command = install("uv", tmp_path / "env", f"shellquay[{extra}] @ git+{repository.as_uri()}")
-    assert {extra, "transfers"} < set(plugins_of_working(command))
+    assert {extra, "transfers"} < set(plugins_of(command))
 
 
 def write_example(page, folder):

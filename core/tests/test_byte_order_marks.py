@@ -80,7 +80,7 @@ async def test_through_a_client(quay):
         result = untagged(await client.run(session, "mkfifo go; echo head; cat a.ini; echo tail; cat a.ini >&2"))
         assert (result["stdout"], result["stderr"]) == (f"head\n{text}tail\n", text)
         parsed = await client.run(session, "cat a.json", format="json")
-        assert untagged(parsed["parsed"]) == {"password": "[quay-redacted:named-value]"}
+        assert untagged(parsed["parsed"]) == {"password": "[quay-redacted:known-value]"}
         job = await client.call("exec", command="cat a.ini; echo ready; cat go", background=True)
         early = await client.call("job_wait", job_id=job["job_id"], pattern="^ready")
         (quay.work / "go").write_text("")

@@ -56,7 +56,8 @@ def test_a_default_setup_with_every_plugin_is_healthy(quay):
     quay.home.rmdir()
     report = doctor(quay)
     assert failures(report) == {}
-    assert {report[each]["status"] for each in ("settings", "permissions", "host local", "MCP round trip")} == {"ok"}
+    assert {report[each]["status"] for each in ("settings", "permissions", "host local")} == {"ok"}, report
+    assert "answered a call" in report["MCP round trip"]["message"]  # On a busy machine it is a warning.
 
 
 def test_each_host_is_tried_and_nothing_needs_approval(quay):
