@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import socket
 import subprocess
 import sys
 from argparse import Namespace
@@ -11,11 +12,14 @@ from itertools import count
 import psutil
 import pytest
 
-from shellquay import Call
+from shellquay import Call, QuayError
+from shellquay.organisation.file import POLICY_FILE
 from shellquay.pipeline import external
 from shellquay.testing import eventually, process_alive
 from shellquay_checkpoints import checkpointer, undo
+from shellquay_clients.hook import connection
 from shellquay_clients.hook.protocols import CURSOR_AS_CLAUDE_CODE, Answer, Request, find_caller
+from shellquay_clients.hook.results import Ending
 from shellquay_clients.hook.reviewer import Reviewer
 
 pytestmark = pytest.mark.anyio
@@ -45,6 +49,10 @@ class Hook:
         assert await self(command) == Answer()
         subprocess.run(command, shell=True, check=True)
 
+    async def report(self, command, *ending):
+        request = Request(find_caller("claude-code", {}), "bash", command, "/", "s-1", "")
+        await self.reviewer.report(request, Ending(*ending or ["ok"]))
+
     async def history(self, **filters):
         (tool,) = (each for each in self.runtime.tools if each.name == "history")
         return (await tool.handler(Call("history"), tool.arguments(**filters)))["entries"][::-1]
@@ -59,13 +67,14 @@ class Hook:
 async def hook(quay, capsys, monkeypatch):
     monkeypatch.setattr(external, "ORDINARY_WAIT_SEC", 60)
     monkeypatch.setattr(external, "RISKY_WAIT_SEC", 60)
+    monkeypatch.setattr(external, "END_WAIT_SEC", 60)
     for name in ("a", "b"):
         (quay.work / name).write_text(name)
     subprocess.run(["git", "init", "--quiet"], check=True)
     hook = Hook(quay, capsys)
     hook.start()
     yield hook
-    await hook.runtime.pipeline.external.finish_checkpoints()
+    await hook.runtime.pipeline.external.close()
     await hook.runtime.close()
 
 
@@ -80,7 +89,7 @@ async def test_it_abstains_asks_or_denies_and_history_claims_no_result(hook):
         denied = await hook(own)
         assert (denied.decision, "`exec`" in denied.reason) == ("deny", False)
     entries = await hook.history()
-    assert [each["outcome"] for each in entries] == ["unknown"] * 2 + ["refused"] * 4
+    assert [each["outcome"] for each in entries] == ["unknown"] * 2 + ["refused"] * 6
     assert [entries[0][key] for key in ("tool", "client", "session_id")] == ["hook", "claude-code", "s-1"]
     assert "approved_by" not in entries[1]
     assert [each["command"] for each in await hook.history(outcome="unknown")] == ["ls", PUSH]
@@ -127,15 +136,84 @@ async def test_undo_reverses_a_waived_deletion_and_warns_that_its_end_is_unknown
 
 
 async def test_edits_after_the_presumed_end_are_the_persons(hook, quay, monkeypatch):
-    ended, sleep = asyncio.Event(), asyncio.sleep
-    monkeypatch.setattr(asyncio, "sleep", lambda s: ended.wait() if s == external.PRESUMED_END_SEC else sleep(s))
     await hook.run("true > c")
     await hook.run("rm a")
-    ended.set()
+    monkeypatch.setattr(external, "PRESUMED_END_SEC", 0)
+    await hook.report("rm a", "background")
     await eventually(lambda: not hook.runtime.pipeline.external.busy, 60)
     (quay.work / "b").write_text("mine")
     assert "b (someone else changed it)" in await hook.undo()
     assert [(quay.work / name).read_text() for name in ("a", "b")] == ["a", "mine"]
+
+
+def contents(quay):
+    return {each.name: each.read_text() for each in quay.work.iterdir() if each.is_file()}
+
+
+async def test_edits_after_a_reported_end_or_a_declined_question_are_the_persons(hook, quay):
+    await hook.run("rm a")
+    await hook.report("rm a")
+    await hook("make test")
+    await hook.report("make test", "failed", 2)
+    (quay.work / "b").write_text("mine")
+    assert (await hook(PUSH)).decision == "ask"
+    (quay.work / "c").write_text("mine")
+    assert "Warning" not in await hook.undo()
+    assert contents(quay) == {"a": "a", "b": "mine", "c": "mine"}
+    outcomes = [(each["outcome"], each.get("exit_code")) for each in await hook.history(tool="hook")]
+    assert outcomes == [("ok", None), ("failed", 2), ("unknown", None)]
+
+
+async def test_a_command_counts_once_it_is_reported_even_after_a_question_and_a_later_command(hook, quay):
+    assert (await hook("sudo make")).decision == "ask"
+    await hook("ls")
+    (quay.work / "a").unlink()
+    await hook.report("sudo make")
+    (quay.work / "b").write_text("mine")
+    await hook.undo()
+    assert contents(quay) == {"a": "a", "b": "mine"}
+
+
+@pytest.mark.parametrize("in_background", [False, True])
+async def test_undo_does_not_guess_between_a_doubtful_change_and_an_earlier_one(hook, quay, in_background):
+    await hook.run("rm a")
+    await hook("make test")
+    if in_background:
+        await hook.report("make test", "background")
+        await hook("ls")
+    (quay.work / "b").write_text("mine")
+    with pytest.raises(QuayError, match="may be your own") as raised:
+        await hook.undo()
+    await hook.undo(*raised.value.message.split("\n")[1].split()[-3:])
+    assert contents(quay) == {"a": "a", "b": "mine"}
+
+
+async def test_a_command_that_the_hook_has_stopped_waiting_for_is_recorded_as_refused(hook, quay):
+    request = Request(find_caller("codex", {}), "bash", "make", str(quay.work), "s-1", "")
+    assert (await hook.reviewer.answer(request, os.environ, deadline=0)).decision == "deny"
+    assert [each["outcome"] for each in await hook.history()] == ["refused"]
+
+
+def test_a_server_is_replaced_when_it_does_not_answer_or_the_policy_changes(quay, monkeypatch):
+    def time_out(*arguments):
+        raise connection.NoAnswer
+
+    monkeypatch.setattr(connection, "_server_name", lambda environment: "stuck")
+    monkeypatch.setattr(connection, "_exchange", time_out)
+    (quay.home / "hook").mkdir(parents=True)
+    monkeypatch.chdir(quay.home / "hook")
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("stuck.sock")
+        listener.listen()
+        with pytest.raises(connection.NoAnswer):
+            connection.ask(str(quay.home), Request(find_caller("codex", {}), "bash", "ls", "/", None, ""), 0)
+    assert not os.path.exists("stuck.sock")
+
+    assert str(POLICY_FILE) == connection.POLICY_FILE
+    monkeypatch.setattr(connection, "POLICY_FILE", str(policy := quay.work / "policy.toml"))
+    before = connection._version(str(quay.home))
+    policy.write_text("")
+    assert connection._version(str(quay.home)) != before
 
 
 async def test_a_session_may_delete_what_it_has_made(hook, quay):
@@ -158,6 +236,8 @@ async def test_a_slow_checkpoint_blocks_only_a_deletion_that_needs_it(hook, monk
         assert (first.decision, "took over" in first.warning) == (None, True)
         assert await hook("make all") == Answer()
         assert [(await hook("rm a", client)).decision for client in ("claude-code", "codex")] == ["ask", "deny"]
+        overwrites = [await hook("echo x > a", client) for client in ("claude-code", "codex")]
+        assert [each.decision for each in overwrites] == ["ask", "deny"]
         assert not any("allowed_by" in each for each in await hook.history())
     finally:
         may_finish.set()
@@ -172,6 +252,11 @@ async def test_a_failed_checkpoint_warns_once_and_counts_as_nobodys_yes(hook, qu
     hook.reviewer = Reviewer(hook.runtime)
     assert await hook("make") == Answer()
     assert (await hook("rm b")).decision == "ask"
+    assert [(await hook(each)).decision for each in ("echo x > b", "echo x >> b", "echo x > new")] == [
+        "ask",
+        None,
+        None,
+    ]
     (notice,) = quay.home.glob("checkpoint-notices/*.failure")
     assert json.loads(notice.read_text())["accepted"] is False
 
@@ -181,7 +266,9 @@ async def test_a_command_that_arrives_twice_is_recorded_once(hook, monkeypatch):
     await asyncio.gather(hook("ls", call_id="1"), hook("ls", call_id="1"))
     await hook("ls", call_id="2")
     await asyncio.gather(hook("pwd", "cursor"), hook("pwd", CURSOR_AS_CLAUDE_CODE))
-    assert [each["command"] for each in await hook.history()] == ["ls", "ls", "pwd"]
+    await hook("id", "gemini")
+    await hook("id", "codex")
+    assert [each["command"] for each in await hook.history()] == ["ls", "ls", "pwd", "id", "id"]
 
 
 async def test_a_command_that_cannot_be_recorded_is_denied(hook, quay):
@@ -210,8 +297,8 @@ async def test_the_command_shares_one_server_which_follows_the_settings_and_stop
         assert "deny list" in hook("ls")
         await eventually(lambda: not process_alive(first))
     finally:
-        for socket in quay.home.glob("hook/*.sock"):
-            socket.unlink()
+        for path in quay.home.glob("hook/*.sock"):
+            path.unlink()
     await eventually(lambda: not servers_of(quay.home))
     (quay.home / "config.toml").write_text("deny = [")
     assert "config.toml" in hook("ls")

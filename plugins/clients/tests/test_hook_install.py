@@ -25,7 +25,7 @@ pytestmark = pytest.mark.anyio
 THEIRS = '{"type": "command", "command": "lint hook"}'
 LAYOUTS = [
     '{\n  // mine\n  "theme": "x"\n}\n',
-    '{"hooks": {"AfterTool": []}}',
+    '{"hooks": {"AfterAgent": []}}',
     '{"hooks": {"BeforeTool": [{"hooks": [THEIRS]}, 3, {"hooks": null}]}}',
     '{\r\n\t"hooks": {\r\n\t\t"BeforeTool": [\r\n\t\t\t// ] why\r\n\t\t\t{"hooks": [THEIRS]},\r\n\t\t],\r\n\t}\r\n}',
 ]
@@ -63,17 +63,17 @@ def installed(client, scope="user"):
     return HOOKS[client].find(HOOKS[client].read(scope))
 
 
-def grouped(event, matcher, timeout=30):
+def grouped(events, matcher, timeout=30):
     hook = {"type": "command", "command": "CMD", "timeout": timeout}
-    return {"hooks": {event: [{"matcher": matcher, "hooks": [hook]}]}}
+    return {"hooks": {event: [{"matcher": matcher, "hooks": [hook]}] for event in events.split()}}
 
 
-def listed(event, **keys):
-    return {"version": 1, "hooks": {event: [{"type": "command", "command": "CMD", **keys}]}}
+def listed(events, **keys):
+    return {"version": 1, "hooks": {event: [{"type": "command", "command": "CMD", **keys}] for event in events.split()}}
 
 
-CLAUDE = grouped("PreToolUse", "Bash|PowerShell|Monitor")
-COPILOT = listed("preToolUse", timeoutSec=30, matcher="bash|powershell")
+CLAUDE = grouped("PreToolUse PostToolUse PostToolUseFailure", "Bash|PowerShell|Monitor")
+COPILOT = listed("preToolUse postToolUse postToolUseFailure", timeoutSec=30, matcher="bash|powershell")
 
 
 @pytest.mark.parametrize(
@@ -81,9 +81,9 @@ COPILOT = listed("preToolUse", timeoutSec=30, matcher="bash|powershell")
     [
         ("claude-code", "~/.claude/settings.json", CLAUDE),
         ("claude-code --scope local", ".claude/settings.local.json", CLAUDE),
-        ("codex --scope project", ".codex/hooks.json", grouped("PreToolUse", "^Bash$")),
-        ("cursor", "~/.cursor/hooks.json", listed("beforeShellExecution", timeout=30)),
-        ("gemini", "~/.gemini/settings.json", grouped("BeforeTool", "^run_shell_command$", 30_000)),
+        ("codex --scope project", ".codex/hooks.json", grouped("PreToolUse PostToolUse", "^Bash$")),
+        ("cursor", "~/.cursor/hooks.json", listed("beforeShellExecution afterShellExecution", timeout=30)),
+        ("gemini", "~/.gemini/settings.json", grouped("BeforeTool AfterTool", "^run_shell_command$", 30_000)),
         ("copilot", "~/.copilot/hooks/shellquay.json", COPILOT),
         ("vscode", "~/.copilot/hooks/shellquay.json", COPILOT),
     ],
@@ -107,7 +107,7 @@ async def test_other_hooks_and_the_layout_stay_and_one_backup_is_made(cli, quay,
     )
     before = file.read_bytes()
     await cli("install gemini")
-    assert len(installed("gemini")) == 1
+    assert len(installed("gemini")) == 2
     assert [each.read_bytes() for each in (quay.home / "backups").iterdir()] == [before]
     await cli("uninstall gemini")
     assert file.read_bytes() == before
@@ -132,7 +132,7 @@ async def test_the_hook_belongs_to_one_home_folder(cli):
     await cli("install cursor --home '/a b'")
     assert "still uses /a b" in await cli("install cursor --name second")
     await cli("uninstall cursor --name second")
-    assert [each.words for each in installed("cursor")] == [["cursor", "--home", "/a b"]]
+    assert [each.words for each in installed("cursor")] == [["cursor", "--home", "/a b"]] * 2
     await cli("uninstall cursor")
     assert installed("cursor") == []
 
@@ -140,7 +140,7 @@ async def test_the_hook_belongs_to_one_home_folder(cli):
 async def test_copilots_project_hook_does_nothing_where_the_program_is_missing(cli, monkeypatch):
     monkeypatch.setattr("shellquay_clients.hook_files.launch_command", lambda: ["/gone away/shellquay"])
     await cli("install copilot --scope project")
-    (hook,) = installed("copilot", "project")
+    hook, *_ = installed("copilot", "project")
     done = subprocess.run(hook.command, shell=True, capture_output=True)
     assert (hook.program, done.returncode, done.stdout + done.stderr) == ("/gone away/shellquay", 0, b"")
 

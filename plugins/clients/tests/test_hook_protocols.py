@@ -32,7 +32,7 @@ def hook(monkeypatch, capsys):
     def run(words, payload, answer=None):
         requests = []
 
-        def ask(home, request):
+        def ask(home, request, deadline):
             requests.append(request)
             return answer or Answer("deny", "no")
 
@@ -85,7 +85,7 @@ def test_geminis_command_runs_in_its_dir_path(hook, inner, folder):
         {"tool_name": "Edit"},
         {"tool_name": "mcp__shellquay__exec"},
         {"tool_name": "Monitor", "tool_input": {}},
-        {"hook_event_name": "PostToolUse"},
+        {"hook_event_name": "PermissionRequest"},
     ],
 )
 def test_other_tools_and_events_are_left_alone(hook, change):
@@ -119,3 +119,40 @@ def test_a_warning_is_no_decision_and_goes_only_to_clients_that_show_one(hook):
     warning = Answer(warning="slow")
     assert json.loads(hook("codex", BASH, warning)[0]) == {"systemMessage": "shellquay: slow"}
     assert hook("cursor", CURSOR, warning)[0] == ""
+
+
+AFTER = BASH | {"hook_event_name": "PostToolUse", "tool_response": {"stdout": "", "interrupted": False}}
+FAILED = BASH | {"hook_event_name": "PostToolUseFailure", "error": "Exit code 3\nno"}
+
+
+def after_gemini(text):
+    content = f"<untrusted_context>\n{text}\n</untrusted_context>"
+    return GEMINI | {"hook_event_name": "AfterTool", "tool_response": {"llmContent": content}}
+
+
+def after_copilot(text):
+    return COPILOT | {"toolResult": {"resultType": "success", "textResultForLlm": text}}
+
+
+@pytest.mark.parametrize(
+    ("payload", "ending"),
+    [
+        (AFTER, ("ok", None)),
+        (FAILED, ("failed", 3)),
+        (FAILED | {"is_interrupt": True}, ("interrupted", None)),
+        (AFTER | {"tool_response": {"backgroundTaskId": "b"}}, ("background", None)),
+        (AFTER | {"tool_input": {"command": "serve > log 2>&1 &"}}, ("background", None)),
+        (AFTER | {"tool_input": {"command": "a && curl 'x?a&b' 2>&1 &> log"}}, ("ok", None)),
+        (AFTER | {"turn_id": "t", "tool_response": "output"}, ("unknown", None)),
+        (CURSOR | {"hook_event_name": "afterShellExecution", "output": ""}, ("unknown", None)),
+        (after_gemini("Output: a\nProcess Group PGID: 2"), ("ok", 0)),
+        (after_gemini("Output: (empty)\nExit Code: 3\nProcess Group PGID: 2"), ("failed", 3)),
+        (after_gemini("Command moved to background (PID: 2)."), ("background", None)),
+        (after_copilot("no\n<shellId: 1 completed with exit code 2>"), ("failed", 2)),
+        (after_copilot("<command started in background with shellId: 2>"), ("background", None)),
+        (AFTER | {"tool_input": None}, None),
+    ],
+)
+def test_after_a_command_its_ending_is_passed_on_and_nothing_is_printed(hook, payload, ending):
+    out, request = hook("claude-code", payload)
+    assert (out, request and request.ending) == ("", ending)

@@ -1,5 +1,6 @@
 """Commands that another program runs, such as a client's own shell tool."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 from uuid import UUID, uuid4
@@ -10,7 +11,7 @@ from shellquay.contracts.calls import Result
 
 @dataclass(frozen=True, kw_only=True)
 class ExternalCommandAction(CommandAction):
-    """A command for `pipeline.external.review`. Nothing confines it, and its end is never reported."""
+    """A command for `pipeline.external.review`. Nothing confines it, and it may never run."""
 
     can_ask: bool = False
     """Whether the program that runs it can ask a person first."""
@@ -18,6 +19,14 @@ class ExternalCommandAction(CommandAction):
     """If not, inspection may have looked at other files than it will change, so approval is never waived."""
     id: UUID = field(default_factory=uuid4)
     """Tells it from an equal command."""
+    deadline: float = math.inf
+    """The `time.time()` at which the program stops waiting for the review, and refuses the command."""
+    stage: Literal["expected", "asked", "background", "ended"] = "expected"
+    """What core tells the checkpointer, whose `command_ended` it may call more than once.
+
+    `save` gets `asked` if a person must agree first. `command_ended` gets `background` or `ended` when the program
+    reports that the command ran, and `expected` when its end is only presumed.
+    """
 
 
 @dataclass(frozen=True)

@@ -190,6 +190,8 @@ class _Search:
     def _outcome(self, record: Record, unfinished: set[str]) -> str | None:
         """Return the outcome to list a record with, or None if it is not listed."""
         if record["event"] == "intent" and (key := pairing_key(record)) in unfinished:
+            if record["tool"] == "hook":
+                return "unknown"  # The client may never have started it.
             running = key in self._ended_after_first_page or self._servers.is_running(record["server"])
             return "running" if running else "unknown"
         if record["event"] != "result":

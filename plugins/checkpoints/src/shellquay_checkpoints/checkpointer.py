@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from uuid import UUID
 
 import anyio
 
@@ -25,15 +26,16 @@ from shellquay_checkpoints.history import now
 from shellquay_checkpoints.notices import Failure, Notices
 from shellquay_checkpoints.paths import within
 from shellquay_checkpoints.scope import covered_by_default, relative_to
-from shellquay_checkpoints.script import ScriptFailed, command
+from shellquay_checkpoints.script import ScriptFailed, assign, command
 from shellquay_checkpoints.settings import MB, CheckpointSettings
 from shellquay_checkpoints.snapshots import Request, Snapshot, pin, take_snapshot
-from shellquay_checkpoints.timeline import new_command_id
+from shellquay_checkpoints.timeline import JOB_SEC, new_command_id
 from shellquay_checkpoints.workspace import Workspace
 from shellquay_checkpoints.workspaces import Workspaces
 
 # A snapshot that is cancelled this late would be cancelled again, so it counts as failed.
 _CLIENTS_GIVE_UP_SEC = 25
+_MAX_EXTERNAL, _MAX_TARGETS = 512, 20
 
 logger = logging.getLogger(__name__)
 
@@ -48,11 +50,17 @@ class _Command:
     failures: dict[str, Failure] = field(default_factory=dict)
     """By the workspace's folder."""
 
+    session: str | None = None
+    stage: str = "expected"
+    """As in `ExternalCommandAction`. It has a file in the folder `running` only while `expected` or `background`."""
+    asked_at: float | None = None
+
     def mark_running(self) -> list[str]:
+        if self.stage == "asked":
+            return [assign("started", self.id)]
         roots = [each.root for each in self.workspaces]
         keys = " ".join(each.key for each in self.workspaces)
-        mark = command("mark_running", self.id, keys, *roots, *self.changed_paths)
-        return ["end_external", mark] if self.external else [mark]
+        return [command("mark_running", self.id, keys, *roots, *self.changed_paths)]
 
 
 @dataclass(frozen=True)
@@ -65,8 +73,8 @@ class WorkspaceCheckpointer(Checkpointer):
         self._workspaces = workspaces
         self._reports = workspaces.reports
         self._running: dict[tuple[object, ...], list[_Command]] = {}
-        self._last_external: dict[str, _Command] = {}
-        """By the workspace's key."""
+        self._external: dict[UUID, _Command] = {}
+        """They stay after a presumed end, because a report may still come."""
 
     def session_workspace(self, session_id: str) -> str | None:
         return self._workspaces.options(session_id).workspace
@@ -91,6 +99,9 @@ class WorkspaceCheckpointer(Checkpointer):
         detached = isinstance(action, CommandAction) and action.detached
         external = isinstance(action, ExternalCommandAction)
         running = _Command(new_command_id(outlives_server=detached, external=external), [], changed, external)
+        running.session = action.session_id
+        if isinstance(action, ExternalCommandAction) and action.stage == "asked":
+            running.stage, running.asked_at = "asked", time.monotonic()
         try:
             storage = await self._workspaces.storage(action.host)
         except ScriptFailed as error:
@@ -119,43 +130,77 @@ class WorkspaceCheckpointer(Checkpointer):
             await self._start(action, running, was_unmarked=True)
 
     async def command_ended(self, action: Action) -> None:
+        if isinstance(action, ExternalCommandAction):
+            with suppress(QuayError):
+                await self._external_ended(action)
+            return
         # Equal commands that overlap are interchangeable here: what counts is how many are still running.
         if not (commands := self._running.get(_identity(action))):
             return
         running = commands.pop(0)
         if not commands:
             del self._running[_identity(action)]
-        ended = command("mark_ended", running.id)
         # If this fails, later changes count as the command's own.
         with suppress(QuayError):
-            # Where another external command has followed, one snapshot at its end serves both.
-            ending = [
-                each for each in running.saved if not running.external or self._last_external[each.key] is running
-            ]
-            if not ending:
-                await self._mark(action, ended)
-            for workspace in ending:
-                await self._snapshot(workspace, Request(first=[ended]))
+            await self._snapshot_after(action, running, Request(first=[command("mark_ended", running.id)]))
+
+    async def _external_ended(self, action: ExternalCommandAction) -> None:
+        if not (running := self._external.get(action.id)):
+            return
+        is_marked, ended = running.stage in ("expected", "background"), command("mark_ended", running.id)
+        if action.stage == "expected":
+            running.stage = "ended"
+            if is_marked:
+                await self._snapshot_after(action, running, Request(first=[ended]))
+            return
+        running.stage = action.stage
+        lines = [] if is_marked else [*running.mark_running(), assign("started", "")]
+        note: dict[str, object] = {"ran": running.id}
+        if action.stage == "ended":
+            del self._external[action.id]
+            lines.append(ended)
+            # The person may have gone on working while the question waited.
+            note["certain"] = running.asked_at is None or time.monotonic() - running.asked_at < JOB_SEC
+        await self._snapshot_after(action, running, Request(first=lines, note=note))
+
+    async def _snapshot_after(self, action: Action, running: _Command, request: Request) -> None:
+        if not running.saved:
+            await self._mark(action, *request.first)
+        for workspace in running.saved:
+            await self._snapshot(workspace, request)
+
+    def _superseded(self, running: _Command, workspace: Workspace) -> list[_Command]:
+        """The session's earlier external commands, whose presumed end this one's snapshot can record too."""
+        return [
+            each
+            for each in (self._external.values() if running.external else ())
+            if (each.session, each.stage) == (running.session, "expected")
+            and [saved.key for saved in each.saved] == [workspace.key]
+        ]
 
     async def _save(self, action: Action, running: _Command, required: Collection[str]) -> set[str]:
         """Take the checkpoints. Return the required and the overwritten files that they don't hold."""
         missing, overwritten = set(required), _overwritten(action)
         text, session = self._reports.command(action.text, action.script), action.session_id or ""
-        note = {"command": text, "session_id": action.session_id, "started": now()}
+        note: dict[str, object] = {"command": text, "session_id": action.session_id, "started": now()}
         for workspace in running.workspaces:
             self._workspaces.note_use(action.session_id, workspace.root)
             if not self._workspaces.options(action.session_id).auto_snapshot:
                 continue
             failure = self._notices(workspace.host, workspace.root).failure()
             paths, replaced = _inside(workspace.root, missing), _inside(workspace.root, overwritten)
-            request = Request("auto", f"before: {text}", session, running.mark_running(), note, {*paths, *replaced})
+            earlier = self._superseded(running, workspace)
+            first = [*(command("mark_ended", each.id) for each in earlier), *running.mark_running()]
+            if running.external:
+                note["targets"] = sorted(_inside(workspace.root, running.changed_paths))[:_MAX_TARGETS]
+            request = Request("auto", f"before: {text}", session, first, dict(note), {*paths, *replaced})
             outcome = failure if failure and not failure.worth_retrying else await self._snapshot(workspace, request)
             if isinstance(outcome, Failure):
                 running.failures[workspace.root] = outcome
                 continue
             running.saved[workspace] = outcome
-            if running.external:
-                self._last_external[workspace.key] = running
+            for each in earlier:
+                each.stage = "ended" if each.stage == "expected" else each.stage
             with suppress(QuayError):
                 missing -= {paths[each] for each in await pin(workspace, outcome, paths)} if paths else set()
             missing |= {path for inner, path in replaced.items() if within(inner, outcome.unprotected)}
@@ -182,14 +227,20 @@ class WorkspaceCheckpointer(Checkpointer):
         return self._notices(host, root).failed(self._reports.text(message), seconds)
 
     async def _start(self, action: Action, running: _Command, was_unmarked: bool = False) -> None:
-        if was_unmarked or not running.saved or len(running.saved) < len(running.workspaces):
+        is_unsaved = not running.saved or len(running.saved) < len(running.workspaces)
+        if (was_unmarked or is_unsaved) and running.stage != "asked":
             # Without a snapshot of its own, a workspace's timeline must still show that a command ran.
             lines = [command("prepare_log", each.key, each.root) for each in running.workspaces]
             lines.append(command("mark_running", running.id, "", *_roots(action), *running.changed_paths))
             marked = await self._mark(action, *lines, 'printf %s "$marked"')
             if not (marked or running.saved):
                 return
-        self._running.setdefault(_identity(action), []).append(running)
+        if isinstance(action, ExternalCommandAction):
+            self._external[action.id] = running
+            if len(self._external) > _MAX_EXTERNAL:
+                del self._external[next(iter(self._external))]
+        else:
+            self._running.setdefault(_identity(action), []).append(running)
 
     async def _mark(self, action: Action, *lines: str) -> bool:
         """Return whether the lines printed anything. Storage that can't be written must not stop a command."""
@@ -259,6 +310,4 @@ def _inside(root: str, paths: Collection[str]) -> dict[str, str]:
 
 
 def _identity(action: Action) -> tuple[object, ...]:
-    if isinstance(action, ExternalCommandAction):
-        return (action.id,)  # Not all of these are ended, so equal ones are not interchangeable.
     return (action.host.name, action.session_id, action.cwd, action.text, *_roots(action))

@@ -39,6 +39,8 @@ class Preview:
     """A sentence for each repository whose HEAD has moved since the checkpoint."""
     jobs: list[str]
     """The commands that ran so long that someone else's changes may have counted as theirs."""
+    alternative: "Preview | None" = None
+    """An earlier checkpoint that may be the one that is meant, because this one may reverse no agent's change."""
 
 
 @dataclass
@@ -114,6 +116,16 @@ class Planner:
         ignored = [path for path in ignored if self.workspace.scope.contains(path.rstrip("/"))]
         jobs = self.timeline.jobs(self.timeline.position(checkpoint)) if self.selection.only_agents and changed else []
         return Preview(checkpoint, self.current, plan, ignored, repositories.moved_heads, jobs)
+
+    async def alternative(self, history: History, chosen: Preview) -> Preview | None:
+        """If the chosen plan may reverse only someone else's changes, plan the restore of the change before it."""
+        timeline, position = self.timeline, self.timeline.position(chosen.checkpoint)
+        if not timeline.is_doubtful(position, [*chosen.plan.written, *chosen.plan.deleted]):
+            return None
+        if (change := timeline.change_before(position)) is None:
+            return None
+        earlier = (each for each in history.checkpoints if each.kind != "undo" and timeline.position(each) <= change)
+        return await self.preview(checkpoint) if (checkpoint := next(earlier, None)) else None
 
     async def _differs(self, checkpoint: Checkpoint) -> bool:
         if checkpoint.tree == self.current.tree:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import anyio
 
@@ -50,7 +50,10 @@ class Restore:
         snapshot = await take_snapshot(self.workspace, Request(for_restore=True))
         planner = Planner(self.workspace, snapshot.state, await read_timeline(self.workspace), self.selection)
         checkpoint = named or await planner.choose(history)
-        return await planner.preview(checkpoint) if checkpoint else None
+        preview = await planner.preview(checkpoint) if checkpoint else None
+        if preview and preview.jobs and not named and self.selection.paths == (ROOT,):
+            return replace(preview, alternative=await planner.alternative(history, preview))
+        return preview
 
     async def present_checkpoint(self) -> str:
         """Where there is nothing to undo, return the checkpoint that the workspace is at."""

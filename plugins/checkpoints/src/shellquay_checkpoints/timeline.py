@@ -6,8 +6,12 @@ its first snapshot until it has ended, and ACTIVITY is `idle` if that folder was
 Otherwise it lists their ids. NOTE has the `time`, and the id of the command that the scan `starts`.
 
 So no command ran between an idle snapshot and the next one, provided that no other line comes between theirs. Every
-other change counts as an agent's. An external command, which a client's own shell runs, has no known end. It counts
-as running until core presumes that it has ended, or until `end_external`.
+other change counts as an agent's.
+
+An external command, which a client's own shell runs, counts as running until its end is reported or presumed. One
+that a person is asked about doesn't count at first. When the client reports it, a NOTE says that it `ran`, and it then
+counts from its own scan to that one. That NOTE has `certain` if it really ran for all that time. Its first NOTE has
+`targets`, the paths that it visibly changes.
 """
 
 import hashlib
@@ -30,8 +34,10 @@ from shellquay_checkpoints.workspace import new_id
 
 _UNKNOWN_OWNER_SEC = 7 * 24 * 3600
 # A person is likely to go on working while a command runs for longer than this.
-_JOB_SEC = 10
+JOB_SEC = 10
 _EXTERNAL = ".external"
+# Well after its presumed end, which a server that is stuck never records.
+_EXTERNAL_SEC = 3600
 
 
 @dataclass
@@ -65,6 +71,12 @@ class Timeline:
             elif line:
                 scans.append(_Scan(scan_id, _note(rest)))
                 by_id[scan_id] = scans[-1]
+        starts: dict[str, int] = {}
+        for index, scan in enumerate(scans):
+            starts.setdefault(scan.note.get("starts", ""), index)
+            if (ran := scan.note.get("ran")) and ran in starts:
+                for each in scans[starts[ran] : index]:
+                    each.idle, each.running = False, each.running | {ran}
         return cls(scans)
 
     def position(self, checkpoint: Checkpoint) -> int:
@@ -110,11 +122,12 @@ class Timeline:
         """
         starts = {scan.note.get("starts"): scan.note for scan in self.scans}
         ids: set[str] = set()
+        unreported = self._unreported()
         for first, second in self._changes_by_agents(position):
-            is_long = second.note.get("time", 0) - first.note.get("time", math.inf) > _JOB_SEC
+            is_long = second.note.get("time", 0) - first.note.get("time", math.inf) > JOB_SEC
             # A short command runs only from its own scan to the next one.
             short = set() if is_long else {first.note.get("starts")} - second.running
-            ids |= {each for each in first.running if each not in short or each.endswith(_EXTERNAL)}
+            ids |= {each for each in first.running if each not in short or each in unreported}
         notes = (starts.get(each, {}) for each in ids)
         return sorted({note.get("command", "") for note in notes if "paths" not in note})
 
@@ -122,7 +135,32 @@ class Timeline:
         """Return when the last command that changed files started, or 0 if there is none since the last restore."""
         changes = self._changes_by_agents(self.last_restore([ROOT]) or 0)
         notes = [first.note for first, _ in changes if "command" in first.note and "paths" not in first.note]
+        # No snapshot has followed this one yet.
+        notes += [scan.note for scan in self.scans[-1:] if scan.note.get("targets") and not scan.idle]
         return float(notes[-1].get("time", 0)) if notes else 0
+
+    def is_doubtful(self, position: int, changed: Collection[str]) -> bool:
+        """Return whether all that counts as an agent's since that scan may as well be someone else's."""
+        unreported = self._unreported()
+        steps = [first.running for first, _ in self._changes_by_agents(position)]
+        if not (steps and all(ids and ids <= unreported for ids in steps)):
+            return False
+        ids = frozenset().union(*steps)
+        targets = {
+            path for scan in self.scans if scan.note.get("starts") in ids for path in scan.note.get("targets", ())
+        }
+        return not any(within(path, targets) for path in changed)
+
+    def change_before(self, position: int) -> int | None:
+        """Return the scan before the last change by an agent that came before that scan, and after the last restore."""
+        indexes = {id(scan): index for index, scan in enumerate(self.scans)}
+        changes = (indexes[id(first)] for first, _ in self._changes_by_agents(self.last_restore([ROOT]) or 0))
+        return max((each for each in changes if each < position and "paths" not in self.scans[each].note), default=None)
+
+    def _unreported(self) -> set[str]:
+        """Return the external commands that may not have run for all the time that they count for."""
+        external = {each for scan in self.scans for each in scan.running if each.endswith(_EXTERNAL)}
+        return external - {scan.note.get("ran") for scan in self.scans if scan.note.get("certain")}
 
     def _changes_by_agents(self, position: int) -> Iterator[tuple[_Scan, _Scan]]:
         """Yield the neighbouring scans between which files changed that count as an agent's."""
@@ -171,6 +209,8 @@ def new_command_id(outlives_server: bool = False, external: bool = False) -> str
 def is_abandoned(command_id: str) -> bool:
     """Return whether the command has ended with its server, which therefore never recorded the end."""
     owner, pid, started, _ = command_id.split("-")
+    if command_id.endswith(_EXTERNAL) and time.time() - int(started) > _EXTERNAL_SEC:
+        return True
     if owner != _machine():
         return time.time() - int(started) > _UNKNOWN_OWNER_SEC
     try:

@@ -19,6 +19,7 @@ from shellquay_checkpoints.workspaces import Workspaces
 
 _USAGE = "%(prog)s [--host H] [--dir D] [--list | --diff | --storage | --free] [--all] [--yes] [--json] [ID] [-- PATH…]"
 _DIFF_BYTES, _DIFF_LINES_BEFORE_ASKING, _CHECKPOINTS_BEFORE_ASKING = 64 << 20, 200, 5
+_PATHS_IN_ADVICE = 20
 
 
 def configure(parser: ArgumentParser, runtime: Runtime) -> None:
@@ -161,6 +162,10 @@ class _Undo:
             self._explain_nothing(preview)
             fields = self._reports.restored(preview) if preview else {}
             return self._print({"files_changed": 0, **fields}, "" if arguments.diff else "Nothing to undo.")
+        if doubt := self._doubt(workspace, preview):
+            if arguments.yes and not arguments.diff:
+                raise QuayError("invalid_arguments", f"Nothing was restored. {doubt}")
+            _say(f"Warning: {doubt}\n")
         diff = self._reports.text(await patch(workspace, preview.plan, _DIFF_BYTES), keep="\n\t").removesuffix("\n")
         if arguments.diff:
             _say("\n".join(self._reports.approval_prompt(workspace.root, preview)))
@@ -182,6 +187,20 @@ class _Undo:
             result, f"Restored {count}{history} to {result['restored_to']}. To reverse this:\n  {result['reverse']}"
         )
         return int("failed" in result)
+
+    def _doubt(self, workspace: Workspace, preview: Preview) -> str:
+        if not (earlier := preview.alternative):
+            return ""
+        newest = {*preview.plan.written, *preview.plan.deleted}
+        others = sorted({*earlier.plan.written, *earlier.plan.deleted} - newest)
+        names = ", ".join(map(self._reports.name, sorted(newest)[:3])) + ", …" * (len(newest) > 3)
+        choices = {"only those": [preview.checkpoint.id], "both": [earlier.checkpoint.id]}
+        if 0 < len(others) <= _PATHS_IN_ADVICE:
+            choices = {"only the earlier change": [earlier.checkpoint.id, "--", *others], **choices}
+        return (
+            f"The newest changes ({names}) may be your own, because it is unknown when a command of the client's "
+            "own shell ended. An agent changed files before them too."
+        ) + "".join(f"\n  To undo {what}: {self._command(workspace.root, *words)}" for what, words in choices.items())
 
     async def _ask_unless_asked(self, prompt: str) -> None:
         """Ask even where the approval mode doesn't, and keep an agent's command out in every mode."""

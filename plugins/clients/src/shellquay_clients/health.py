@@ -17,7 +17,8 @@ from shellquay_clients.catalogue import CLIENTS, McpClient, copilot_folder
 from shellquay_clients.config_file import ConfigFile
 from shellquay_clients.entries import is_shellquay_entry
 from shellquay_clients.hook.command import parse_words
-from shellquay_clients.hook_files import HOOKS, HookFormat, InstalledHook
+from shellquay_clients.hook_files import HOOKS, HookFormat
+from shellquay_clients.installed_hook import InstalledHook
 from shellquay_clients.launcher import is_temporary
 
 _CORRECT_FILE = "Correct the file, so that the client can read it."

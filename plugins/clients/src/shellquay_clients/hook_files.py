@@ -1,12 +1,13 @@
 """Where each client keeps its hooks, and how to find, add and remove ours."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from shellquay import QuayError
 from shellquay_clients import jsonc
@@ -19,32 +20,19 @@ from shellquay_clients.catalogue import (
     main_checkout,
 )
 from shellquay_clients.config_file import Change, ConfigFile
-from shellquay_clients.entries import default_home, is_shellquay_entry
 from shellquay_clients.hook.command import DEADLINE_SEC
+from shellquay_clients.installed_hook import IF_INSTALLED, InstalledHook, recognise
 from shellquay_clients.launcher import launch_command
 
 _TIMEOUT_SEC = DEADLINE_SEC + 10
-_IF_INSTALLED = "[ ! -x {} ] || "
-
-
-class InstalledHook(NamedTuple):
-    path: tuple[str | int, ...]
-    """Its place in the file."""
-    command: str
-    program: str
-    words: list[str]
-    """What follows `hook`."""
-
-    @property
-    def home(self) -> Path:
-        return Path(self.words[-1]).expanduser() if self.words[-2:-1] == ["--home"] else default_home()
 
 
 @dataclass(frozen=True)
 class HookFormat:
     client: str
     files: Mapping[str, Callable[[], Path]]
-    event: str
+    events: tuple[str, ...]
+    """The one before a command, and then those after it."""
     matcher: str | None
     timeout: Mapping[str, int]
     grouped: bool = True
@@ -54,64 +42,90 @@ class HookFormat:
 
     def read(self, scope: str, path: Path | None = None) -> ConfigFile:
         file = ConfigFile(path or self.files[scope](), jsonc, ["hooks"])
-        if not isinstance(file.entries.get(self.event, []), list):
-            raise file.error(f"hooks.{self.event} is not a list")
+        for event in self.events:
+            if not isinstance(file.entries.get(event, []), list):
+                raise file.error(f"hooks.{event} is not a list")
         return file
 
     def find(self, file: ConfigFile) -> list[InstalledHook]:
         places: dict[tuple[str | int, ...], Any] = {}
-        for index, item in enumerate(file.entries.get(self.event, [])):
-            if not self.grouped:
-                places["hooks", self.event, index] = item
-            elif isinstance(item, dict) and isinstance(item.get("hooks"), list):
-                places |= {("hooks", self.event, index, "hooks", n): hook for n, hook in enumerate(item["hooks"])}
-        return [found for path, hook in places.items() if (found := _recognise(path, hook))]
+        for event in self.events:
+            for index, item in enumerate(file.entries.get(event, [])):
+                if not self.grouped:
+                    places["hooks", event, index] = item
+                elif isinstance(item, dict) and isinstance(item.get("hooks"), list):
+                    places |= {("hooks", event, index, "hooks", n): hook for n, hook in enumerate(item["hooks"])}
+        return [found for path, hook in places.items() if (found := recognise(path, hook))]
 
-    def command(self, scope: str, home: Path | None) -> str:
-        argv = [*launch_command(), "hook", self.client, *(["--home", str(home)] if home else [])]
+    def argv(self, home: Path | None) -> list[str]:
+        return [*launch_command(), "hook", self.client, *(["--home", str(home)] if home else [])]
+
+    def command(self, scope: str, argv: list[str]) -> str:
         # Copilot's cloud agent runs a project's hooks too, and would deny every command for lack of our program.
         shared = self.client == "copilot" and scope == "project"
-        return (_IF_INSTALLED.format(shlex.quote(argv[0])) if shared else "") + shlex.join(argv)
+        return (IF_INSTALLED.format(shlex.quote(argv[0])) if shared else "") + shlex.join(argv)
 
-    def adding(self, file: ConfigFile, command: str) -> list[Change]:
-        hook, matcher = {"type": "command", "command": command, **self.timeout}, {"matcher": self.matcher}
-        item = {**matcher, "hooks": [hook]} if self.grouped else hook | (matcher if self.matcher else {})
+    def adding(self, file: ConfigFile, event: str, command: str) -> list[Change]:
         changes = [] if self.grouped or "version" in file.data else [Change(["version"], 1)]
-        if self.event not in file.entries:
-            return [*changes, Change(["hooks", self.event], [item])]
-        return [*changes, Change(["hooks", self.event, len(file.entries[self.event])], item)]
+        item = self._item({"type": "command", "command": command, **self.timeout})
+        if event not in file.entries:
+            return [*changes, Change(["hooks", event], [item])]
+        return [*changes, Change(["hooks", event, len(file.entries[event])], item)]
+
+    def repairs(self, file: ConfigFile, hook: InstalledHook) -> dict[str, list[Change]]:
+        """Return each key that keeps the hook from working, with the changes that correct it."""
+        items = file.entries[hook.event]
+        item, found = items[hook.path[2]], {}
+        keys = item["hooks"][hook.path[4]] if self.grouped else item
+        if keys.get("type", None if self.grouped else "command") != "command":
+            found["type"] = [Change([*hook.path, "type"], "command")]
+        for key, wanted in self.timeout.items():
+            given = keys.get(key, wanted)
+            if not isinstance(given, int | float) or given <= wanted * DEADLINE_SEC / _TIMEOUT_SEC:
+                found[key] = [Change([*hook.path, key], wanted)]
+        if not self._matches_shell(item.get("matcher")):
+            found["matcher"] = [Change([*hook.path[:3], "matcher"], self.matcher)]
+            if self.grouped and len(item["hooks"]) > 1:  # The matcher is other hooks' too.
+                own = self._item(keys | {"type": "command", "command": hook.command, **self.timeout})
+                found["matcher"] = [Change(hook.path, None), Change(["hooks", hook.event, len(items)], own)]
+        return found
 
     def removing(self, file: ConfigFile, hooks: list[InstalledHook]) -> list[Change]:
         """Each hook takes with it the groups and lists that would be left empty."""
-        items = file.entries.get(self.event, [])
-        counts = Counter(int(hook.path[2]) for hook in hooks)
-        emptied = {index for index in counts if not self.grouped or counts[index] == len(items[index]["hooks"])}
-        if emptied and len(emptied) == len(items):
-            return [Change(["hooks"] if self.grouped and len(file.entries) == 1 else ["hooks", self.event], None)]
-        # From the end, so that the other indexes stay valid.
-        paths = (hook.path[:3] if hook.path[2] in emptied else hook.path for hook in reversed(hooks))
+        paths: list[tuple[str | int, ...]] = []
+        for event in self.events:
+            items, own = file.entries.get(event, []), [hook for hook in hooks if hook.event == event]
+            counts = Counter(int(hook.path[2]) for hook in own)
+            emptied = {index for index in counts if not self.grouped or counts[index] == len(items[index]["hooks"])}
+            if emptied and len(emptied) == len(items):
+                paths.append(("hooks", event))
+            else:  # From the end, so that the other indexes stay valid.
+                paths += (hook.path[:3] if hook.path[2] in emptied else hook.path for hook in reversed(own))
+        if self.grouped and paths and set(paths) == {("hooks", event) for event in file.entries}:
+            return [Change(["hooks"], None)]
         return [Change(path, None) for path in dict.fromkeys(paths)]
 
+    def _item(self, hook: dict[str, Any]) -> dict[str, Any]:
+        matcher = {"matcher": self.matcher} if self.matcher else {}
+        return {**matcher, "hooks": [hook]} if self.grouped else hook | matcher
 
-def _recognise(path: tuple[str | int, ...], hook: Any) -> InstalledHook | None:
-    if not (isinstance(hook, dict) and isinstance(command := hook.get("command"), str)):
-        return None
-    with suppress(ValueError):
-        words = shlex.split(command)
-        guard = shlex.split(_IF_INSTALLED.format(shlex.quote(words[3]))) if words[3:] else []
-        program, *rest = words[len(guard) :] if words[: len(guard)] == guard else words
-        at = rest.index("hook")
-        if is_shellquay_entry({"command": program, "args": rest[:at]}):
-            return InstalledHook(path, command, program, rest[at + 1 :])
-    return None
-
-
-def is_hook_installed(client: str) -> bool:
-    """For all of the user's projects. A project's own hooks run only if the user has trusted it."""
-    try:
-        return bool(HOOKS[client].find(HOOKS[client].read("user")))
-    except QuayError:
+    def _matches_shell(self, matcher: Any) -> bool:
+        if matcher in (None, "", "*", ".*"):
+            return True
+        with suppress(re.error, TypeError):
+            return bool(self.matcher and re.fullmatch(matcher, self.matcher.strip("^$").partition("|")[0]))
         return False
+
+
+def is_hook_installed(client: str, folder: str) -> bool:
+    """For the user, or for a project that the folder is in."""
+    hooks = HOOKS[client]
+    user = hooks.files["user"]()
+    for path in (user, *(each / user.parent.name / user.name for each in (Path(folder), *Path(folder).parents))):
+        with suppress(QuayError):
+            if any(hook.event == hooks.events[0] for hook in hooks.find(hooks.read("user", path))):
+                return True
+    return False
 
 
 _COPILOT = HookFormat(
@@ -120,7 +134,7 @@ _COPILOT = HookFormat(
         "user": lambda: copilot_folder() / "hooks/shellquay.json",
         "project": lambda: Path.cwd() / ".github/hooks/shellquay.json",
     },
-    "preToolUse",
+    ("preToolUse", "postToolUse", "postToolUseFailure"),
     "bash|powershell",
     {"timeoutSec": _TIMEOUT_SEC},
     grouped=False,
@@ -133,25 +147,30 @@ HOOKS = {
             "project": lambda: Path.cwd() / ".claude/settings.json",
             "local": lambda: main_checkout() / ".claude/settings.local.json",
         },
-        "PreToolUse",
+        ("PreToolUse", "PostToolUse", "PostToolUseFailure"),
         "Bash|PowerShell|Monitor",
         {"timeout": _TIMEOUT_SEC},
     ),
     "codex": HookFormat(
         "codex",
         codex_files("hooks.json"),
-        "PreToolUse",
+        ("PreToolUse", "PostToolUse"),
         "^Bash$",
         {"timeout": _TIMEOUT_SEC},
         advice="Codex skips the hook until you trust it, with /hooks in Codex.",
     ),
     "cursor": HookFormat(
-        "cursor", cursor_files("hooks.json"), "beforeShellExecution", None, {"timeout": _TIMEOUT_SEC}, grouped=False
+        "cursor",
+        cursor_files("hooks.json"),
+        ("beforeShellExecution", "afterShellExecution"),
+        None,
+        {"timeout": _TIMEOUT_SEC},
+        grouped=False,
     ),
     "gemini": HookFormat(
         "gemini",
         GEMINI_FILES,
-        "BeforeTool",
+        ("BeforeTool", "AfterTool"),
         "^run_shell_command$",
         {"timeout": _TIMEOUT_SEC * 1000},
         advice="Gemini CLI runs hooks only in folders that you have trusted.",

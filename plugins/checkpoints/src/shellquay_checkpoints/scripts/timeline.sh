@@ -23,7 +23,7 @@ mark_running() {
 
 mark_ended() { for id; do rm -f "$storage"/*/running/"$id"; done; }
 
-# Nobody reports the end of an external command, so the workspace's next one, or a restore, ends it.
+# The end of an external command may never be reported, so a restore ends it.
 end_external() { rm -f "$store"/running/*.external; }
 
 # prepare_log KEY ROOT: a new store starts with the commands that are running in the workspaces that overlap its own.

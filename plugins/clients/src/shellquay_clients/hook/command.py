@@ -8,20 +8,24 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import time
 from typing import TYPE_CHECKING
 
 from shellquay_clients.hook import connection
 from shellquay_clients.hook.protocols import CLIENTS, Answer, Caller, find_caller, parse_object, read_request, render
+from shellquay_clients.hook.results import is_after_command
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
 
 DEADLINE_SEC = 20
 """Clients run the command when their own timeout passes, so this must be shorter."""
+_REPORT_SEC = 2
 _USAGE = f"usage: shellquay hook {{{','.join(CLIENTS)}}} [--home FOLDER]"
 _HELP = f"""{_USAGE}
 
 Guard a command of a client's own shell: read the client's JSON message on stdin, and print ask, deny or nothing.
+After the command, the same hook records its end, and prints nothing.
 `shellquay install CLIENT` sets the client up to run this."""
 
 
@@ -31,14 +35,17 @@ def main(words: list[str]) -> int:
         return 0
     client = words[0] if words else ""
     caller: Caller | None = find_caller(client, {})
+    has_run, deadline = False, time.time() + DEADLINE_SEC
     try:
         signal.signal(signal.SIGALRM, _time_out)
         signal.alarm(DEADLINE_SEC)
         try:
             payload = parse_object(sys.stdin.buffer.read())
+            if has_run := is_after_command(payload):
+                signal.alarm(_REPORT_SEC)
             caller = find_caller(client, payload)
             request = read_request(caller, payload) if caller else None
-            answer = connection.ask(parse_words(words)[1], request) if request else Answer()
+            answer = connection.ask(parse_words(words)[1], request, deadline) if request else Answer()
         finally:
             signal.alarm(0)
     except Exception as error:
@@ -46,7 +53,7 @@ def main(words: list[str]) -> int:
         answer = Answer(
             "deny", f"This command can't be checked. Ask the user to run `shellquay doctor`. Cause: {cause}"
         )
-    if caller:
+    if caller and not has_run:
         print(render(caller, answer), end="")
     return 0
 
@@ -62,7 +69,7 @@ def parse_words(words: list[str]) -> tuple[str, str | None]:
 
 
 def _time_out(number: int, frame: object) -> None:
-    raise RuntimeError(f"there was no answer within {DEADLINE_SEC} s")
+    raise connection.NoAnswer(f"there was no answer within {DEADLINE_SEC} s. Trying again starts a new server.")
 
 
 def configure(parser: ArgumentParser, runtime: object) -> None:

@@ -16,26 +16,56 @@ if TYPE_CHECKING:
 
 FOLDER = "hook"
 HOME_VARIABLE = "SHELLQUAY_HOME"
+POLICY_FILE = "/etc/shellquay/policy.toml"
+"""As in core, which takes too long to import."""
 _SHARED = ("HOME", "PATH")
 _WRONG_USAGE = 2
 
 
-def ask(home: str | None, request: Request) -> Answer:
-    home = os.path.abspath(os.path.expanduser(home or os.environ.get(HOME_VARIABLE) or "~/.shellquay"))
+class NoAnswer(Exception):
+    """The hook's deadline has passed."""
+
+
+def home_folder(given: str | None = None) -> str:
+    return os.path.abspath(os.path.expanduser(given or os.environ.get(HOME_VARIABLE) or "~/.shellquay"))
+
+
+def ask(home: str | None, request: Request, deadline: float) -> Answer:
+    home = home_folder(home)
     environment = {**os.environ, HOME_VARIABLE: home}
     name, version = _server_name(environment), _version(home)
-    message = json.dumps({"request": request, "environment": environment, "version": version}).encode()
+    fields = {"request": request, "environment": environment, "version": version, "deadline": deadline}
+    message = json.dumps(fields | {"has_run": bool(request.ending)}).encode()
     os.makedirs(home, 0o700, exist_ok=True)
     os.makedirs(folder := os.path.join(home, FOLDER), 0o700, exist_ok=True)
     # A socket's path can have only about 100 bytes, so it is used from its own folder.
     os.chdir(folder)
+    if request.ending:  # Only the server that saw the command start has a use for its end.
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(f"{name}.sock")
+            _exchange(connection, message)
+        return Answer()
+    try:
+        return _ask_server(name, version, environment, message)
+    except NoAnswer:
+        # The next call starts another server. This one stops if it ever wakes.
+        with suppress(OSError):
+            os.unlink(f"{name}.sock")
+        raise
+
+
+def _exchange(connection: socket.socket, message: bytes) -> bytes:
+    connection.sendall(message)
+    connection.shutdown(socket.SHUT_WR)
+    return connection.makefile("rb").read()
+
+
+def _ask_server(name: str, version: str, environment: dict[str, str], message: bytes) -> Answer:
     # A server closes the connection unanswered if it is just stopping, or has older settings.
     for _ in range(3):
         connection, started = _connect(name, version, environment)
         with connection, suppress(ConnectionError):
-            connection.sendall(message)
-            connection.shutdown(socket.SHUT_WR)
-            if reply := connection.makefile("rb").read():
+            if reply := _exchange(connection, message):
                 return Answer(*json.loads(reply))
         if started:
             if started.wait() == _WRONG_USAGE:  # It has no such subcommand.
@@ -53,9 +83,9 @@ def _server_name(environment: dict[str, str]) -> str:
 
 
 def _version(home: str) -> str:
-    """Changes when the settings are edited, or a package is installed or removed."""
+    """Changes when the settings or the policy are edited, or a package is installed or removed."""
     parts = []
-    for path in (os.path.join(home, "config.toml"), *site.getsitepackages(), site.getusersitepackages()):
+    for path in (os.path.join(home, "config.toml"), POLICY_FILE, *site.getsitepackages(), site.getusersitepackages()):
         with suppress(OSError):
             status = os.stat(path)
             parts.append(f"{status.st_ino}.{status.st_size}.{status.st_ctime_ns}")

@@ -1,9 +1,11 @@
-"""What each client sends to a pre-tool hook, and the replies that it understands. No reply ever allows a command."""
+"""What each client sends to a hook, and the replies that it understands. No reply ever allows a command."""
 
 import json
 import os
 import re
 from typing import Any, Literal, NamedTuple
+
+from shellquay_clients.hook.results import Ending, is_after_command, read_ending
 
 CLIENTS = ("claude-code", "codex", "copilot", "cursor", "gemini", "vscode")
 _SHELL_TOOLS = ("bash", "powershell", "monitor", "shell", "run_shell_command", "run_in_terminal")
@@ -40,6 +42,10 @@ class Request(NamedTuple):
     session: str | None
     call_id: str
     """Differs between two tool calls, if the client sends anything that does."""
+    tool_use_id: str = ""
+    """Equal before and after the command, if the client sends one."""
+    ending: Ending | None = None
+    """Set if the command has run."""
 
 
 class Answer(NamedTuple):
@@ -72,8 +78,9 @@ def find_caller(client: str, payload: dict[str, Any]) -> Caller | None:
 
 
 def read_request(caller: Caller, payload: dict[str, Any]) -> Request | None:
-    """Return None if no shell command is about to run. Raises `ValueError` for a payload that can't be read."""
-    if str(payload.get("hook_event_name", _EVENTS[0])).lower() not in _EVENTS:
+    """Return None if it is not about a shell command. Raises `ValueError` for a payload that can't be read."""
+    has_run = is_after_command(payload)
+    if not has_run and str(payload.get("hook_event_name", _EVENTS[0])).lower() not in _EVENTS:
         return None
     tool = "shell" if caller is _CURSOR else payload.get("tool_name", payload.get("toolName"))
     if not isinstance(tool, str):
@@ -98,6 +105,8 @@ def read_request(caller: Caller, payload: dict[str, Any]) -> Request | None:
         _folder(payload, arguments),
         session if re.fullmatch(r"[\w-]{1,64}", session, re.ASCII) else None,  # The audit log doesn't mask it.
         str(payload.get("tool_use_id") or payload.get("timestamp") or payload.get("generation_id") or ""),
+        str(payload.get("tool_use_id") or ""),
+        read_ending(payload, tool, arguments) if has_run else None,
     )
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from shellquay import QuayError, Runtime
 from shellquay_clients.hook.protocols import Caller, Request
+from shellquay_clients.hook.results import Ending
 from shellquay_clients.hook.reviewer import Reviewer
 
 IDLE_SEC = 600
@@ -59,7 +60,7 @@ class _Server:
                 self._remove_socket()
         while self._answering:
             await asyncio.sleep(_POLL_SEC)
-        await self._external.finish_checkpoints()
+        await self._external.close()
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._answering += 1
@@ -67,11 +68,16 @@ class _Server:
         try:
             with closing(writer), suppress(ConnectionError):
                 message = json.loads(await reader.read())
-                if message["version"] != self._version:
+                # After the command, it is still this server that knows of it.
+                if message["version"] != self._version and not message.get("has_run"):
                     self._remove_socket()  # The hook then starts a server with the new settings.
                     return
-                caller, *fields = message["request"]
-                answer = await self._reviewer.answer(Request(Caller(*caller), *fields), message["environment"])
+                caller, *fields, ending = message["request"]
+                request = Request._make([Caller(*caller), *fields, ending and Ending(*ending)])
+                if request.ending:
+                    await self._reviewer.report(request, request.ending)
+                    return
+                answer = await self._reviewer.answer(request, message["environment"], message["deadline"])
                 writer.write(json.dumps(answer).encode())
                 await writer.drain()
         finally:
