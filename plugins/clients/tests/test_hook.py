@@ -216,6 +216,23 @@ def test_a_server_is_replaced_when_it_does_not_answer_or_the_policy_changes(quay
     assert connection._version(str(quay.home)) != before
 
 
+async def test_undo_points_to_an_approved_command_that_was_never_reported(hook, quay):
+    assert (await hook("rm a", "vscode", "run_in_terminal")).decision == "ask"
+    (quay.work / "b").write_text("mine")
+    assert "rm a" not in await hook.undo()
+    (quay.work / "a").unlink()
+    assert "If it did run: shellquay undo" in await hook.undo()
+
+
+async def test_undo_names_another_workspace_that_a_command_changed(hook, quay):
+    await hook("make")
+    await hook.report("make")
+    subprocess.run("git init -q ../other && echo x > ../other/x", shell=True, check=True)
+    await hook.run("cd ../other && rm x")
+    await hook.report("cd ../other && rm x")
+    assert "in another workspace" in await hook.undo()
+
+
 async def test_a_session_may_delete_what_it_has_made(hook, quay):
     await hook.run("echo x > ../made")
     assert await hook("rm ../made", "codex") == Answer()

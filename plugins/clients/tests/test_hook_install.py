@@ -9,15 +9,17 @@ import tomllib
 from argparse import ArgumentParser
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
 from shellquay import QuayError
-from shellquay_clients import jsonc
+from shellquay_clients import health, jsonc
 from shellquay_clients.catalogue import CLIENTS
 from shellquay_clients.commands import COMMANDS
 from shellquay_clients.health import check_hooks, check_registrations
-from shellquay_clients.hook_files import HOOKS
+from shellquay_clients.hook_files import HOOKS, is_hook_installed
+from shellquay_clients.hook_trial import why_it_fails
 from shellquay_clients.launcher import launch_command
 
 pytestmark = pytest.mark.anyio
@@ -37,6 +39,7 @@ def cli(quay, monkeypatch, capsys):
         monkeypatch.delenv(name, raising=False)
     write("~/bin/claude", "#!/bin/sh\n").chmod(0o755)
     monkeypatch.setenv("PATH", f"{quay.user_home}/bin:{os.environ['PATH']}")
+    monkeypatch.setattr(health, "why_it_fails", AsyncMock(return_value=""))
 
     async def run(line):
         name, *words = shlex.split(line)
@@ -97,7 +100,7 @@ async def test_each_client_gets_its_own_hook_format(cli, words, path, expected):
     assert expected.items() <= read(path).items()
     assert "hook is already" in await cli(f"install {words}")
     assert "Removed the hook" in await cli(f"uninstall {words}")
-    assert not read(path).get("hooks")
+    assert not read(path).get("hooks") if path.startswith("~") else not os.listdir()
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -205,4 +208,77 @@ async def test_vscodes_deprecated_entry_is_moved_or_removed(cli):
     await cli("install vscode --config .vscode/mcp.json")
     assert "shellquay" in read(old)["servers"]
     assert "also serves Claude Code" in await cli("uninstall vscode --scope project")
-    assert (read(old), read(".mcp.json")) == ({"servers": {}}, {"mcpServers": {}})
+    assert not os.listdir()
+
+
+async def statuses():
+    return [each.status for each in await check_hooks()]
+
+
+@pytest.mark.parametrize(
+    ("client", "old", "new"),
+    [
+        ("claude-code", "Bash|PowerShell|Monitor", "Edit"),
+        ("claude-code", '"timeout": 30', '"timeout": 1'),
+        ("gemini", "30000", "30"),
+        ("gemini", "AfterTool", "Other"),
+        ("copilot", "bash|powershell", "("),
+        ("cursor", '"timeout": 30', '"timeout": "30", "matcher": "curl"'),
+    ],
+)
+async def test_doctor_finds_broken_keys_and_force_repairs_them(cli, client, old, new):
+    await cli(f"install {client}")
+    file = HOOKS[client].files["user"]()
+    write(file, file.read_text().replace(old, new))
+    assert await statuses() in (["failed"], ["warning"])
+    await cli(f"install {client} --force")
+    assert await statuses() == ["ok"]
+
+
+async def test_codex_must_trust_our_own_entries_and_other_hooks_keep_their_matcher(cli):
+    theirs, ours = json.loads(THEIRS), {"type": "command", "command": "/old/shellquay hook codex"}
+    file = write("~/.codex/hooks.json", {"hooks": {"PreToolUse": [{"matcher": "Edit", "hooks": [theirs, ours]}]}})
+    config = write("~/.codex/config.toml", '[[hooks.Stop]]\nmatcher = ""\n')
+    assert "has hooks too" in await cli("install codex --force")
+    assert read(file)["hooks"]["PreToolUse"][0] == {"matcher": "Edit", "hooks": [theirs]}
+    for key, status in [("pre_tool_use:0", "warning"), ("post_tool_use:0", "warning"), ("pre_tool_use:1", "ok")]:
+        write(config, f'{config.read_text()}\n[hooks.state."{file}:{key}:0"]\ntrusted_hash = "x"\n')
+        assert await statuses() == [status]
+
+
+async def test_doctor_sends_a_command_through_the_hook(quay):
+    quay.configure("clients", "classify")
+    assert "local" in await why_it_fails(quay.home)
+    assert not list(quay.home.glob("hook/*.sock"))
+
+
+@pytest.mark.parametrize(
+    ("text", "stays"), [("{} && ./audit.sh", True), ("./log.sh;{} 2>/dev/null", True), ("A='b c' {}", False)]
+)
+async def test_what_the_user_added_to_the_command_is_kept(cli, text, stays):
+    hook = {"command": text.format("/old/shellquay hook cursor")}
+    write("~/.cursor/hooks.json", {"version": 1, "hooks": {"beforeShellExecution": [hook]}})
+    await cli("install cursor")
+    command = shlex.join([*launch_command(), "hook", "cursor"])
+    wanted = text.format(command)
+    assert [each.command for each in installed("cursor")] == [wanted, command if stays else wanted]
+    assert ("does more than" in await cli("uninstall cursor")) == stays
+    assert [each.command for each in installed("cursor")] == [wanted] * stays
+    await cli("uninstall cursor --force")
+    assert not installed("cursor")
+
+
+async def test_uninstall_needs_neither_valid_settings_nor_a_valid_hook_file(cli, quay):
+    await cli("install cursor --no-hook")
+    write("~/.cursor/hooks.json", "{")
+    write(quay.home / "config.toml", "deny = [")
+    done = quay.cli("uninstall", "cursor")
+    assert (done.returncode, "hooks.json" in done.stderr, read("~/.cursor/mcp.json")) == (0, True, {"mcpServers": {}})
+
+
+async def test_a_projects_cursor_hook_counts_and_a_file_with_a_comment_stays(cli, quay):
+    file = write(".cursor/mcp.json", "// mine\n{}")
+    await cli("install cursor --scope project")
+    assert is_hook_installed("cursor", str(quay.work / "src"))
+    await cli("uninstall cursor --scope project")
+    assert list(file.resolve().parent.iterdir()) == [file.resolve()]

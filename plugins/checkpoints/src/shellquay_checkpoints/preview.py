@@ -71,13 +71,13 @@ class Planner:
             if each.kind == "undo":
                 # Only a restore of the same paths counts, so that `undo -- a` doesn't stop `undo -- a b`.
                 restored.update(timeline.restored_paths(position) if settled and not whole else ())
-                if all(within(path, restored) for path in self.selection.paths) and await self._differs(each):
+                if all(within(path, restored) for path in self.selection.paths) and await self.differs(each):
                     return None
             elif (await self._repositories_to_restore(each)).lost:
                 return each
             elif settled and whole:
                 return None
-            elif (not only_agents or timeline.files_changed(position, by_agents=True)) and await self._differs(each):
+            elif (not only_agents or timeline.files_changed(position, by_agents=True)) and await self.differs(each):
                 # It may differ only in what was restored already.
                 is_done = bool(restored) and (await self.preview(each)).plan.is_empty
                 if not is_done:
@@ -127,7 +127,7 @@ class Planner:
         earlier = (each for each in history.checkpoints if each.kind != "undo" and timeline.position(each) <= change)
         return await self.preview(checkpoint) if (checkpoint := next(earlier, None)) else None
 
-    async def _differs(self, checkpoint: Checkpoint) -> bool:
+    async def differs(self, checkpoint: Checkpoint) -> bool:
         if checkpoint.tree == self.current.tree:
             return False
         if self.selection.paths == (ROOT,):

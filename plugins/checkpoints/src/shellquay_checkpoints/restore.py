@@ -55,6 +55,16 @@ class Restore:
             return replace(preview, alternative=await planner.alternative(history, preview))
         return preview
 
+    async def unreported_change(self) -> tuple[str, str] | None:
+        """Return a command that may have been approved and cut short, and its checkpoint, if its targets changed."""
+        timeline = await read_timeline(self.workspace)
+        if (index := timeline.last_question()) is None or not (current := timeline.scans[-1].state):
+            return None
+        note, history = timeline.scans[index].note, await read_history(self.workspace)
+        planner = Planner(self.workspace, current, timeline, Selection(paths=tuple(note["targets"])))
+        checkpoint = next((each for each in history.checkpoints if timeline.position(each) <= index), None)
+        return (note["command"], checkpoint.id) if checkpoint and await planner.differs(checkpoint) else None
+
     async def present_checkpoint(self) -> str:
         """Where there is nothing to undo, return the checkpoint that the workspace is at."""
         restored = (await read_timeline(self.workspace)).restored_checkpoint(self._paths)

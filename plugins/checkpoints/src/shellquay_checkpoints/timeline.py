@@ -157,6 +157,14 @@ class Timeline:
         changes = (indexes[id(first)] for first, _ in self._changes_by_agents(self.last_restore([ROOT]) or 0))
         return max((each for each in changes if each < position and "paths" not in self.scans[each].note), default=None)
 
+    def last_question(self) -> int | None:
+        """Return the scan of the last command with targets that was asked about and is not known to have run."""
+        for index in reversed(range(self.last_restore([ROOT]) or 0, len(self.scans))):
+            scan = self.scans[index]
+            if scan.note.get("targets") and scan.state and scan.note.get("starts") not in scan.running:
+                return index
+        return None
+
     def _unreported(self) -> set[str]:
         """Return the external commands that may not have run for all the time that they count for."""
         external = {each for scan in self.scans for each in scan.running if each.endswith(_EXTERNAL)}

@@ -158,6 +158,12 @@ class _Undo:
         preview = await restore.preview(arguments.id)
         if not (arguments.id or arguments.paths) and (other := await listings.newer_changes_elsewhere(workspace)):
             _say(f"Agents' newest changes are in another workspace. To undo those: {self._command(other)}")
+        if not (arguments.id or arguments.all) and (unreported := await restore.unreported_change()):
+            _say(
+                f"The client asked about `{self._reports.name(unreported[0])}` and has not reported that it ran, so "
+                "changes since then count as yours. If it did run: "
+                + self._command(workspace.root, "--all", unreported[1])
+            )
         if preview is None or preview.plan.is_empty:
             self._explain_nothing(preview)
             fields = self._reports.restored(preview) if preview else {}

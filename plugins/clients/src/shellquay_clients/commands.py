@@ -1,5 +1,6 @@
 """`shellquay install` and `shellquay uninstall`."""
 
+import asyncio
 import json
 import os
 import re
@@ -11,7 +12,7 @@ from shellquay import QuayError, Runtime, Subcommand, table
 from shellquay_clients import claude_code
 from shellquay_clients.catalogue import CLIENTS, McpClient
 from shellquay_clients.config_file import ConfigFile, Entry
-from shellquay_clients.edits import Edit, Plan
+from shellquay_clients.edits import Edit, Plan, print_status
 from shellquay_clients.entries import (
     default_home,
     entry_home,
@@ -20,7 +21,10 @@ from shellquay_clients.entries import (
     new_entry,
     starts_same_server,
 )
+from shellquay_clients.hook.connection import home_folder
 from shellquay_clients.hook_plans import add_hook, remove_hook
+
+_UNINSTALL = "remove this server and its hook from an MCP client"
 
 
 def _add_options(parser: ArgumentParser, home: str, force: str) -> None:
@@ -47,7 +51,7 @@ def _configure_install(parser: ArgumentParser, runtime: Runtime) -> None:
     parser.add_argument("--no-hook", action="store_true", help="don't add the hook for the client's own shell")
 
 
-def _configure_uninstall(parser: ArgumentParser, runtime: Runtime) -> None:
+def _configure_uninstall(parser: ArgumentParser, runtime: Runtime | None) -> None:
     home = "remove the entry only if it uses this SHELLQUAY_HOME"
     _add_options(parser, home, force="remove the entry even if it doesn't start shellquay")
 
@@ -101,8 +105,22 @@ async def _install(runtime: Runtime, arguments: Namespace) -> int:
     return 0
 
 
-async def _uninstall(runtime: Runtime, arguments: Namespace) -> int:
-    client, name, plan = _client(arguments), arguments.name, Plan()
+def uninstall_main(words: list[str]) -> int:
+    """It runs without the settings and the plugins, because a fault in those makes the hook deny every command."""
+    parser = ArgumentParser(prog="shellquay uninstall", description=_UNINSTALL, allow_abbrev=False)
+    _configure_uninstall(parser, None)
+    try:
+        return asyncio.run(_uninstall(None, parser.parse_args(words)))
+    except QuayError as error:
+        print_status(f"shellquay: {error.message}")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+async def _uninstall(runtime: Runtime | None, arguments: Namespace) -> int:
+    client, name = _client(arguments), arguments.name
+    plan = Plan(delete_empty_in=Path.cwd() if arguments.scope != "user" else None)
     files = [client.read(arguments.scope, arguments.config), *_deprecated_files(client, arguments)]
     others = {
         key: each for file in files for key, each in file.entries.items() if key != name and is_shellquay_entry(each)
@@ -122,7 +140,7 @@ async def _uninstall(runtime: Runtime, arguments: Namespace) -> int:
     elif sharing := _also_reading(client, arguments.scope, files[0].path):
         plan.notes.append(f"{files[0].path} also serves {sharing}.")
     remove_hook(plan, client, arguments, set(map(entry_home, others.values())))
-    await plan.carry_out(runtime.config.home / "backups", arguments.dry_run)
+    await plan.carry_out(Path(home_folder(), "backups"), arguments.dry_run)
     return 0
 
 
@@ -178,5 +196,5 @@ def _prompt_for_client() -> str:
 
 COMMANDS = [
     Subcommand("install", "register this server and its hook with an MCP client", _install, _configure_install),
-    Subcommand("uninstall", "remove this server and its hook from an MCP client", _uninstall, _configure_uninstall),
+    Subcommand("uninstall", _UNINSTALL, _uninstall, _configure_uninstall),
 ]

@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+import re
 import tempfile
 import time
 import tomllib
@@ -90,6 +91,11 @@ class ConfigFile:
         except ValueError as error:
             raise self.error(error) from error
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has nothing, not even a comment, but the keys that `install` puts around its own."""
+        return not re.sub(r'"(mcpServers|servers|hooks)"|"version":\s*1|\[mcp_servers]|[\s{}:,]', "", self._text)
+
     def check_writable(self) -> None:
         if self.path.exists() and not os.access(self.path, os.W_OK):
             raise self.error("it is read-only")
@@ -99,6 +105,7 @@ class ConfigFile:
         if not self._original:
             return None
         try:
+            folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             folder.mkdir(mode=0o700, exist_ok=True)
             prefix = f"{time.strftime('%Y%m%d-%H%M%S')}-{self.path.parent.name.lstrip('.')[:40]}-"
             descriptor, backup = tempfile.mkstemp(f"-{self.path.name}.bak", prefix, folder)

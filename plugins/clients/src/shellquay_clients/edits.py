@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,6 +28,8 @@ class Edit:
 class Plan:
     edits: list[Edit] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    delete_empty_in: Path | None = None
+    """A project's folder, in which files and folders that the edits leave empty are deleted."""
 
     async def carry_out(self, backups: Path, dry_run: bool) -> None:
         for edit in self.edits:
@@ -55,6 +58,16 @@ class Plan:
             for step in edit.steps:
                 await claude_code.run(step)
             print_status(edit.done)
+        for file in {edit.file.path: edit.file for edit in self.edits}.values():
+            self._delete_if_empty(file)
+
+    def _delete_if_empty(self, file: ConfigFile) -> None:
+        project, path = self.delete_empty_in, file.path
+        if project and project in path.parents and not path.is_symlink() and file.read_again().is_empty:
+            with suppress(OSError):  # A folder that has other files stays.
+                path.unlink()
+                for folder in path.parents[: path.parents.index(project)]:
+                    folder.rmdir()
 
 
 def print_status(text: str) -> None:

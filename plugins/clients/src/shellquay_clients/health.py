@@ -1,6 +1,7 @@
-"""The `doctor` checks that each client can still start the server and the hook. They never run those commands."""
+"""The `doctor` checks that each client can still start the server and the hook."""
 
 import os
+import re
 import shlex
 import shutil
 import socket
@@ -18,6 +19,7 @@ from shellquay_clients.config_file import ConfigFile
 from shellquay_clients.entries import is_shellquay_entry
 from shellquay_clients.hook.command import parse_words
 from shellquay_clients.hook_files import HOOKS, HookFormat
+from shellquay_clients.hook_trial import why_it_fails
 from shellquay_clients.installed_hook import InstalledHook
 from shellquay_clients.launcher import is_temporary
 
@@ -38,12 +40,18 @@ async def check_registrations() -> list[Health]:
 async def check_hooks() -> list[Health]:
     if sys.platform == "win32":
         return []
-    found = {hooks.client: list(_check_hooks(hooks)) for hooks in HOOKS.values()}
+    homes: set[Path] = set()
+    found = {hooks.client: list(_check_hooks(hooks, homes)) for hooks in HOOKS.values()}
     for name in (name for name, checks in found.items() if not checks):
         if any(each.status == "ok" for each in _check_entries(CLIENTS[name])):
             message = f"none, so the client's own shell is not guarded; `shellquay install {name}` adds it"
             found[name] = [Health(f"hook {name}", "ok", message)]
-    return _distinct(each for checks in found.values() for each in checks)
+    results = _distinct(each for checks in found.values() for each in checks)
+    for home in sorted(filter(Path.is_dir, homes)):
+        if cause := await why_it_fails(home):
+            message = f"with the home folder {home}, it denies every command: {cause}"
+            results.append(Health("hook", "failed", message, "Correct that, or run `shellquay uninstall CLIENT`."))
+    return results
 
 
 def _distinct(found: Iterable[Health]) -> list[Health]:
@@ -73,7 +81,8 @@ def _check_entries(client: McpClient, is_deprecated: bool = False) -> Iterator[H
         yield from _check_entries(client.deprecated, is_deprecated=True)
 
 
-def _check_hooks(hooks: HookFormat) -> Iterator[Health]:
+def _check_hooks(hooks: HookFormat, homes: set[Path]) -> Iterator[Health]:
+    """Adds the home folder of each hook that looks right to `homes`."""
     subject = f"hook {hooks.client}"
     for scope in hooks.files:
         try:
@@ -81,17 +90,32 @@ def _check_hooks(hooks: HookFormat) -> Iterator[Health]:
         except QuayError as error:
             yield Health(subject, "warning", error.message, _CORRECT_FILE)
             continue
-        for hook in hooks.find(file):
-            where, fix = f"the hook in {file.path}", f"Run: shellquay install {hooks.client} --scope {scope} --force"
-            found = _check_program(subject, where, hook.program, fix)
-            if problem := _why_it_denies_all(hook):
-                yield Health(subject, "failed", f"{where} denies every command: {problem}", fix)
-            elif found.status == "ok" and (switch := _switched_off(hooks.client)):
-                yield Health(subject, "warning", f"{where} never runs, because of {switch}", "Remove that setting.")
-            elif found.status == "ok" and hooks.client == "codex" and not _codex_knows(file.path):
-                yield Health(subject, "warning", f"{where} has not been trusted", hooks.advice)
-            else:
-                yield found
+        where, fix = f"the hook in {file.path}", f"Run: shellquay install {hooks.client} --scope {scope} --force"
+        installed = hooks.find(file)
+        faults = [fault for hook in installed if (fault := _hook_fault(hooks, file, hook, where, fix))]
+        if installed and (missing := [each for each in hooks.events if all(hook.event != each for hook in installed)]):
+            effect = "no command is checked" if hooks.events[0] in missing else "your edits may count as the agent's"
+            faults.append(Health(subject, "warning", f"{where} lacks {' and '.join(missing)}, so {effect}", fix))
+        if faults:
+            yield max(faults, key=lambda each: each.status == "failed")
+        elif installed:
+            homes.update(hook.home for hook in installed)
+            yield _check_program(subject, where, installed[0].program, fix)
+
+
+def _hook_fault(hooks: HookFormat, file: ConfigFile, hook: InstalledHook, where: str, fix: str) -> Health | None:
+    subject = f"hook {hooks.client}"
+    if problem := _why_it_denies_all(hook):
+        return Health(subject, "failed", f"{where} denies every command: {problem}", fix)
+    if keys := hooks.repairs(file, hook):
+        return Health(subject, "failed", f"{where} has a wrong {' and '.join(keys)} for {hook.event}", fix)
+    if (found := _check_program(subject, where, hook.program, fix)).status != "ok":
+        return found
+    if switch := _switched_off(hooks.client):
+        return Health(subject, "warning", f"{where} never runs, because of {switch}", "Remove that setting.")
+    if hooks.client == "codex" and not _codex_trusts(file.path, hook):
+        return Health(subject, "warning", f"{where} has not been trusted for {hook.event}", hooks.advice)
+    return None
 
 
 def _check_program(subject: str, what: str, program: str, fix: str) -> Health:
@@ -130,11 +154,13 @@ def _switched_off(client: str) -> str:
     return switch
 
 
-def _codex_knows(hook_file: Path) -> bool:
-    """Codex records each hook that the user has reviewed under a key that starts with its file's path."""
+def _codex_trusts(hook_file: Path, hook: InstalledHook) -> bool:
+    """Codex records each hook that the user has reviewed under its file, event and indexes."""
+    event = re.sub(r"\B(?=[A-Z])", "_", hook.event).lower()
     with suppress(QuayError):
-        state = _value_at(CLIENTS["codex"].read("user").data, ("hooks", "state"))
-        return isinstance(state, dict) and any(key.startswith(f"{hook_file}:") for key in state)
+        key = f"{hook_file}:{event}:{hook.path[2]}:{hook.path[4]}"
+        state = _value_at(CLIENTS["codex"].read("user").data, ("hooks", "state", key))
+        return bool(_value_at(state, ["trusted_hash"])) and _value_at(state, ["enabled"]) is not False
     return False
 
 

@@ -157,7 +157,7 @@ HOOKS = {
         ("PreToolUse", "PostToolUse"),
         "^Bash$",
         {"timeout": _TIMEOUT_SEC},
-        advice="Codex skips the hook until you trust it, with /hooks in Codex.",
+        advice="Codex skips the hook until you trust each of its entries, with /hooks in Codex.",
     ),
     "cursor": HookFormat(
         "cursor",

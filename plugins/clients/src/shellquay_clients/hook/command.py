@@ -12,7 +12,16 @@ import time
 from typing import TYPE_CHECKING
 
 from shellquay_clients.hook import connection
-from shellquay_clients.hook.protocols import CLIENTS, Answer, Caller, find_caller, parse_object, read_request, render
+from shellquay_clients.hook.protocols import (
+    CLIENTS,
+    UNCHECKED,
+    Answer,
+    Caller,
+    find_caller,
+    parse_object,
+    read_request,
+    render,
+)
 from shellquay_clients.hook.results import is_after_command
 
 if TYPE_CHECKING:
@@ -50,9 +59,7 @@ def main(words: list[str]) -> int:
             signal.alarm(0)
     except Exception as error:
         cause = str(error) or type(error).__name__
-        answer = Answer(
-            "deny", f"This command can't be checked. Ask the user to run `shellquay doctor`. Cause: {cause}"
-        )
+        answer = Answer("deny", UNCHECKED + cause)
     if caller and not has_run:
         print(render(caller, answer), end="")
     return 0

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from shellquay_clients.hook.results import Ending, is_after_command, read_ending
 
 CLIENTS = ("claude-code", "codex", "copilot", "cursor", "gemini", "vscode")
+UNCHECKED = "This command can't be checked. Ask the user to run `shellquay doctor`. Cause: "
 _SHELL_TOOLS = ("bash", "powershell", "monitor", "shell", "run_shell_command", "run_in_terminal")
 _EVENTS = ("pretooluse", "beforetool", "beforeshellexecution")
 

@@ -27,7 +27,7 @@ from shellquay import (
     shorten,
 )
 from shellquay_clients.hook.connection import FOLDER
-from shellquay_clients.hook.protocols import CURSOR_AS_CLAUDE_CODE, Answer, Request
+from shellquay_clients.hook.protocols import CURSOR_AS_CLAUDE_CODE, UNCHECKED, Answer, Request
 from shellquay_clients.hook.results import Ending
 from shellquay_clients.hook_files import is_hook_installed
 
@@ -61,10 +61,10 @@ class Reviewer:
         try:
             review = await self._review(request, environment, deadline)
         except QuayError as error:
-            return Answer("deny", _line(self._runtime.masker.text(error.message)))
+            return Answer("deny", UNCHECKED + _line(self._runtime.masker.text(error.message)))
         except Exception as error:
             logger.exception("Reviewing a command failed")
-            return Answer("deny", f"This command could not be checked ({type(error).__name__}). Tell the user.")
+            return Answer("deny", UNCHECKED + type(error).__name__)
         if review.decision == "refuse":
             advice = f" {_USE_EXEC}" if review.error == "approval_unavailable" else ""
             return Answer("deny", _line(review.reason) + advice)
