@@ -119,6 +119,13 @@ async def test_confinement_asks_nothing_and_inspection_has_the_clients_variables
     assert (await hook("rm $T", T=str(quay.user_home / "notes"))).decision == "ask"
 
 
+async def test_changing_a_clients_hook_file_asks(hook, quay):
+    (quay.work / ".cursor").mkdir()
+    (quay.work / ".cursor/hooks.json").write_text("{}")
+    for command in ("echo {} > .claude/settings.local.json", "rm .cursor/hooks.json", "cd .cursor && : > hooks.json"):
+        assert (await hook(command)).decision == "ask"
+
+
 async def test_the_clients_secrets_are_masked(hook):
     secret = "kQ7vX2mZp9Lw4RtY8"
     answer = await hook(f"sudo curl -H 'X: {secret}' x", SERVICE_TOKEN=secret)

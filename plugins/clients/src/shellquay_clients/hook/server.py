@@ -58,6 +58,7 @@ class _Server:
                     await asyncio.sleep(_POLL_SEC)
             finally:
                 self._remove_socket()
+            await asyncio.sleep(_POLL_SEC / 10)  # Accept what is queued, so that it is recorded.
         while self._answering:
             await asyncio.sleep(_POLL_SEC)
         await self._external.close()
