@@ -39,6 +39,8 @@ class Preview:
     """A sentence for each repository whose HEAD has moved since the checkpoint."""
     jobs: list[str]
     """The commands that ran so long that someone else's changes may have counted as theirs."""
+    alternative: "Preview | None" = None
+    """An earlier checkpoint that may be the one that is meant, because this one may reverse no agent's change."""
 
 
 @dataclass
@@ -69,13 +71,13 @@ class Planner:
             if each.kind == "undo":
                 # Only a restore of the same paths counts, so that `undo -- a` doesn't stop `undo -- a b`.
                 restored.update(timeline.restored_paths(position) if settled and not whole else ())
-                if all(within(path, restored) for path in self.selection.paths) and await self._differs(each):
+                if all(within(path, restored) for path in self.selection.paths) and await self.differs(each):
                     return None
             elif (await self._repositories_to_restore(each)).lost:
                 return each
             elif settled and whole:
                 return None
-            elif (not only_agents or timeline.files_changed(position, by_agents=True)) and await self._differs(each):
+            elif (not only_agents or timeline.files_changed(position, by_agents=True)) and await self.differs(each):
                 # It may differ only in what was restored already.
                 is_done = bool(restored) and (await self.preview(each)).plan.is_empty
                 if not is_done:
@@ -115,7 +117,17 @@ class Planner:
         jobs = self.timeline.jobs(self.timeline.position(checkpoint)) if self.selection.only_agents and changed else []
         return Preview(checkpoint, self.current, plan, ignored, repositories.moved_heads, jobs)
 
-    async def _differs(self, checkpoint: Checkpoint) -> bool:
+    async def alternative(self, history: History, chosen: Preview) -> Preview | None:
+        """If the chosen plan may reverse only someone else's changes, plan the restore of the change before it."""
+        timeline, position = self.timeline, self.timeline.position(chosen.checkpoint)
+        if not timeline.is_doubtful(position, [*chosen.plan.written, *chosen.plan.deleted]):
+            return None
+        if (change := timeline.change_before(position)) is None:
+            return None
+        earlier = (each for each in history.checkpoints if each.kind != "undo" and timeline.position(each) <= change)
+        return await self.preview(checkpoint) if (checkpoint := next(earlier, None)) else None
+
+    async def differs(self, checkpoint: Checkpoint) -> bool:
         if checkpoint.tree == self.current.tree:
             return False
         if self.selection.paths == (ROOT,):
