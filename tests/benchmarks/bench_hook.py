@@ -27,9 +27,9 @@ def measure(server, environment, root, count):
         identity = ["-c", "user.name=b", "-c", "user.email=b@localhost", "-c", "gc.auto=0"]
         subprocess.run(["git", *identity, *argv], cwd=root, env=environment, check=True, stdout=subprocess.DEVNULL)
 
-    def hook(command):
+    def hook(command, call=None, **fields):
         payload = {"tool_name": "Bash", "tool_input": {"command": command}, "cwd": str(root), "session_id": "s"}
-        text = json.dumps(payload | {"tool_use_id": str(time.time_ns())})
+        text = json.dumps(payload | {"tool_use_id": call or str(time.time_ns())} | fields)
         return subprocess.run(HOOK, input=text, env=environment, capture_output=True, text=True, check=True).stdout
 
     def row(name, command, before=lambda number: None):
@@ -71,6 +71,15 @@ def measure(server, environment, root, count):
     row("after a new file", "make", lambda number: (root / f"new{number}.py").write_text("new\n"))
     row("a deletion, after an edit", "rm package0/module0/file1.py", edit)
     row("after a commit", "make", lambda number: git("commit", "--quiet", "--allow-empty", "-m", "more"))
+    reports = []
+
+    def agent_commits(number):
+        hook("git commit -m more", call := f"commit{count}-{number}")
+        git("commit", "--quiet", "--allow-empty", "-m", "more")
+        reports.extend(timed(lambda _: hook("git commit -m more", call, hook_event_name="PostToolUse")))
+
+    row("at once after the agent's commit", "make", agent_commits)
+    report(f"{count:,} files: reporting that commit's end", reports)
 
 
 def main():

@@ -99,6 +99,9 @@ class ScriptGrader:
             yield from inspected.uncovered_overwrites(inspection)
         for change in inspection.changes:
             yield from self._protected_folder.findings("", [normalize(change.path)], change.excerpt)
+            if change.change == "delete":  # It switches a hook off, even if a checkpoint keeps the file.
+                found = _path_findings([change.path], change.excerpt, overrides, "write")
+                yield from (replace(each, files_only=True) for each in found if each.rule == "paths.client-hooks")
         for change, path in inspected.written_paths(inspection):
             for finding in _path_findings([path], change.excerpt, overrides, "write"):
                 yield replace(finding, files_only=finding.rule != "paths.disk")
