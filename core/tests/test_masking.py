@@ -128,6 +128,13 @@ def test_a_known_value_cut_at_either_end(value):
             assert masker.text(f"{edge[::-1]}{value[-length:]} a").endswith(f"{KNOWN} a")
 
 
+def test_a_known_value_that_is_shortened_twice():
+    value = "Zk3pQ9vLm2Xw8RtY5nB7cD4fG6hJ1sAe0uIo"
+    masker = knowing(value)
+    assert masker.text(f"assert '{value[:12]}...{value[-13:-2]}...") == f"assert '{KNOWN}...{KNOWN}..."
+    assert masker.text(f"{value[:12]}...done") == f"{KNOWN}...done"
+
+
 def test_words_that_a_known_value_starts_with_stay_visible():
     masker = knowing("shop-production-database-key", "postgres2024!", "-----BEGIN RSA PRIVATE KEY-----\nMIIE")
     text = "shop-production postgres shop-products -----BEGIN CERTIFICATE-----"

@@ -173,3 +173,38 @@ def test_utf16_that_was_not_decoded(encoding):
 @pytest.mark.parametrize("context", ["PASSWORD=${DB_PASSWORD:-§}", "password: ${db.password:§}"])
 def test_the_default_in_an_expansion(context):
     assert redact(context.replace("§", "letmein")) == context
+
+
+@pytest.mark.parametrize("margin", ["", "app/users.py:71:", "app/users.py-71-", "+", "    71\t"])
+@pytest.mark.parametrize(
+    "arguments",
+    ["password=form.password", "email=form.name, password=form.password", "db, email=email, token=reset_token"],
+)
+def test_the_last_argument_of_a_call_is_code(margin, arguments):
+    text = f"{margin}        {arguments}\n"
+    assert masker.text(text) == text
+
+
+@pytest.mark.parametrize("context", ["    user=bob, password=§\n", "a.ini:3:    password=§\n"])
+@pytest.mark.parametrize("secret", ["swordfish", "hunter22", "Xk9_vT2qLm7Rw4"])
+def test_an_indented_password_is_not_an_argument(context, secret):
+    assert redact(context.replace("§", secret)) == context
+
+
+@pytest.mark.parametrize("value", ["changethis", "incorrect", "wrongPassword1", "invalidtoken", "fake-api-key"])
+def test_a_value_that_says_it_is_not_real(value):
+    context = '{"password": "§"}'
+    assert masker.text(context.replace("§", value)) == context.replace("§", value)
+    assert redact(context.replace("§", value + "-k3Jx9Qm2")) == context
+
+
+def test_the_values_in_a_cookie_file():
+    context = "#HttpOnly_example.com\tFALSE\t/\tTRUE\t0\tsid\t§\n.example.com\tTRUE\t/a\tFALSE\t1799999999\tb\t§\n"
+    assert redact(context.replace("§", random_text(24))) == context
+
+
+@pytest.mark.parametrize("context", ['SECRET_KEY = (\n    "§"\n)\n', "api_token = ('§'\n  '§')", 'f(password=("§"))'])
+def test_a_string_in_parentheses(context):
+    assert redact(context.replace("§", random_text(50))) == context
+    message = context.replace("§", "Use at least eight characters")
+    assert masker.text(message) == message

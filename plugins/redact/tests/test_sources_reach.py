@@ -94,6 +94,8 @@ def test_what_selects_no_secret():
         curl -s localhost | jq '.password == null'
         curl -s localhost | jq -r 'select(.password) | .name'
         curl -s localhost | jq -r .secret.name
+        curl -s localhost | jq -r .errors.password
+        curl -s localhost | jq .components.schemas.User.properties.password
         curl -s localhost | jq -r .token
         sudo grep 'Failed password' /var/log/auth.log | awk '{print $NF}'
         sudo grep -c password /etc/x.conf
@@ -107,10 +109,19 @@ def test_what_selects_no_secret():
     assert [each for each in commands.split("\n") if shown(each.strip(), "swordfish\n") != "swordfish\n"] == []
 
 
+def test_whole_rows_of_a_table_of_secrets():
+    row, key = "550e8400-e29b-41d4-a716-446655440000|deploy-bot|{}|2026-01-04T10:11:12Z\n".format, "k7a9f3b2c81dZq4x"
+    for command in ("sqlite3 a.db 'select * from api_keys'", "psql -Atc 'SELECT * FROM auth.access_tokens LIMIT 1'"):
+        assert shown(command, row(key)) == row("#")
+    for command in ("sqlite3 a.db 'select * from orders'", "sqlite3 a.db 'select * from token_usage'"):
+        assert shown(command, row(key)) == row(key)
+
+
 def test_the_rest_of_the_output_stays():
     diff = "diff --git a/{0} b/{0}\nindex 1..2\n--- a/{0}\n+++ b/{0}\n@@ -1 +1 @@\n-{1}\n+{2}\n".format
     for command, template in {
         "sqlite3 a.db 'select id, password, name from u'": "1|{}|ann\n2|NULL|bob\n3||cy\n",
+        "curl localhost | jq -r .errors.password": "must be 8 characters long\n{}\n",
         "docker exec db printenv DB_PASSWORD": "OCI runtime exec failed: no printenv in $PATH\n",
         "redis-cli config get requirepass": "requirepass\n{}\n",
         "curl localhost | jq -r '.[].token'": "null\ncomma\n{}\n",

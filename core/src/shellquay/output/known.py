@@ -22,6 +22,8 @@ _INDEX_SIZE_RATIO = 16
 
 # What can follow a truncated value: nothing, a column's padding, a quote, an ellipsis, or a pager's mark at the edge.
 _CUT = regex(rb"""\Z|[\s\0"'\xe2\xa6]|\.\.|[<>+$~*](?!\S)""")
+# pytest can shorten a value twice, which leaves a part of its middle.
+_AFTER_ELLIPSIS = regex(rb"""\.\.\.((?:(?!\.\.\.)[^\s"']){4,512}+)""")
 _WORDS = regex(rb"[\W_]*+(?:(?:[a-z]{5,}+\d|(?:[A-Z][a-z]{2,}+){2,}+|[A-Z]?[a-z]++|[A-Z]++|\d++)(?:[\W_]++|\Z))*+")
 
 
@@ -136,6 +138,13 @@ class Index:
                 after = b"" if start in starts else data[start : start + 2 * PIECE_BYTES]
                 if after and (length := _cut_length(after, self._forwards, 1)):
                     yield start, start + length
+                    if (more := _AFTER_ELLIPSIS.match(after, length)) and self._continues(after[:length], more[1]):
+                        yield start + more.start(1), start + more.end(1)
+
+    def _continues(self, head: bytes, part: bytes) -> bool:
+        """Whether `part` is further on in the value that starts with `head`."""
+        at = bisect(self._forwards, head)
+        return any(value.startswith(head) and part in value[len(head) :] for value in self._forwards[at : at + 1])
 
 
 def _cut_length(text: bytes, values: list[bytes], direction: int) -> int:

@@ -146,6 +146,13 @@ RULES = [
         _is_basic_auth,
     ),
     Rule(rb"(?i:cookie)(?:%b| [\"']?\w+=)" % _HEADER_TRIGGER, _read_cookies),
+    # The cookie file of curl and wget.
+    pattern_rule(
+        "cookie",
+        rb"\t(?:TRUE|FALSE)\t/\S*\t(?:TRUE|FALSE)\t\d",
+        rb"(?:\t\S++){5}\t([^\t\r\n]++)",
+        is_real_value,
+    ),
     Rule(rb"""(?:(?:--|ENV |set )[\w.-]{0,24}| -)(?:%b(?:[_-](?i:key))?|-pass)(?: |["'],)""" % KEYWORD, _read_flag),
     _option(
         rb"curl ",

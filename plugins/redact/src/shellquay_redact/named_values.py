@@ -71,9 +71,14 @@ _IDENTIFIER = rb"[&*!@$-]?[A-Za-z_]\w*+(?:(?:\.|::|->|\?\.)[A-Za-z_]\w*+)*+[.:?!
 _CLASS = rb"(?:[a-z_]++\.)*+_?(?:[A-Z]++[a-z]++)++|\w++(?:\.\w++){2,}"
 _TYPE = rb"[\w.]*(?:Str|String|Bytes|Types?|Field|Key|Token|Credentials?|Provider|Config|Info)|\w++(?:\.\w++){2,}"
 _REFERENCE = rb"(?i:pass|pw|secret|token|key|cred|auth)|[_.:>]|[a-z][A-Z]"
+# Indentation, also after the mark of grep or a diff, and then the call's other arguments.
+_BEFORE_ARGUMENT = rb"(?:\s++|(?:[\w./:-]*[:+-]| *+\d++\t) {4,}+)((?:(?:\w++=)?[A-Za-z_][\w.]*+, )*+)"
 _FIELD_END = rb"""[ \t]*+(?:\n|\Z|\0|\\n)|[ \t]++(?:#|--?\w|[\w.-]++=)|["'&]|;\S"""
 _MORE_WORDS = rb"""((?: [\w!?.,@%^*+][\w!?.,@#%^*+-]{0,40}+){1,12}+)(?:\n|["'][,\]\n])"""
 _LIST = rb'\[(?:\s*+"[^"\\\n]*+",?)++\s*+\]'
+_STRING = rb"""(?:"[^"\\\n]++"|'[^'\\\n]++')"""
+# Formatters put a long string in parentheses, on lines of its own.
+_PARENTHESISED = rb"\((?:\s*+%b){1,64}+\s*+\)(?![^\s,;)])" % _STRING
 _BLOCK = rb"[|>][+-]?\n(?=( ++))\1([^\n]++(?:\n\1[^\n]*+)*+)"
 _SECRET_NAME = rb"""["']?(?:user(?:name)?|(?:[a-z]++-){1,4}(?:tls|certs?|auth|creds|credentials))["']?,?(?!\S)"""
 _PROGRAMS = word_set("""
@@ -104,6 +109,11 @@ def _read_assigned(
     data: bytes, match: re.Match[bytes], line_prefix: bytes, name: bytes, confidence: Confidence
 ) -> Sequence[Secret]:
     at, separator = match.end(), match[2]
+    if parenthesised := regex(_PARENTHESISED).match(data, at):
+        parts = list(regex(_STRING).finditer(data, *parenthesised.span()))
+        first = regex(OPENING_QUOTE).match(data, parts[0].start())
+        is_secret = first and b" " not in parts[0][0] and read_quoted(data, first, name, confidence)
+        return [Secret(part.start() + 1, part.end() - 1, KIND) for part in parts] if is_secret else ()
     is_quoted = data[at : at + 1] == b'"'
     is_confident = confidence == Confidence.HIGH or (confidence == Confidence.MEDIUM and (is_quoted or name.isupper()))
     field = (
@@ -333,7 +343,8 @@ def _is_config_value(
     following = data[match.end() : match.end() + 1]
     if separator == b"=" and (field_ends or following in b" ;"):
         # An indented `name=value` is more likely the last keyword argument of a function call.
-        is_argument = line_prefix.isspace() and (confidence < Confidence.HIGH or b"." in value)
+        indented = regex(_BEFORE_ARGUMENT).fullmatch(line_prefix)
+        is_argument = indented and (confidence < Confidence.HIGH or b"." in value or (indented[1] and b"_" in value))
         return _is_literal_password(value, confidence) or (value != name and not is_argument)
     if not field_ends:
         return _is_literal_password(value, Confidence.MEDIUM if following == b" " else confidence)

@@ -10,7 +10,8 @@ _PLACEHOLDER = regex(
     | \{\{ | \{% | \{[\w.\[\]'"()!:]*\}$ | \{[a-z_.(\[]+$ | \#\{ | <% | %\( | (?:%[sdv]\W?)+$ | %\w+%$ | `
     | <[A-Za-z][\w .:/|-]*>? $ | \[[A-Za-z _-]+\]?$ | \([a-z ]+\)?$ | @[A-Z_]+@$ | __[A-Z_]+__$
     | (?i:(?:your|insert|enter)[_ -][a-z_ -]+|[a-z_ -]+[_ -]here|x{3,}|redacted|hidden|masked
-        |(?:change|replace)[_ -]?me)$
+        |(?:change|replace)[_ -]?(?:me|this)|incorrect|invalid|wrong
+        |(?:wrong|invalid|incorrect|expired|fake|dummy|mock)[_ -]?(?:pass(?:word)?|token|secret|(?:api[_-]?)?key)\d?)$
     | [\w.]*PrivateKey(?:Types)?\(?$
     | (?:[^A-Za-z\d\x80-\xff]|\xe2..|\xc2.)*+$ | """
     + re.escape(MASK_PREFIX.encode()),

@@ -7,7 +7,7 @@ from shellquay import FoundSecrets, Secret, regex
 from shellquay_redact.names import name_confidence
 from shellquay_redact.sources.contents import PUBLIC, decoded, worth_remembering
 from shellquay_redact.sources.programs import Printer
-from shellquay_redact.values import is_made_of_words, is_placeholder, looks_generated, looks_random
+from shellquay_redact.values import is_generated, is_made_of_words, is_placeholder, looks_generated, looks_random
 
 KIND = "secret-output"
 _JSON_TOKEN = rb'"((?:[^"\\]++|\\.)*+)"(\s*+:)?|([\[{])|([\]}])|(-?\d[\d.]*+)'
@@ -15,6 +15,7 @@ _PAIR = rb"""(?:export |- )?([\w.-]++)(?:=(?=[^=])|: ++|  ++|:\Z)"""
 _HEADING = rb"(?:=+ [\w ]+ =+|Key +Value|[-= ]+)\Z"
 _NO_VALUE = rb"null|NULL|None|undefined|\(nil\)|OCI runtime exec failed: .*"
 _WORD = rb"""[^\s"',]{12,}+"""
+_CELL = rb"(?<![^\s|,])(?![\da-f]{8}-[\da-f]{4}-|\d{4}-\d\d-|\d\d:\d\d:)[^\s|,]{12,}+"
 _ROW = rb"(?m)^(?!\(\d+ rows?\)$)[^\r\n]*\w[^\r\n]*"
 _ERROR = rb"(?i)(?:error|fatal|warning|usage|an error occurred|\[error\]|no \w+)\W.* .* |.*: (?:command )?not found\Z"
 
@@ -23,6 +24,10 @@ def find_printed(
     data: bytes, printer: Printer, *, direct: bool = True, labels: Sequence[bytes] = (), with_errors: bool = False
 ) -> FoundSecrets:
     """`labels` are texts that other commands may have put at the start of a line. `with_errors` is for `2>&1`."""
+    if printer.whole_rows:
+        # Some of these may be ids, so none is remembered.
+        cells = regex(_CELL).finditer(data)
+        return FoundSecrets([Secret(*cell.span(), KIND) for cell in cells if is_generated(cell[0])], ())
     if printer.columns and direct:
         parts = list(_cell_parts(data, printer.columns))
     elif _is_json(data):

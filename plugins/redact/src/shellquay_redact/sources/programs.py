@@ -29,6 +29,8 @@ class Printer:
     labels: tuple[str, ...] = ()
     columns: tuple[bool, ...] = ()
     """If it prints a table's rows, whether each column is secret."""
+    whole_rows: bool = False
+    """Whether it prints the rows of a table of secrets, with columns that are not known."""
     doubtful: bool = False
     """Whether only the words that look generated are secrets."""
     assignments: bool = False

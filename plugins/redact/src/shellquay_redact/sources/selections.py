@@ -23,12 +23,14 @@ _AMBIGUOUS = frozenset(["pass", "passwd"])
 _HARMLESS_VARIABLE = r"(?i)(?:PATH|HOME|HOST|PORT|USER|NAME|VERSION|LANG|ENV|TZ|DIR|_DB|\w=)$"
 _NOT_THE_VALUE = r"\b(?:length|keys\w*|type|has|test|contains|to_entries|not)\b|[!=|<>]=|\s=\s|[<>{]"
 _JQ_FIELD = r"""(?:\.|\.?\[?")([\w-]++)(?:"\]?)?+\??+(?![.\[]|\s*+\|\s*+\.)"""
+_ABOUT_A_FIELD = r"\.(?:\w*[eE]rrors?|messages|schemas?|definitions)\b"
 _BY_NAME_FIELD = r"""==\s*+\\?["']([\w.-]++)\\?["'].*\.[vV]alue\b"""
 _PRINTED_FIELD = (
     r"""(?:\A|\b(?:print|console\.log|puts|echo)[( ])\s*+[\w$]++(?:\.\w++|\([^()]*+\)|\[[^\]]*+\])*"""
     r"""(?:\.(\w++)|(?:\[|\.get\(|(?<=getenv)\()["'](\w++)["'][\])])\)?\s*+(?:;|\n|\Z)"""
 )
 _SELECT = r"(?is)(?:\A|;|\s-\w+\s|\n)\s*+select\s++(?:distinct\s++)?([^;]{1,2000}?)\s+from\s([^;]*+)"
+_ALL_OF_SECRET_TABLE = r"""(?i)\bselect\s++\*\s++from\s++[\w."`]*?(?:api_?key|token|secret|credential|password)s?\b"""
 _SHOWS_NO_VALUE = r"(?i)\b(?:count|\w*length|len|typeof|exists)\s*\(|[=<>]|\s(?:is|like|in)\s"
 _WITHOUT_HEADER = {
     "psql": r"\s(?:-[AXqw]*t\w*|--tuples-only)\s",
@@ -107,6 +109,8 @@ def _field(command: Command) -> Printer | None:
         query = next((arg for arg in command.args if regex(r"""(?!\.\.?/)[.\["]|\w+\(""").match(arg)), "")
         query = regex(r"\b(?:select|del)\((?:[^()]|\([^()]*+\))*+\)").sub(".", query[:_MAX_CHARS])
         names += [] if regex(_NOT_THE_VALUE).search(query) else regex(_JQ_FIELD).findall(query)
+        if _printer(names) and regex(_ABOUT_A_FIELD).search(query):
+            return Printer(doubtful=True)
     return _printer(names)
 
 
@@ -118,11 +122,13 @@ def _query(command: Command) -> Printer | None:
             is_setting = max(map(_confidence, regex(r"=\s*'([\w.-]+)'").findall(rest)), default=0) == Confidence.HIGH
             columns = regex(r"(?:[^,(]|\([^)]*+\))++").findall(selected)
             tables.append([_column(column, is_setting) for column in columns])
-    if not (tables := [table for table in tables if any(confidence for confidence, _ in table)]):
-        return None
     without_header = _WITHOUT_HEADER.get(command.program.replace("mariadb", "mysql"), "")
+    has_header = not command.output and not regex(without_header).search(_text(command))
+    if not (tables := [table for table in tables if any(confidence for confidence, _ in table)]):
+        selects_all = regex(_ALL_OF_SECRET_TABLE).search(_text(command) + (command.stdin or "")[:_MAX_CHARS])
+        return Printer(whole_rows=True) if selects_all and not has_header else None
     named = all(is_name for table in tables for confidence, is_name in table if confidence)
-    if named and not command.output and not regex(without_header).search(_text(command)):
+    if named and has_header:
         return None
     shapes = {tuple(bool(confidence) for confidence, _ in table) for table in tables}
     best = max(confidence for table in tables for confidence, _ in table)
