@@ -154,6 +154,9 @@ def test_a_mask_is_written_back_as_its_value(document, edited):
         ("[a]\npassword={}\n", "=", " = "),
         ("environment:\n  - POSTGRES_PASSWORD={}\n", "- POSTGRES_PASSWORD=", "POSTGRES_PASSWORD: "),
         ('<add connectionString="Server=a;Password={}"/>\n', '"/>', ';Encrypt=true"/>'),
+        ("url=jdbc:mysql://h/db?user=a&password={}\n", "\n", "&useSSL=false\n"),
+        ('SECRET_KEY = ("{}")\n', "(", 'os.environ.get("SECRET_KEY", '),
+        ('$password = ("{}");\n', "(", 'getenv("DB_PASSWORD", '),
         ("requirepass {}\n", "\n", "\nmasterauth {}\n"),
         ("requirepass {}\n", "requirepass", "# requirepass"),
     ],
@@ -260,6 +263,11 @@ def test_a_guess_gets_the_same_answer_whether_it_is_right_or_wrong(document):
     guesses = (PASSWORD[:3], "Yq7", PASSWORD, mask_in(text)[:9])
     assert len({refusal(text.edit, f"password={each}", "x", replace_all=True).message for each in guesses}) == 1
     assert refusal(text.edit, "9", "x", replace_all=True).code == "text_not_found"
+
+
+def test_the_error_says_that_a_secret_is_matched_by_its_mask(document):
+    text = document(f"{PASSWORD[:-1]}\n\n\n\npassword={PASSWORD}\n")
+    assert "its whole mask" in refusal(text.edit, PASSWORD, "x", replace_all=False).message
 
 
 def test_masks_from_elsewhere_are_refused_and_literal_ones_stay(document):

@@ -139,7 +139,7 @@ class Document:
             return self._file.error("text_not_found", "is empty. Use write_file with overwrite")
         index, excerpt = nearest(self._secrets.shown(text), old.replace("\r\n", "\n"))
         line = self._line_at(len(text) - len(text.split("\n", index)[-1]))
-        advice = ". Give each mask whole, as it is shown" if MASK_PREFIX in excerpt else ""
+        advice = ". For a secret, give its whole mask, as read_file shows it" if self._secrets.values else ""
         error = self._file.error("text_not_found", f"does not contain old{advice}")
         return QuayError(error.code, f"{error.message} The nearest text, at line {line}, is:\n{excerpt}")
 

@@ -19,7 +19,7 @@ _NAME = re.compile(r"\W{0,20}[\w.-]*")
 _CONTROL = re.compile("[\x01-\x08\x0b\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
 _QUOTES = ("'", '"')
 _BEFORE_VALUE = ("", "=", ":")
-_AFTER_VALUE = ("", ";", ",", ")", *_QUOTES)
+_AFTER_VALUE = ("", ";", ",", "&", ")", *_QUOTES)
 _JOINS_BEFORE, _JOINS_AFTER = re.compile(r"[\w$]"), re.compile(r"[\w(]")
 _PASSES_ON = re.compile(r"(?<!\|)\|(?!\|)|<<|\s>")
 _SUBSTITUTION = re.compile(r"`|\$\(")
@@ -32,6 +32,7 @@ _OPTION = re.compile(r"\s--?\w")
 _CALLED = re.compile(r"(?<![^\s(=`])(?:(?:/usr(?:/local)?)?/s?bin/)?([\w./~$-]*[A-Za-z][\w./-]*)(?=\(|\s)")
 _NOT_PROGRAMS = re.compile(
     r"export|declare|readonly|local|const|let|var|val|final|static|public|private|protected|set|ENV|ARG"
+    r"|(?:os\.|System\.)?[gG]etenv|(?:os\.)?environ\.get|ENV\.fetch"
     r"|if|then|else|do|(?i:mon|tue|wed|thu|fri|sat|sun|-)+"
 )
 _PRINTS = frozenset(["echo", "printf", "print", "puts", "console.log", "logger"])
