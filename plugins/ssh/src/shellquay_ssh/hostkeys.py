@@ -3,12 +3,13 @@
 import ipaddress
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 
-from asyncssh import SSHKey, SSHKnownHosts, import_known_hosts
+from asyncssh import SSHKey, SSHKnownHosts, import_certificate, import_known_hosts
 
 from shellquay import Config, QuayError
 from shellquay_ssh.settings import SshSettings, setting_path
@@ -80,7 +81,7 @@ def default_files() -> list[Path]:
 
 def records_with_key(file: Path, key: SSHKey) -> SSHKnownHosts | None:
     encoded = public_text(key).split()[1]
-    lines = tuple(line for line in _read(file).splitlines() if encoded in line)
+    lines = tuple(line for line in _read(file).split("\n") if encoded in line)
     return _parse.__wrapped__(lines) if lines else None
 
 
@@ -139,11 +140,25 @@ def _read(file: Path) -> str:
 
 @lru_cache(maxsize=6)
 def _parse(texts: tuple[str, ...]) -> SSHKnownHosts:
-    text = "\n".join(texts)
+    lines = [_normalize(line) for text in texts for line in text.split("\n")]
     try:
-        return import_known_hosts(text)
+        return import_known_hosts("\n".join(lines))
     except ValueError:  # Skip broken lines, as OpenSSH does.
-        return import_known_hosts("\n".join(filter(_is_valid, text.splitlines())))
+        return import_known_hosts("\n".join(filter(_is_valid, lines)))
+
+
+def _normalize(line: str) -> str:
+    """Rewrite a line so that asyncssh reads it as OpenSSH does."""
+    words = line.split()
+    marker = [words.pop(0)] if words and words[0].startswith("@") else []
+    if len(words) < 3 or words[0].startswith("#"):
+        return ""
+    # asyncssh skips a line whose comment is not ASCII.
+    names, *key = words[:3]
+    if marker == ["@revoked"] and "-cert-" in key[0]:  # That revokes the key in the certificate.
+        with suppress(ValueError):
+            key = [public_text(import_certificate(" ".join(key)).key)]
+    return " ".join([*marker, names, *key])
 
 
 def _is_valid(line: str) -> bool:
