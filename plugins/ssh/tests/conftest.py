@@ -5,8 +5,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from shellquay import Principal
+from shellquay import Principal, QuayError
 from shellquay_ssh.connector import Connector
+from shellquay_ssh.route import plan_route
+from shellquay_ssh.settings import SshHost
 from support import sshd as support
 
 
@@ -79,3 +81,19 @@ def agent(quay, monkeypatch):
         monkeypatch.setenv("SSH_AUTH_SOCK", str(socket))
         yield lambda key: subprocess.run(["ssh-add", "-q", key], check=True, env=os.environ)
         process.terminate()
+
+
+@pytest.fixture
+def try_login():
+    """Returns a function that connects to the alias `web`, and returns "logged in" or the error's message."""
+
+    async def try_login(config):
+        try:
+            connection = await Connector().connect(plan_route(config, SshHost(hostname="web")))
+        except QuayError as error:
+            return error.message
+        connection.close()
+        await connection.ssh.wait_closed()
+        return "logged in"
+
+    return try_login

@@ -7,9 +7,7 @@ import subprocess
 import asyncssh
 import pytest
 
-from shellquay import QuayError
 from shellquay_ssh import revocation
-from shellquay_ssh.connector import Connector
 from shellquay_ssh.route import plan_route
 from shellquay_ssh.settings import SshHost
 
@@ -68,7 +66,7 @@ def write_krl(path, specification, authority):
     subprocess.run(["ssh-keygen", "-qkf", path, "-s", authority, "-"], input=specification, text=True, check=True)
 
 
-async def test_we_log_in_when_ssh_does(quay, start_sshd, dot_ssh, monkeypatch):
+async def test_we_log_in_when_ssh_does(quay, start_sshd, dot_ssh, monkeypatch, try_login):
     host, authority = write_key(dot_ssh / "host"), write_key(dot_ssh / "ca")
     certificate = authority.generate_host_certificate(host, "id", serial=7, principals=["127.0.0.1", "named"])
     certificate.write_certificate(dot_ssh / "host-cert.pub")
@@ -89,14 +87,7 @@ async def test_we_log_in_when_ssh_does(quay, start_sshd, dot_ssh, monkeypatch):
         (dot_ssh / "config").write_text(whole, errors="surrogateescape")
         ssh = subprocess.run(["ssh", "-nF", dot_ssh / "config", "web", "exit"], capture_output=True)
         assert (ssh.returncode == 0) == (refusal is None), (text, ssh.stderr)
-        try:
-            connection = await Connector().connect(plan_route(config, SshHost(hostname="web")))
-        except QuayError as error:
-            outcome = error.message
-        else:
-            outcome = "logged in"
-            connection.close()
-            await connection.ssh.wait_closed()
+        outcome = await try_login(config)
         assert (refusal or "logged in") in outcome, text
 
 

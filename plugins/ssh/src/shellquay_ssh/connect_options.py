@@ -1,5 +1,6 @@
 """Turns a hop's ssh_config options into asyncssh's. What is not named here never reaches asyncssh."""
 
+import shlex
 import socket
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -34,24 +35,38 @@ def connect_options(options: SshConfig, direct: bool) -> SSHClientConnectionOpti
         raise options.invalid("ProxyUseFdpass is not supported")
     values = {"Ciphers": _ciphers(options), "BindAddress": _bind_address(options) if direct else None}
     values |= {option: next(iter(options.all(option)), None) for option in _PASSED_ON}
+    if methods := values["PreferredAuthentications"]:
+        values["PreferredAuthentications"] = shlex.quote(methods)
     if options.text("NumberOfPasswordPrompts") == "0":
         values |= {"PasswordAuthentication": "no", "KbdInteractiveAuthentication": "no"}
     size, seconds = (options.text("RekeyLimit") or "0 0").split()
     values["RekeyLimit"] = ("default" if size == "0" else size) + ("" if seconds == "0" else f" {seconds}")
     try:
-        return _load(tuple(f"{option} {value}" for option, value in values.items() if value))
+        loaded = _load(tuple(f"{option} {value}" for option, value in values.items() if value))
     except (OSError, ValueError) as error:
         raise options.invalid(str(error)) from error
+    if not loaded.kex_algs:
+        raise options.invalid(
+            f"none of its KexAlgorithms is supported ({values['KexAlgorithms']}). "
+            "The operator can add another, such as curve25519-sha256"
+        )
+    return loaded
 
 
 def host_key_algorithms(options: SshConfig) -> list[str]:
     """Return those that HostKeyAlgorithms allows, for certificates and for plain keys."""
     defaults = [*(each + CERTIFICATE_SUFFIX for each in _KEY_ALGORITHMS), *_KEY_ALGORITHMS]
     setting = options.text("HostKeyAlgorithms") or "+"
-    supported = [*defaults, f"ssh-rsa{CERTIFICATE_SUFFIX}", "ssh-rsa"]
+    supported = [*defaults, f"ssh-rsa{CERTIFICATE_SUFFIX}", "ssh-rsa", "ssh-dss"]
     named = [each for pattern in setting.lstrip("+-^").split(",") for each in supported if fnmatchcase(each, pattern)]
     changed = {"+": defaults + named, "^": named + defaults, "-": [each for each in defaults if each not in named]}
     return list(dict.fromkeys(changed.get(setting[0], named)))
+
+
+def allows_user_certificates(options: SshConfig) -> bool:
+    """asyncssh takes a list of plain algorithms to allow their certificates too, and OpenSSH doesn't."""
+    setting = options.text("PubkeyAcceptedAlgorithms") or "+"
+    return setting[0] in "+-^" or "*" in setting or CERTIFICATE_SUFFIX in setting
 
 
 def allows_login(options: SshConfig, password: bool) -> bool:

@@ -15,7 +15,7 @@ from asyncssh import SSHClientConnection, SSHKey, SSHKeyPair
 
 from shellquay import QuayError, shorten
 from shellquay_ssh.connect_options import CERTIFICATE_SUFFIX, FASTEST_CIPHERS, allows_login, host_key_algorithms
-from shellquay_ssh.credentials import keys_for
+from shellquay_ssh.credentials import exposed_keys, keys_for
 from shellquay_ssh.hostkeys import HostKeyPolicy
 from shellquay_ssh.revocation import RevocationList, revocation_lists
 from shellquay_ssh.route import Hop, Route
@@ -327,5 +327,7 @@ def _refused(hop: Hop, keys: list[SSHKeyPair]) -> QuayError:
         cause = "refused the key" if hop.key_path else "refused every key from ssh-agent and ~/.ssh"
     else:
         cause = "needs a login, and neither ssh-agent nor ~/.ssh has a usable key"
+    if hop.password is None and (exposed := exposed_keys(hop)):
+        cause += f". As other users can access {exposed[0].name}, that key file was ignored: it needs `chmod 600`"
     advice = "Check the user name. The operator can set up a key with `shellquay host add`."
     return QuayError("auth_failed", f"{hop} {cause}. {advice}")

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import os
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ import asyncssh
 from asyncssh import SSHCertificate, SSHKeyPair
 
 from shellquay import QuayError
+from shellquay_ssh.connect_options import allows_user_certificates
 from shellquay_ssh.route import Hop
 
 DEFAULT_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
@@ -22,7 +24,7 @@ _UNREADABLE = (OSError, ValueError)
 class _KeyFiles:
     keys: list[SSHKeyPair] = field(default_factory=list)
     public_only: list[bytes] = field(default_factory=list)
-    """Public keys whose private key is encrypted or absent, so that only an agent can sign with them."""
+    """Public keys and certificates that only an agent can sign with."""
     certificates: list[SSHCertificate] = field(default_factory=list)
 
 
@@ -32,10 +34,7 @@ async def keys_for(hop: Hop) -> AsyncIterator[list[SSHKeyPair]]:
     if hop.password is not None and hop.key_path is None:
         yield []
         return
-    paths = [hop.key_path] if hop.key_path else hop.options.paths_in("IdentityFile")
-    if not (paths or hop.options.all("IdentityFile")):
-        paths = [Path.home() / ".ssh" / name for name in DEFAULT_KEYS]
-    files = await asyncio.to_thread(_load, paths, hop.options.paths_in("CertificateFile"))
+    files = await asyncio.to_thread(_load, hop)
     only = hop.key_path is not None or hop.options.enabled("IdentitiesOnly")
     async with _agent_keys(hop, wanted=bool(files.public_only or not only)) as agent_keys:
         keys = [*files.keys, *_agent_keys_for_files(files, agent_keys)]
@@ -44,20 +43,51 @@ async def keys_for(hop: Hop) -> AsyncIterator[list[SSHKeyPair]]:
             keys += [key for key in agent_keys if key.public_data not in offered]
         if hop.key_path and not keys:
             raise QuayError("auth_failed", _why_unusable(hop.key_path, bool(files.public_only), hop))
-        yield keys
+        yield [key for key in keys if allows_user_certificates(hop.options) or not _is_certificate(key)]
 
 
-def _load(paths: list[Path], certificate_paths: list[Path]) -> _KeyFiles:
-    files = _KeyFiles()
-    for path in [*certificate_paths, *(Path(f"{path}-cert.pub") for path in paths)]:
+def exposed_keys(hop: Hop) -> list[Path]:
+    """Return the private key files that ssh would ignore, because other users can access them."""
+    if hop.key_path or sys.platform == "win32":
+        return []
+    exposed = []
+    for path in _key_paths(hop):
+        with suppress(OSError):
+            status = path.stat()
+            if status.st_uid == os.getuid() and status.st_mode & 0o077 and b"PRIVATE KEY" in path.read_bytes():
+                exposed.append(path)
+    return exposed
+
+
+def _key_paths(hop: Hop) -> list[Path]:
+    if hop.key_path:
+        return [hop.key_path]
+    if hop.options.all("IdentityFile"):
+        return hop.options.paths_in("IdentityFile")
+    return [Path.home() / ".ssh" / name for name in DEFAULT_KEYS]
+
+
+def _is_certificate(key: SSHKeyPair) -> bool:
+    return b"-cert-" in key.algorithm
+
+
+def _load(hop: Hop) -> _KeyFiles:
+    files, paths, exposed = _KeyFiles(), _key_paths(hop), exposed_keys(hop)
+    for path in [*hop.options.paths_in("CertificateFile"), *(Path(f"{path}-cert.pub") for path in paths)]:
         with suppress(*_UNREADABLE):
             files.certificates.append(asyncssh.read_certificate(path))
+    for path in paths:  # An IdentityFile can be a certificate, whose key is in another one or in the agent.
+        with suppress(*_UNREADABLE):
+            files.certificates.append(asyncssh.read_certificate(path))
+            files.public_only.append(files.certificates[-1].public_data)
     for path in paths:
         try:
-            keys = asyncssh.load_keypairs([path], certlist=files.certificates)
-            # Only an agent can ask for a security key to be touched.
-            files.public_only += [key.public_data for key in keys if key.algorithm.startswith(b"sk-")]
-            files.keys += [key for key in keys if not key.algorithm.startswith(b"sk-")]
+            for key in asyncssh.load_keypairs([path], certlist=files.certificates):
+                # Only an agent can ask for a security key to be touched.
+                if path in exposed or key.algorithm.startswith(b"sk-"):
+                    files.public_only.append(key.public_data)
+                else:
+                    files.keys.append(key)
         except _UNREADABLE:
             # An encrypted key in OpenSSH's format contains its public key unencrypted.
             for public in (path, Path(f"{path}.pub")):
