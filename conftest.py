@@ -1,6 +1,12 @@
+import gc
 import os
 
 import pytest
+
+
+def pytest_collection_finish():
+    """Otherwise each full garbage collection walks through thousands of collected tests."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

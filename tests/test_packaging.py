@@ -44,17 +44,17 @@ def wheels(repository, tmp_path_factory):
     return {wheel.name.split("-")[0].removeprefix("shellquay_"): wheel for wheel in folder.glob("shellquay_*.whl")}
 
 
-def install(installer, folder, *requirements):
+@pytest.fixture(scope="module")
+def install(tmp_path_factory):
+    """Leaves exactly what was asked for. The packages that stay from the last test keep their compiled bytecode."""
+    folder = tmp_path_factory.mktemp("env")
     run(UV, "venv", "--python", sys.executable, folder)
-    python = folder / "bin/python"
-    if installer == "pip":
-        # A build environment for each plugin would take a minute. The installs with uv check what builds need.
-        run(UV, "pip", "install", "--python", python, "hatchling", cwd=folder)
-        options = ["--no-compile", "--no-build-isolation"]
-        run(sys.executable, "-m", "pip", "--python", python, "install", *options, *requirements, cwd=folder)
-    else:
-        run(UV, "pip", "install", "--python", python, *requirements, cwd=folder)
-    return folder / "bin/shellquay"
+
+    def install(*requirements):
+        run(UV, "pip", "install", "--exact", "--python", folder / "bin/python", *requirements, cwd=folder)
+        return folder / "bin/shellquay"
+
+    return install
 
 
 def plugins_of(command):
@@ -63,21 +63,24 @@ def plugins_of(command):
 
 
 def plugins_of_working(command, **settings):
-    with scratch_home(**settings) as (home, env):
-        with StdioServer([command], env=env, cwd=home) as server:
-            if "local" in str(server.call("list_hosts")):
-                assert server.call("exec", command="echo installed")["stdout"] == "installed\n"
+    with scratch_home(**settings) as (home, env), StdioServer([command], env=env, cwd=home) as server:
+        if "local" in str(server.call("list_hosts")):
+            assert server.call("exec", command="echo installed")["stdout"] == "installed\n"
     return plugins_of(command)
 
 
-def test_core_and_one_transport_from_wheels(wheels, tmp_path):
-    command = install("uv", tmp_path / "env", wheels["core"], wheels["local"])
+def test_core_and_one_transport_from_wheels(wheels, install):
+    command = install(wheels["core"], wheels["local"])
     assert plugins_of_working(command, approval_mode="auto") == ["local"]
 
 
-@pytest.mark.parametrize("installer", ["pip", "uv"])
-def test_the_default_set_from_a_git_url(installer, repository, tmp_path):
-    command = install(installer, tmp_path / "env", f"git+{repository.as_uri()}")
+def test_the_default_set_from_a_git_url_with_pip(repository, tmp_path):
+    python, command = tmp_path / "bin/python", tmp_path / "bin/shellquay"
+    run(UV, "venv", "--python", sys.executable, tmp_path)
+    # A build environment for each plugin would take a minute. The installs with uv check what builds need.
+    run(UV, "pip", "install", "--python", python, "hatchling", cwd=tmp_path)
+    pip = [sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", "--no-build-isolation"]
+    run(*pip, f"git+{repository.as_uri()}", cwd=tmp_path)
     expected = "approve audit checkpoints classify clients confine doctor files hosts local redact structured"
     assert " ".join(plugins_of_working(command)) == expected
 
@@ -98,14 +101,14 @@ def test_everything_as_a_uv_tool(repository, tmp_path):
 
 
 @pytest.mark.parametrize("transport", ["ssh", "docker"])
-def test_one_remote_transport_alone(transport, wheels, tmp_path):
-    command = install("uv", tmp_path / "env", wheels["core"], wheels[transport])
+def test_one_remote_transport_alone(transport, wheels, install):
+    command = install(wheels["core"], wheels[transport])
     assert plugins_of_working(command) == [transport]
 
 
 @pytest.mark.parametrize("extra", ["ssh", "docker"])
-def test_a_remote_transport_extra_includes_transfers(extra, repository, tmp_path):
-    command = install("uv", tmp_path / "env", f"shellquay[{extra}] @ git+{repository.as_uri()}")
+def test_a_remote_transport_extra_includes_transfers(extra, repository, install):
+    command = install(f"shellquay[{extra}] @ git+{repository.as_uri()}")
     assert {extra, "transfers"} < set(plugins_of(command))
 
 
@@ -116,7 +119,7 @@ def write_example(page, folder):
     return folder
 
 
-def test_the_worked_examples(wheels, tmp_path):
+def test_the_worked_examples(wheels, install, tmp_path):
     """Each is packaged with the tutorial's pyproject.toml, as its page says."""
     template = (write_example("plugins.md", tmp_path / "tutorial") / "pyproject.toml").read_text()
     pages = {"notes": "plugin-tool.md", "maintenance": "plugin-approver.md", "prefix": "plugin-transport.md"}
@@ -124,20 +127,18 @@ def test_the_worked_examples(wheels, tmp_path):
     for plugin in plugins:
         (plugin / "pyproject.toml").write_text(re.sub("prod.guard", plugin.name, template))
     base = [wheels[name] for name in ("core", "local", "classify", "approve")]
-    pytest_command = install("uv", tmp_path / "env", *base, *plugins, "pytest", "tomlkit").with_name("pytest")
+    pytest_command = install(*base, *plugins, "pytest", "tomlkit").with_name("pytest")
     for plugin in plugins:
         # The many session cases test core, and the bundled transports run them all.
         printed = run(pytest_command, plugin, "-k", "not test_session_case", cwd=tmp_path)
         assert re.search(r"^=+ \d+ passed(, \d+ (deselected|warnings?))* in ", printed, re.M)
 
 
-def test_the_tutorial_and_the_contrib_plugins(wheels, tmp_path):
+def test_the_tutorial_and_the_contrib_plugins(wheels, install, tmp_path):
     plugin = write_example("plugins.md", tmp_path / "prod-guard")
     base = [wheels[name] for name in ("core", "local", "classify", "approve")]
-    command = install(
-        "uv", tmp_path / "tutorial", *base, plugin, f"shellquay-core[testing] @ {wheels['core'].as_uri()}"
-    )
+    command = install(*base, plugin, f"shellquay-core[testing] @ {wheels['core'].as_uri()}")
     assert "2 passed" in run(command.with_name("pytest"), plugin, cwd=tmp_path)
 
-    command = install("uv", tmp_path / "contrib", *base, *ROOT.glob("contrib/*/"))
+    command = install(*base, *ROOT.glob("contrib/*/"))
     assert {"prod-guard", "sandbox", "webhook-approver"} < set(plugins_of_working(command))

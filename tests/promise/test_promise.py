@@ -128,7 +128,8 @@ async def test_no_accident_loses_a_file(quay, world, tmp_path):
                     *history - world.history()
                 ]:
                     lost[str(accident)] = missing[:5]
-            world.copy(tmp_path, world.home)
+            if any("error" not in result for result in results):
+                world.copy(tmp_path, world.home)
     assert lost == {}
     # Refusing everything would pass too, so many must really have run.
     assert undone >= 25

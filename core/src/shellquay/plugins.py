@@ -1,10 +1,11 @@
 """Loading plugins with stevedore and calling their hooks with pluggy. Any fault stops start-up and names the plugin."""
 
 import importlib.metadata
+import os
 import sys
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property, wraps
+from functools import cached_property, lru_cache, wraps
 from typing import Any, NoReturn
 
 import pluggy
@@ -52,6 +53,12 @@ def enabled_plugins(disabled: Collection[str]) -> list[str]:
 
 
 def _entry_points() -> list[importlib.metadata.EntryPoint]:
+    # Installing or removing a package changes its folder's time.
+    return _scan(tuple((path, os.stat(path).st_mtime_ns) for path in sys.path if os.path.exists(path)))
+
+
+@lru_cache(maxsize=1)
+def _scan(folders: tuple[tuple[str, int], ...]) -> list[importlib.metadata.EntryPoint]:
     # Sorted, because stevedore only notices duplicate names that are adjacent.
     return sorted(importlib.metadata.entry_points(group=GROUP), key=lambda entry: entry.name)
 

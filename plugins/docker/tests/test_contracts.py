@@ -1,17 +1,7 @@
 import pytest
 
-from shellquay.testing.contract import TransportContract
-from shellquay.testing.session_cases import CASES
 from shellquay.testing.transfer_contract import TransferContract
-
-NEEDING_FILES_OR_RIGHTS = [
-    "state survives a kill",
-    "state survives a timeout",
-    "redirected shell",
-    "deleted working folder",
-    "a timeout ends children that ignore signals",
-    "late output stays out of the next result",
-]
+from support.contracts import ProcessContract
 
 
 @pytest.fixture(scope="module")
@@ -24,25 +14,23 @@ def gnu_box(shared_engine, own_programs):
     return shared_engine.start_container(*own_programs)
 
 
-class TestBusybox(TransportContract, TransferContract):
+class TestBusybox(ProcessContract, TransferContract):
     @pytest.fixture
     def host(self, engine, box, register):
         return register(box, "classify")
 
 
-class TestReadOnlyRootAsOrdinaryUser(TransportContract, TransferContract):
+class TestReadOnlyRootAsOrdinaryUser(ProcessContract, TransferContract):
     """The programs are busybox's again, so what rests on them alone isn't repeated."""
 
-    test_odd_names_stay_names = test_bad_paths_are_named = test_a_file_lands_in_a_folder_or_behind_a_link = None
+    test_special_characters_in_names_are_not_interpreted = test_errors_name_the_bad_path = None
+    test_a_destination_can_be_a_folder_or_a_symlink = test_a_download_skips_links_that_point_outside_it = None
     test_binary_output_is_exact = test_long_output_has_true_totals = test_calls_on_one_session_keep_their_order = None
+    test_exec_ends_as_sh_c_does = test_exec_carries_nothing_over = test_a_slow_command_becomes_a_job = None
 
     @pytest.fixture
     def host(self, engine, locked_box, register):
         return register(locked_box, "classify", user="app")
-
-    @pytest.mark.parametrize("case", NEEDING_FILES_OR_RIGHTS)
-    async def test_session_case(self, session, case):
-        await super().test_session_case(session, CASES[case])
 
 
 class TestGnuTools(TransferContract):

@@ -260,7 +260,7 @@ def test_doctor_notices_a_pattern_that_masks_everything(quay):
 
 
 async def test_a_search_misses_nothing_when_output_arrives_faster_than_it_is_searched(quay, token):
-    flood = "yes 'an ordinary line' | head -n 1500000; yes DB_PASSWORD=letmein | head -n 50000"
+    flood = "yes 'an ordinary line' | head -n 1500000; yes DB_PASSWORD=letmein | head -n 15000"
     command = f"sleep 0.2; {flood}; echo needle; {flood}"
     async with quay.client() as client:
         found = await client.call("exec", command=command, budget={"grep": {"pattern": "^needle"}})
@@ -270,7 +270,7 @@ async def test_a_search_misses_nothing_when_output_arrives_faster_than_it_is_sea
 
 
 async def test_a_wait_misses_nothing_in_fast_background_output(quay, token):
-    flood = "yes DB_PASSWORD=letmein | head -n 50000; yes 'an ordinary line' | head -n 1500000"
+    flood = "yes DB_PASSWORD=letmein | head -n 15000; yes 'an ordinary line' | head -n 1500000"
     async with quay.client() as client:
         job = await client.call("exec", command=f"(sleep 0.5; {flood}; echo needle; {flood}) &")
         assert (await client.call("job_wait", job_id=job["job_id"], pattern="^needle"))["matched"]

@@ -30,6 +30,9 @@ class TestOrdinaryUser(TransportContract, TransferContract):
 class TestRoot(TransportContract):
     """sshd passes no signals to root. Cases that send none would only repeat the same shell's answers."""
 
+    test_binary_output_is_exact = test_long_output_has_true_totals = test_calls_on_one_session_keep_their_order = None
+    test_a_large_heredoc_arrives_whole = test_exec_ends_as_sh_c_does = test_exec_carries_nothing_over = None
+
     @pytest.fixture(scope="class")
     @classmethod
     def server(cls):

@@ -1,6 +1,9 @@
 """Argument schemas in the flat subset that every client accepts."""
 
+from functools import cache
 from typing import Any
+
+from pydantic import BaseModel
 
 from shellquay.contracts.sections import ModelGroup
 
@@ -12,14 +15,20 @@ def flat_schema(group: ModelGroup[Any]) -> dict[str, Any]:
     declarations: dict[str, list[dict[str, Any]]] = {}
     required: dict[str, None] = {}
     for model in (group.main, *group.sections, *group.alternatives):
-        schema = model.model_json_schema()
-        flat = _flatten(schema, schema.get("$defs", {}))
+        flat = _flat_model(model)
         for name, declaration in flat["properties"].items():
             declarations.setdefault(name, []).append(declaration)
         if model not in group.alternatives:
             required |= dict.fromkeys(flat.get("required", ()))
     properties = {name: _merge(declarations[name]) for name in [*required, *declarations]}
     return {"type": "object", **({"required": list(required)} if required else {}), "properties": properties}
+
+
+@cache
+def _flat_model(model: type[BaseModel]) -> dict[str, Any]:
+    """Several tools share models, and pydantic makes a schema anew each time."""
+    schema = model.model_json_schema()
+    return _flatten(schema, schema.get("$defs", {}))
 
 
 def _merge(declarations: list[dict[str, Any]]) -> dict[str, Any]:
