@@ -15,7 +15,7 @@ def flat_schema(group: ModelGroup[Any]) -> dict[str, Any]:
     declarations: dict[str, list[dict[str, Any]]] = {}
     required: dict[str, None] = {}
     for model in (group.main, *group.sections, *group.alternatives):
-        flat = _flat_model(model)
+        flat = _flat_model(model)  # type: ignore[arg-type]  # mypy takes a model class for unhashable.
         for name, declaration in flat["properties"].items():
             declarations.setdefault(name, []).append(declaration)
         if model not in group.alternatives:
