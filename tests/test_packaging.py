@@ -97,7 +97,7 @@ def test_everything_as_a_uv_tool(repository, tmp_path):
         env=env,
         cwd=tmp_path,
     )
-    assert plugins_of_working(tmp_path / "bin/shellquay") == sorted(path.name for path in ROOT.glob("plugins/*/"))
+    assert plugins_of(tmp_path / "bin/shellquay") == sorted(path.name for path in ROOT.glob("plugins/*/"))
 
 
 @pytest.mark.parametrize("transport", ["ssh", "docker"])

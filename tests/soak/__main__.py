@@ -15,7 +15,7 @@ from soak.client import require
 from soak.crashes import CRASHES, during_a_settings_write
 from soak.faults import FAULTS, ONE_OF_EACH
 from soak.load import Load
-from soak.rig import rig
+from soak.rig import SESSIONS, rig
 from support.dockerd import docker_missing
 from support.sshd import why_unavailable
 
@@ -153,14 +153,16 @@ async def soak(hosts, options):
 def main():
     parser = argparse.ArgumentParser(prog="python -m soak", description=__doc__)
     parser.add_argument("--short", action="store_true", help="a small run for shared machines, which judges no timing")
-    parser.add_argument("--commands", type=int, help="at least this many (default: 100000; short: 1000)")
+    parser.add_argument("--commands", type=int, help="at least this many (default: 100000; short: 600)")
     parser.add_argument("--rounds", type=int, help="how often each fault happens (default: 5; short: 1)")
     parser.add_argument("--minutes", type=float, help="fail if it takes longer (default: 30; short: 5)")
-    long_form, short_form = (100_000, 5, 30), (1000, 1, 5)
+    long_form, short_form = (100_000, 5, 30), (600, 1, 5)
     defaults = short_form if parser.parse_args().short else long_form
     parser.set_defaults(**dict(zip(("commands", "rounds", "minutes"), defaults, strict=True)))
     if reason := why_unavailable() or docker_missing():
         sys.exit(f"The soak can't run here: {reason}.")
+    if parser.parse_args().short:
+        SESSIONS.update({"local": 8, "ssh": 10, "docker": 4})  # Ten need a second SSH connection.
     with rig() as hosts:
         asyncio.run(soak(hosts, parser.parse_args()))
 

@@ -9,6 +9,7 @@ import sh
 import shellquay_sandbox
 from shellquay.testing import eventually
 from shellquay.testing.contract import TransportContract
+from shellquay.testing.session_cases import CASES
 
 pytestmark = [
     pytest.mark.anyio,
@@ -38,6 +39,11 @@ class TestContract(TransportContract):
     @pytest.fixture
     def host(self, configure):
         return configure()
+
+    # The other cases are about the shell, which is the same as outside the sandbox.
+    @pytest.mark.parametrize("case", [name for name in CASES if name.startswith("state") or "timeout" in name])
+    async def test_session_case(self, session, case):
+        await super().test_session_case(session, CASES[case])
 
 
 async def test_only_the_workspace_is_writable(quay, configure, tmp_path):
