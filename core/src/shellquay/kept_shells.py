@@ -53,10 +53,10 @@ class KeptShell:
         nonce = os.urandom(12).hex()
         self._mark, self._answered = f"\036{nonce}".encode(), self._loop.create_future()
         mark = f"printf '\\036%s' {nonce}; printf '\\036%s' {nonce} >&2"
-        source = b"printf %%s '%b' |" % stdin.replace(b"'", b"'\\''") if stdin else b"exec </dev/null;"
-        subshell = os.fsencode(f"(set -- {shlex.join(args)}; eval {shlex.quote(script)})")
+        source = f"printf %s {shlex.quote(os.fsdecode(stdin))} |" if stdin else "exec </dev/null;"
+        subshell = f"(set -- {shlex.join(args)}; eval {shlex.quote(script)})"
         # With the braces, a request that is cut short in transit is a syntax error.
-        request = b"{ %b; (%b %b); printf ' %%s' $?; %b; }\n" % (mark.encode(), source, subshell, mark.encode())
+        request = os.fsencode(f"{{ {mark}; ({source} {subshell}); printf ' %s' $?; {mark}; }}\n")
         try:
             await self._channel.write(request)
             if not self._error:
